@@ -1,0 +1,5 @@
+import sys
+
+from wayfan.cli import main
+
+sys.exit(main())

@@ -1,0 +1,68 @@
+"""Results as plain-text tables."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wayfan.workflows.ensemble import BlendResult
+
+
+def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """The first columns are aligned left, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligns = [str.ljust] * text_columns + [str.rjust] * (len(widths) - text_columns)
+    lines = (
+        "  ".join(align(cell, width) for cell, width, align in zip(row, widths, aligns, strict=True)) for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def interval(bounds: Sequence[float] | None) -> str:
+    return f"{bounds[0]:.2f} to {bounds[1]:.2f}" if bounds else "-"
+
+
+def blend_report(result: "BlendResult") -> str:
+    gain, count = result.gain, len(result.members)
+    weights = [f"{weight:.2f}" for weight in result.weights] if result.weights else ["-"] * count
+    if gain is None:
+        return table([("member", "weight"), *zip(result.members, weights, strict=True)])
+    names = [name + " (best)" * (index == gain.best_member) for index, name in enumerate(result.members)]
+    scores = [f"{score:.2f}" for score in gain.members]
+    rows = [
+        ("member", "weight", gain.metric),
+        *zip(names, weights, scores, strict=True),
+        ("blend", "", f"{gain.blend:.2f}"),
+    ]
+    share = gain.gain / (gain.members[gain.best_member] or 1)
+    return (
+        f"{table(rows)}\nGain over the best member, on {'simulated ' * result.simulated}scenes not used for the fit: "
+        f"{gain.gain:.2f} ({share:.1%}), 95% interval by scene {interval(gain.ci95)}."
+    )
+
+
+def leaderboard_report(entries: list[dict[str, Any]]) -> str:
+    sections = []
+    for (_, samples), group in groupby(entries, lambda entry: (entry.get("data"), entry.get("samples"))):
+        runs = list(group)
+        if samples is None:
+            sections.append("Not scored yet: " + ", ".join(entry["run"] for entry in runs))
+            continue
+        title = f"{samples:,} {'simulated ' * runs[0]['simulated']}samples of {runs[0]['root'] or 'the demo'}"
+        header = ("run", "model", runs[0]["metric"], "95% by scene", "minADE", "minFDE", "best epoch", "training")
+        sections.append(f"{title}\n{table([header, *map(_leaderboard_row, runs)], text_columns=2)}")
+    return "\n\n".join(sections) or "There are no runs in this folder yet."
+
+
+def _leaderboard_row(entry: dict[str, Any]) -> tuple[str, ...]:
+    epoch = entry.get("epoch", "-")
+    return (
+        entry["run"],
+        entry["model_type"],
+        f"{entry[entry['metric']]:.2f}",
+        interval(entry["ci95"]),
+        f"{entry['min_ade']:.3f}",
+        f"{entry['min_fde']:.3f}",
+        ",".join(map(str, epoch)) if isinstance(epoch, list) else str(epoch),
+        f"{entry['train_seconds']:,.0f} s",
+    )

@@ -1,0 +1,29 @@
+"""A batch of samples, as NumPy arrays on the host."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Each array of `inputs` is an attribute too, as in `batch.image`. docs/models.md lists them."""
+
+    inputs: Mapping[str, np.ndarray]
+    target: np.ndarray  # float32 [B, T, 2], metres in the agent's frame; 0 where not valid
+    target_valid: np.ndarray  # bool [B, T]
+    scene_id: np.ndarray  # str [B]
+    track_id: np.ndarray  # int64 or str [B]
+    timestamp: np.ndarray  # int64 [B], at the last observed step
+    origin: np.ndarray  # float64 [B, 2], the agent's position in the world
+    yaw: np.ndarray  # float64 [B], its heading in the world
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        inputs = self.__dict__.get("inputs", {})
+        if name not in inputs:
+            raise AttributeError(f"This batch has no {name!r}. Its inputs are {list(inputs)}.")
+        return inputs[name]

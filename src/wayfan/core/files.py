@@ -1,0 +1,91 @@
+"""Atomic writes, locks and small JSON files."""
+
+import errno
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+
+from wayfan.core.errors import WayfanError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def explaining_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = " Free some disk space and run the command again; earlier files are intact." if is_full else ""
+        raise WayfanError(f"Cannot write {path}: {error.strerror or error}.{advice}") from error
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only once it is complete and on disk."""
+    with explaining_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.parent / f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}"
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    try:
+        if limit is not None and path.is_file() and path.stat().st_size > limit:
+            raise WayfanError(f"{path} is larger than {limit:,} bytes, the limit for a file of this kind.")
+        return path.read_bytes()
+    except OSError as error:
+        raise WayfanError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_bytes(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_bytes(path, limit=64 << 20))
+    except (ValueError, RecursionError) as error:
+        raise WayfanError(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(content, dict):
+        raise WayfanError(f"{path} should hold a JSON object.")
+    return content
+
+
+def require_version(found: object, newest: int, path: Path) -> None:
+    """Refuse a stored file whose format this release does not know."""
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise WayfanError(f"{path} has format version {found}, but this wayfan reads up to {newest}. Upgrade wayfan.")
+
+
+@contextmanager
+def locked(path: Path, busy_message: str | None = None) -> Iterator[None]:
+    """Hold a lock that ends with the process. Waits for it, or fails at once if given a `busy_message`."""
+    lock = filelock.FileLock(path)
+    with explaining_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=busy_message is None)
+        except filelock.Timeout:
+            raise WayfanError(busy_message) from None
+    try:
+        yield
+    finally:
+        lock.release()

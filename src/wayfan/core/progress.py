@@ -1,0 +1,42 @@
+"""Progress on standard error: a bar on a terminal, and an occasional plain line anywhere else."""
+
+import logging
+import sys
+import time
+from typing import Self
+
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 15
+
+
+class Progress:
+    def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
+        self.title, self.total, self.unit, self.done = title, total, unit, done
+        self._status = ""
+        self._last_line = time.monotonic()
+        self._bar = None
+        if sys.stderr.isatty():
+            self._bar = tqdm(desc=title, total=total, initial=done, unit=f" {unit}", leave=False, dynamic_ncols=True)
+
+    def advance(self, count: int = 1) -> None:
+        self.done += count
+        if self._bar is not None:
+            self._bar.update(count)
+        elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            log.info(f"{self.title}: {self.done:,}/{self.total:,} {self.unit} {self._status}".rstrip())
+
+    def show(self, status: str) -> None:
+        self._status = status
+        if self._bar is not None:
+            self._bar.set_postfix_str(status, refresh=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,77 @@
+"""What a reader yields: scenes and maps in world metres, with nothing of their file format left."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+
+class Kind(IntEnum):
+    CLUTTER = 0  # a doubtful detection: never shown to a model, but it can be a step of a target
+    VEHICLE = 1
+    CYCLIST = 2
+    PEDESTRIAN = 3
+    OTHER = 4
+
+
+class Role(IntEnum):
+    CONTEXT = 0  # never a sample
+    CANDIDATE = 1  # a sample if it passes the experiment's filter
+    REQUIRED = 2  # always a sample, as the rows of a competition's test set are
+
+
+class Light(IntEnum):
+    """Ordered by strictness: the strictest wins where several signals govern one lane."""
+
+    UNKNOWN = 0
+    GREEN = 1
+    YELLOW = 2
+    RED = 3
+
+
+@dataclass(frozen=True)
+class Lane:
+    left: np.ndarray  # float64 [L, 2], in the direction of travel
+    right: np.ndarray  # float64 [R, 2], likewise
+
+
+@dataclass(frozen=True)
+class RoadMap:
+    lanes: Sequence[Lane] = ()
+    crosswalks: Sequence[np.ndarray] = ()  # float64 [P, 2] outlines
+
+
+@dataclass(frozen=True)
+class Observations:
+    """One row for each time that an agent was seen, sorted by frame."""
+
+    frame: np.ndarray  # int [N], counting from 0 in the scene
+    track_id: np.ndarray  # int64 or str [N], the data's own ids
+    position: np.ndarray  # float64 [N, 2]
+    yaw: np.ndarray  # float [N], radians anticlockwise from +x
+    velocity: np.ndarray  # float [N, 2], m/s, as known at that time
+    size: np.ndarray  # float [N, 2], length and width
+    kind: np.ndarray  # Kind [N]
+    role: np.ndarray  # Role [N]
+    past: np.ndarray  # int [N], reliable frames before this one
+    future: np.ndarray  # int [N], reliable frames after this one
+
+
+@dataclass(frozen=True)
+class LaneLights:
+    """One row for each frame, lane and signal that governs it."""
+
+    frame: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    lane: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # index into RoadMap.lanes
+    state: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))  # Light
+
+
+@dataclass(frozen=True)
+class Scene:
+    id: str  # the same wherever this recording appears, so that leaks between splits can be found
+    timestamps: np.ndarray  # int64 [F], the data's own time values, about evenly spaced
+    observations: Observations
+    lights: LaneLights = field(default_factory=LaneLights)
+    map_index: int = -1  # which of its source's maps it lies on; -1 for none
+    groups: Mapping[str, str] = field(default_factory=dict)  # coarser units for folds, such as {"drive": ...}

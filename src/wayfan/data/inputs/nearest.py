@@ -1,0 +1,25 @@
+"""Keep the nearest few of many things, where nearness is to the path that the target is on."""
+
+import numpy as np
+
+from wayfan.core.kernels import inline
+from wayfan.data.scene_tables import CENTIMETRE, Tracks
+from wayfan.data.views import View, vector_in_view
+
+
+@inline
+def path_end(tracks: Tracks, view: View, seconds: float) -> tuple[float, float]:
+    """Where the target's present velocity would take it, in the sample's frame."""
+    reach = seconds * CENTIMETRE
+    return vector_in_view(view, tracks.velocity[view.row, 0] * reach, tracks.velocity[view.row, 1] * reach)
+
+
+@inline
+def offer(items: np.ndarray, distances: np.ndarray, item: int, distance: float) -> None:
+    """Insert into lists that are sorted by distance, if it beats their last entry."""
+    slot = len(items) - 1
+    if distance < distances[slot]:
+        while slot > 0 and distance < distances[slot - 1]:
+            items[slot], distances[slot] = items[slot - 1], distances[slot - 1]
+            slot -= 1
+        items[slot], distances[slot] = item, distance

@@ -1,0 +1,39 @@
+"""What the target went on to do. Nothing else in this package reads a frame after the sample's own."""
+
+import numpy as np
+
+from wayfan.core.kernels import kernel
+from wayfan.data.inputs.planes import draw_boxes
+from wayfan.data.layout import Layout
+from wayfan.data.scene_tables import Tracks
+from wayfan.data.store import SceneStore
+from wayfan.data.views import find_row, true_position
+
+OCCUPANCY_PIXELS = 2  # the side of the square that marks the agent's centre
+
+
+def future_positions(store: SceneStore, views: np.ndarray, leads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """float32 [B, T, 2] in the sample's frame, and bool [B, T]: whether the track appears in that frame."""
+    target, valid = np.zeros((len(views), len(leads), 2), np.float32), np.zeros((len(views), len(leads)), bool)
+    _follow(store.tracks, views, leads, target, valid)
+    return target, valid
+
+
+def occupancy(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
+    """uint8 [B, horizons, H, W]: a small square on the agent's centre at each of `layout.occupancy_steps`."""
+    target, valid = future_positions(store, views, layout.future_leads[layout.occupancy_steps])
+    side = valid[..., None] * np.array(layout.raster.pixel_size) * OCCUPANCY_PIXELS
+    maps = np.zeros((*valid.shape, *layout.raster.shape()), np.uint8)
+    along_x = np.broadcast_to((1.0, 0.0), target.shape)
+    draw_boxes(maps, layout.raster.raster_from_agent(), np.concatenate([target, along_x, side], -1))
+    return maps
+
+
+@kernel
+def _follow(tracks: Tracks, views: np.ndarray, leads: np.ndarray, target: np.ndarray, valid: np.ndarray) -> None:
+    for sample, view in enumerate(views):
+        for step, lead in enumerate(leads):
+            row = find_row(tracks, view, view.frame + lead, view.track)
+            if row >= 0:
+                target[sample, step, 0], target[sample, step, 1] = true_position(tracks, view, row)
+                valid[sample, step] = True

@@ -1,0 +1,107 @@
+"""The settings that fix the shapes of a model's inputs and targets."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
+
+from wayfan.core.settings import Probability, Settings
+
+RasterSide = Annotated[int, Field(ge=8, le=2048)]
+
+
+class WindowParams(Settings):
+    """The keys of `model_params` that say which frames a sample spans."""
+
+    history_num_frames: int = Field(10, ge=0, le=1000)
+    history_box_frames: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1)  # all of them when not given
+    history_step_size: int = Field(1, ge=1, le=1000)
+    future_num_frames: int = Field(50, ge=1, le=1000)
+    future_step_size: int = Field(1, ge=1, le=1000)
+
+    @model_validator(mode="after")
+    def _boxes_lie_in_history(self) -> Self:
+        if max(self.history_box_frames or [0]) > self.history_num_frames:
+            raise ValueError(f"history_box_frames reaches back past history_num_frames ({self.history_num_frames})")
+        return self
+
+
+class RasterParams(Settings):
+    """`raster_params`. Pairs are (along x, along y): width, then height. One number stands for both."""
+
+    raster_size: tuple[RasterSide, RasterSide] = (224, 224)
+    pixel_size: tuple[PositiveFloat, PositiveFloat] = (0.5, 0.5)
+    ego_center: tuple[Probability, Probability] = (0.25, 0.5)
+
+    @field_validator("raster_size", "pixel_size", mode="before")
+    @classmethod
+    def _pair(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else (value, value)
+
+    def shape(self, shrink: int = 1) -> tuple[int, int]:
+        """(H, W) at 1 / shrink of the resolution."""
+        width, height = self.raster_size
+        return -(-height // shrink), -(-width // shrink)
+
+    def raster_from_agent(self, shape: tuple[int, int] | None = None) -> tuple[float, float, float, float]:
+        """(a, b, c, d) with column = a x + b and row = c y + d, on a grid of `shape` laid over the same ground.
+
+        Whole numbers are the centres of cells, and the agent's left is up.
+        """
+        width, height = self.raster_size
+        rows, columns = shape or self.shape()
+        zoom_x, zoom_y = columns / width, rows / height
+        column, row = self.ego_center[0] * width, (1 - self.ego_center[1]) * height
+        return (
+            zoom_x / self.pixel_size[0],
+            (column + 0.5) * zoom_x - 0.5,
+            -zoom_y / self.pixel_size[1],
+            (row + 0.5) * zoom_y - 0.5,
+        )
+
+    def cell_centres(self, shape: tuple[int, int] | None = None) -> np.ndarray:
+        """float32 [H, W, 2]: where each cell of such a grid lies in the agent's frame, in metres."""
+        a, b, c, d = self.raster_from_agent(shape)
+        row, column = np.indices(shape or self.shape())
+        return np.stack([(column - b) / a, (row - d) / c], -1).astype(np.float32)
+
+
+class VectorParams(Settings):
+    """`vector_params`: how much of a scene becomes vector input. The nearest agents and pieces are kept."""
+
+    max_agents: int = Field(16, ge=2, le=1024)  # the target included
+    max_map_pieces: int = Field(32, ge=1, le=4096)
+    radius: PositiveFloat = 60.0  # metres
+    look_ahead: float = Field(3.0, ge=0)  # nearness is to the path that these seconds at constant velocity cover
+
+
+@dataclass(frozen=True)
+class Layout:
+    window: WindowParams
+    raster: RasterParams
+    vector: VectorParams
+    step_seconds: float  # between two frames of the data
+
+    @property
+    def history_lags(self) -> np.ndarray:
+        """int [history_num_frames + 1]: how many frames ago each history step is, now first."""
+        return np.arange(self.window.history_num_frames + 1) * self.window.history_step_size
+
+    @property
+    def box_lags(self) -> np.ndarray:
+        return self.history_lags[list(self.window.history_box_frames or range(len(self.history_lags)))]
+
+    @property
+    def future_leads(self) -> np.ndarray:
+        """int [T]: how many frames ahead each target step is."""
+        return np.arange(1, self.window.future_num_frames + 1) * self.window.future_step_size
+
+    @property
+    def image_channels(self) -> int:
+        return 2 * len(self.box_lags) + 3
+
+    @property
+    def occupancy_steps(self) -> np.ndarray:
+        """int [up to 5]: the target steps, from 0, that have an occupancy map. The last is always among them."""
+        return np.unique(np.ceil(np.arange(1, 6) * self.window.future_num_frames / 5).astype(np.int64)) - 1

@@ -1,0 +1,27 @@
+"""The order of training samples: a new shuffle for each pass over the data, computed and never stored."""
+
+import numpy as np
+
+from wayfan.core.seeding import keyed_bits, scramble
+
+_ROUNDS = 6
+
+
+def shuffled(positions: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The sample, from 0 to count - 1, at each global position. Every `count` positions hold each sample once."""
+    passes, samples = np.divmod(positions.astype(np.uint64), np.uint64(count))
+    keys = keyed_bits(seed, "order", passes)
+    half_bits = np.uint64((max(count - 1, 1).bit_length() + 1) // 2)
+    pending = np.arange(len(samples))
+    while len(pending):  # the cipher permutes a power of four; walk its cycle until back under `count`
+        samples[pending] = _feistel(samples[pending], keys[pending], half_bits)
+        pending = pending[samples[pending] >= count]
+    return samples.astype(np.int64)
+
+
+def _feistel(values: np.ndarray, keys: np.ndarray, half_bits: np.uint64) -> np.ndarray:
+    mask = (np.uint64(1) << half_bits) - np.uint64(1)
+    high, low = values >> half_bits, values & mask
+    for round_number in range(_ROUNDS):
+        high, low = low, high ^ (scramble(low + (keys ^ np.uint64(round_number << 56))) & mask)
+    return (high << half_bits) | low

@@ -1,0 +1,63 @@
+"""Compiled operations on polylines, each float64 [P, 2]."""
+
+import math
+
+import numpy as np
+
+from wayfan.core.kernels import inline, kernel
+
+
+@inline
+def squared_distance_to_segment(x: float, y: float, end_x: float, end_y: float) -> float:
+    """From the point (x, y) to the segment between the origin and (end_x, end_y)."""
+    along = min(max((x * end_x + y * end_y) / max(end_x**2 + end_y**2, 1e-12), 0.0), 1.0)
+    return (x - along * end_x) ** 2 + (y - along * end_y) ** 2
+
+
+@kernel
+def length(line: np.ndarray) -> float:
+    total = 0.0
+    for point in range(1, len(line)):
+        total += math.hypot(line[point, 0] - line[point - 1, 0], line[point, 1] - line[point - 1, 1])
+    return total
+
+
+@kernel
+def resample(line: np.ndarray, count: int) -> np.ndarray:
+    """[count, 2]: points evenly spaced along the line, from end to end."""
+    points = np.empty((count, 2))
+    spacing, start, travelled = length(line) / (count - 1), 0, 0.0
+    for point in range(count):
+        while start < len(line) - 2 and travelled + length(line[start : start + 2]) < point * spacing:
+            travelled += length(line[start : start + 2])
+            start += 1
+        end = min(start + 1, len(line) - 1)
+        fraction = (point * spacing - travelled) / max(length(line[start : end + 1]), 1e-12)
+        for axis in range(2):
+            points[point, axis] = line[start, axis] + fraction * (line[end, axis] - line[start, axis])
+    return points
+
+
+@kernel
+def essential_points(line: np.ndarray, tolerance: float) -> np.ndarray:
+    """bool [P]: few points whose polyline stays within `tolerance` of the line (Douglas and Peucker)."""
+    keep = np.zeros(len(line), np.bool_)
+    keep[0] = keep[-1] = True
+    start = 0
+    while start < len(line) - 1:
+        end = start + 1
+        while not keep[end]:
+            end += 1
+        x, y = line[start, 0], line[start, 1]
+        farthest, most = -1, tolerance**2
+        for point in range(start + 1, end):
+            away = squared_distance_to_segment(
+                line[point, 0] - x, line[point, 1] - y, line[end, 0] - x, line[end, 1] - y
+            )
+            if away > most:
+                farthest, most = point, away
+        if farthest < 0:
+            start = end
+        else:
+            keep[farthest] = True
+    return keep

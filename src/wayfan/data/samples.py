@@ -1,0 +1,55 @@
+"""The samples of one split, from which batches are built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wayfan.core.batch import Batch
+from wayfan.data.augmentation import AugmentParams, augment
+from wayfan.data.inputs import build_inputs
+from wayfan.data.inputs.targets import future_positions
+from wayfan.data.layout import Layout
+from wayfan.data.order import shuffled
+from wayfan.data.selection import SampleIndex
+from wayfan.data.store import SceneStore
+from wayfan.data.views import identify, plain_views
+
+
+@dataclass(frozen=True)
+class Samples:
+    store: SceneStore
+    index: SampleIndex
+    layout: Layout
+    inputs: tuple[str, ...]  # what the model reads
+    labels: tuple[str, ...] = ()  # what else its loss reads, beside the target; built for training only
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def batch(
+        self, samples: Sequence[int] | np.ndarray, inputs: Sequence[str] | None = None, mirror: bool = False
+    ) -> Batch:
+        """These samples, not augmented, with the model's inputs or with the named ones."""
+        views = self._views(np.asarray(samples, np.int64))
+        views["flip"] = -1 if mirror else 1
+        return self._build(views, self.inputs if inputs is None else inputs)
+
+    def training_batch(self, positions: np.ndarray, seed: int, augmentation: AugmentParams) -> Batch:
+        """The shuffled and augmented samples at these global positions."""
+        views = self._views(shuffled(positions, len(self), seed))
+        augment(views, augmentation, self.layout, seed, positions)
+        return self._build(views, self.inputs + self.labels)
+
+    def evenly_spaced(self, limit: int | None = None) -> np.ndarray:
+        """Up to `limit` sample numbers, spread over the whole split."""
+        count = min(limit or len(self), len(self))
+        return np.arange(count) * len(self) // count
+
+    def _views(self, samples: np.ndarray) -> np.ndarray:
+        return plain_views(self.store, *self.index.locate(samples))
+
+    def _build(self, views: np.ndarray, inputs: Sequence[str]) -> Batch:
+        target, valid = future_positions(self.store, views, self.layout.future_leads)
+        arrays = build_inputs(inputs, self.store, views, self.layout)
+        return Batch(inputs=arrays, target=target, target_valid=valid, **identify(self.store, views))

@@ -1,0 +1,36 @@
+"""Compare a blend with its members, sample by sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.mixture import reduce_forecast, reducer_for
+from wayfan.metrics.intervals import Interval, scene_interval
+from wayfan.metrics.scores import sample_errors
+
+
+@dataclass(frozen=True)
+class Gain:
+    metric: str
+    members: list[float]
+    blend: float
+    best_member: int
+    gain: float  # the best member's score less the blend's
+    ci95: Interval | None  # of the gain, paired, by scene
+
+
+def measure_gain(blend: Forecast, members: Sequence[Forecast], truth: Truth, metric: str) -> Gain:
+    """A member with more modes than the blend is first reduced to as many, as its own submission would be."""
+
+    def errors(forecast: Forecast) -> np.ndarray:
+        if forecast.modes.shape[1] > blend.modes.shape[1]:
+            forecast = reduce_forecast(forecast, blend.modes.shape[1], reducer_for(metric))
+        return sample_errors(forecast, truth)[metric]
+
+    own, theirs = errors(blend), np.array([errors(member) for member in members])
+    means = np.nanmean(theirs, 1)
+    gains = theirs[means.argmin()] - own
+    interval = scene_interval(gains, truth.scene_id)
+    return Gain(metric, means.tolist(), float(np.nanmean(own)), int(means.argmin()), float(np.nanmean(gains)), interval)

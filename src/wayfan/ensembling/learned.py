@@ -1,0 +1,70 @@
+"""Blenders that are small networks. They are fitted by the one trainer, on arrays in memory."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.data.order import shuffled
+from wayfan.ensembling.blender import Blender, Opinions
+from wayfan.models.base import Tensors, Trainable
+from wayfan.models.losses import LOSSES
+from wayfan.training.params import TrainParams
+from wayfan.training.trainer import Trainer
+
+SEED = 0
+
+
+class BlendNetwork(Trainable):
+    """`settings` are the constructor's keyword arguments, which are stored with the weights."""
+
+    training_plan: ClassVar[TrainParams]
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
+        """The inputs of `forward`."""
+        raise NotImplementedError
+
+    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+        return LOSSES[self.settings["loss"]](output, batch["target"], batch["target_valid"])
+
+
+class LearnedBlender(Blender):
+    def __init__(self, network: BlendNetwork) -> None:
+        self.network = network.cpu().eval()
+
+    @classmethod
+    def fit(
+        cls, kind: type[BlendNetwork], settings: dict[str, Any], opinions: Opinions, truth: Truth | None
+    ) -> Blender:
+        """Without `truth`, the network's loss sees no labels at all."""
+        torch.manual_seed(SEED)
+        network = kind(**settings)
+        arrays = network.arrays(opinions)
+        if truth is not None:
+            arrays |= {"target": truth.target.astype(np.float32), "target_valid": truth.valid}
+
+        def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
+            rows = shuffled(positions, len(opinions), SEED)
+            return {name: array[rows] for name, array in arrays.items()}
+
+        trainer = Trainer(network, kind.training_plan, SEED, batch_at, len(opinions))
+        trainer.fit()
+        return cls(trainer.backend.model_to_validate)
+
+    def blend_chunks(self, opinions: Opinions) -> Iterator[Forecast]:
+        for chunk in opinions.chunks():
+            with torch.no_grad():
+                output = self.network(
+                    {name: torch.from_numpy(array) for name, array in self.network.arrays(chunk).items()}
+                )
+            modes, log_confidence = output["modes"].numpy(), output["log_confidence"].numpy()
+            yield Forecast(**chunk.forecasts[0].identity(), modes=modes, log_confidence=log_confidence)
+
+    def state(self) -> dict[str, Any]:
+        return {"settings": self.network.settings, "state_dict": self.network.state_dict()}

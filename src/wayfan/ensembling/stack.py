@@ -1,0 +1,42 @@
+"""`stack`: a new trajectory head over the members' frozen embeddings."""
+
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from wayfan.ensembling.blender import Opinions
+from wayfan.ensembling.learned import BlendNetwork
+from wayfan.models.base import ModelParams, Tensors
+from wayfan.models.parts.heads import TrajectoryHead
+from wayfan.training.params import TrainParams
+
+MAX_ROWS_TO_FIT = 100_000
+
+
+class Stack(BlendNetwork):
+    """Settings: `features` (of all the embeddings together), `modes`, `steps` and `loss`."""
+
+    training_plan = TrainParams(
+        nb_epochs=1,
+        epoch_size=500_000,
+        batch_size=256,
+        initial_lr=2e-3,
+        weight_decay=0.05,
+        num_workers=0,
+        precision="fp32",
+    )
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        shape = ModelParams(num_modes=settings["modes"], future_num_frames=settings["steps"])
+        # Members' embeddings differ in scale. The large eps keeps units that never fire from being blown up.
+        self.standardise = nn.BatchNorm1d(settings["features"], eps=1e-2, affine=False)
+        self.head = TrajectoryHead(settings["features"], shape, hidden=128)
+
+    def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
+        assert opinions.embedding is not None
+        return {"embedding": opinions.embedding}
+
+    def forward(self, batch: Tensors) -> Tensors:
+        return self.head(self.standardise(batch["embedding"]))

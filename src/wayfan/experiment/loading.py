@@ -1,0 +1,83 @@
+"""Find an experiment file, apply its bases and any overrides, and validate the result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.files import require_version
+from wayfan.experiment.schema import FORMAT_VERSION, Experiment, validate_experiment
+from wayfan.experiment.yaml_files import read_yaml
+from wayfan.models.registry import split_model_type
+
+SUFFIXES = (".yaml", ".yml")
+_IN_WHEEL = Path(__file__).parent / "bundled"
+BUNDLED = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "experiments"
+
+
+def load_experiment(
+    experiment: str | Path, data: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Experiment:
+    """Load an experiment by its name or its path.
+
+    `data` replaces `data_params.root`. `overrides` maps dotted keys, such as `train_params.nb_epochs`, to values.
+    """
+    path = find_experiment(str(experiment))
+    tree = _with_bases(path, [])
+    for key, value in {**(overrides or {}), **({} if data is None else {"data_params.root": str(data)})}.items():
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        tree = _merged(tree, _with_absolute_paths(value, Path.cwd()))
+    try:
+        return validate_experiment(tree)
+    except WayfanError as error:
+        raise WayfanError(f"{path}{' (with overrides)' if overrides else ''}: {error}") from None
+
+
+def find_experiment(name: str, beside: Path | None = None) -> Path:
+    """A path; or a name in ./experiments, and failing that among the bundled ones. A base may lie `beside` its heir."""
+    folders = [*([beside.parent] if beside else []), Path(), Path("experiments"), BUNDLED]
+    endings = ("",) if name.lower().endswith(SUFFIXES) else SUFFIXES
+    for path in (folder / (name + ending) for folder in folders for ending in endings):
+        if path.is_file() and not (beside and path.samefile(beside)):
+            return path
+    known = {path.stem for folder in folders[-2:] for path in folder.glob("*") if path.suffix in SUFFIXES}
+    what = f"{beside}: there is no base experiment" if beside else "There is no experiment"
+    raise WayfanError(f"{what} '{name}', as a .yaml file or in experiments/. {suggest(name, known)}")
+
+
+def _with_bases(path: Path, heirs: list[Path]) -> dict[str, Any]:
+    if path.resolve() in heirs:
+        raise WayfanError(f"These experiments inherit in a circle: {' -> '.join(map(str, [*heirs, path]))}.")
+    tree = _with_absolute_paths(read_yaml(path), path.parent)
+    require_version(tree.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+    if (base := tree.pop("base", None)) is None:
+        return tree
+    return _merged(_with_bases(find_experiment(str(base), beside=path), [*heirs, path.resolve()]), tree)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Sections merge key by key. Lists, like other values, are replaced."""
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(base.get(key), dict) and isinstance(value, dict | None):
+            value = _merged(base[key], value or {})
+        merged[key] = value
+    return merged
+
+
+def _with_absolute_paths(tree: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """So that a run can be used from anywhere. A path is tried from the current folder, then from `folder`."""
+
+    def absolute(text: str) -> str:
+        path = Path(text).expanduser()
+        return str((folder / path if not path.exists() and (folder / path).exists() else path).resolve())
+
+    data, model = tree.get("data_params"), tree.get("model_params")
+    if isinstance(data, dict) and isinstance(data.get("root"), str | Path):
+        tree = _merged(tree, {"data_params": {"root": absolute(data["root"])}})
+    if isinstance(model, dict):
+        place, name = split_model_type(str(model.get("model_type")))
+        if place.endswith(".py"):
+            tree = _merged(tree, {"model_params": {"model_type": absolute(place) + (f":{name}" if name else "")}})
+    return tree

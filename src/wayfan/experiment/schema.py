@@ -1,0 +1,104 @@
+"""An experiment: one section for each component, each owned by that component."""
+
+import logging
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, NonNegativeInt, SerializeAsAny, ValidationError
+
+from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.settings import Settings
+from wayfan.data.augmentation import AugmentParams
+from wayfan.data.layout import Layout, RasterParams, VectorParams
+from wayfan.formats import find_format
+from wayfan.formats.base import DataParams, Format
+from wayfan.models.base import Model, ModelParams
+from wayfan.models.registry import built_in_types, find_model_type
+from wayfan.training.params import TrainParams
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+class Experiment(Settings):
+    format_version: Literal[1] = 1
+    seed: NonNegativeInt = 0
+    data_params: SerializeAsAny[DataParams]
+    raster_params: RasterParams = RasterParams()
+    vector_params: VectorParams = VectorParams()
+    augment_params: AugmentParams = AugmentParams()
+    model_params: SerializeAsAny[ModelParams]
+    train_params: TrainParams = TrainParams()
+
+    @property
+    def format(self) -> Format:
+        return find_format(self.data_params.format)
+
+    @property
+    def model_type(self) -> type[Model]:
+        return find_model_type(self.model_params.model_type)
+
+    def layout(self, step_seconds: float) -> Layout:
+        return Layout(self.model_params, self.raster_params, self.vector_params, step_seconds)
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+def validate_experiment(tree: dict[str, Any]) -> Experiment:
+    tree = {key: value for key, value in tree.items() if value is not None}  # a section left empty
+    data, model = (_section(tree, name) for name in ("data_params", "model_params"))
+    data_type = find_format(str(data.get("format", "lyft"))).params_type
+    model_name = str(model.get("model_type", ModelParams.model_fields["model_type"].default))
+    model_type = find_model_type(model_name).params_type
+    sections = {
+        "data_params": _validated(data_type, data, "data_params"),
+        "model_params": _validated(
+            model_type, _without_other_types_keys(model, model_type, model_name), "model_params"
+        ),
+    }
+    return _validated(Experiment, tree | sections)
+
+
+def _section(tree: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(section := tree.get(name, {}), dict):
+        raise WayfanError(f"{name} should hold keys and values, not {section!r:.60}.")
+    return section
+
+
+def _without_other_types_keys(section: dict[str, Any], params_type: type[ModelParams], name: str) -> dict[str, Any]:
+    """So that `model_type` alone switches the model: what was set for the former type is dropped, with a notice."""
+    if not (unknown := section.keys() - params_type.model_fields.keys()):
+        return section
+    elsewhere = {key for other in built_in_types() for key in find_model_type(other).params_type.model_fields}
+    if unused := sorted(unknown & elsewhere):
+        log.info(f"These model_params have no effect on {name}: {', '.join(unused)}.")
+    return {key: value for key, value in section.items() if key not in unused}
+
+
+def _validated(settings_type: Any, values: dict[str, Any], *section: str) -> Any:
+    try:
+        return settings_type.model_validate(values)
+    except ValidationError as failure:
+        raise WayfanError(" ".join(_explain(error, settings_type, section) for error in failure.errors()[:5])) from None
+
+
+def _explain(error: Any, settings_type: type[BaseModel], section: tuple[str, ...]) -> str:
+    key = ".".join(map(str, (*section, *error["loc"])))
+    owner: Any = settings_type
+    for name in error["loc"][:-1]:
+        owner = owner.model_fields[name].annotation if name in getattr(owner, "model_fields", {}) else None
+    if error["type"] == "extra_forbidden":
+        return f"Unknown key {key}. {_nearest_key(str(error['loc'][-1]), owner)}"
+    if error["type"] == "literal_error" and owner is not None:
+        choices = map(str, get_args(owner.model_fields[error["loc"][-1]].annotation))
+        return f"{key} cannot be {error['input']!r:.60}. {suggest(str(error['input']), choices)}"
+    fault = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key}: {fault}." if isinstance(error["input"], dict) else f"{key} is {error['input']!r:.60}: {fault}."
+
+
+def _nearest_key(name: str, owner: type[BaseModel]) -> str:
+    for section, entry in Experiment.model_fields.items():
+        if name in getattr(entry.annotation, "model_fields", {}):
+            return f"It belongs in {section}."
+    return suggest(name, [*owner.model_fields, *(["base"] if owner is Experiment else [])])

@@ -1,0 +1,128 @@
+"""Kaggle's submission and ground-truth files. Their points are offsets from the agent along the world's axes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import atomic_write
+from wayfan.core.forecast import Forecast, Rows, Truth, log_of
+from wayfan.core.frames import rotate
+from wayfan.core.joining import name_rows
+from wayfan.formats.decimals import MAX_MAGNITUDE, format_rows
+from wayfan.formats.delimited import TextBlock, TextTable
+
+MODES = 3
+CONFIDENCE_TOLERANCE = 1.001e-5  # the competition's own
+_KEYS = ("timestamp", "track_id")
+
+
+def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
+    """Fewer than three modes are padded with zeros."""
+    with atomic_write(path) as file:
+        for forecast in forecasts:
+            _, modes, steps, _ = forecast.modes.shape
+            if modes > MODES:
+                raise WayfanError(f"A Kaggle submission holds at most {MODES} modes, and this forecast has {modes}.")
+            if file.tell() == 0:
+                file.write(_header(_confidence_columns(MODES) + _point_columns(MODES, steps)))
+            confidence = np.pad(forecast.confidence, ((0, 0), (0, MODES - modes)))
+            offsets = np.pad(rotate(forecast.modes, forecast.yaw), ((0, 0), (0, MODES - modes), (0, 0), (0, 0)))
+            file.write(_lines(forecast, confidence / confidence.sum(1, keepdims=True), offsets))
+
+
+def write_truth(path: Path, truth: Truth) -> None:
+    steps = truth.valid.shape[1]
+    with atomic_write(path) as file:
+        file.write(_header([f"avail_{step}" for step in range(steps)] + _point_columns(1, steps)))
+        file.write(_lines(truth, truth.valid.astype(float), rotate(truth.target, truth.yaw) * truth.valid[..., None]))
+
+
+def read_submission(path: Path) -> Forecast:
+    table = TextTable(path, _KEYS)
+    if "avail_0" in table.columns:
+        raise WayfanError(f"{path} holds ground truth, not a submission. The submission comes first.")
+    modes = max(_count_columns(table, "conf_{}"), 1)
+    steps = _count_steps(table, modes)
+    parts = []
+    for block, identity, confidence, points in _read(table, _confidence_columns(modes), _point_columns(modes, steps)):
+        _check_confidences(block, confidence)
+        parts.append(Forecast(**identity, modes=points.reshape(-1, modes, steps, 2), log_confidence=log_of(confidence)))
+    return Forecast.concatenate(parts)
+
+
+def read_truth(path: Path) -> Truth:
+    table = TextTable(path, _KEYS)
+    if "avail_0" not in table.columns:
+        raise WayfanError(f"{path} has no avail_0 column, so it holds no labels to score against.")
+    steps = _count_steps(table, modes=1)
+    flag_columns = [f"avail_{step}" for step in range(steps)]
+    parts = []
+    for block, identity, flags, points in _read(table, flag_columns, _point_columns(1, steps)):
+        for row, step in np.argwhere((flags != 0) & (flags != 1))[:1]:
+            block.refuse(row, flag_columns[step], "should be 0 or 1")
+        parts.append(Truth(**identity, target=points.reshape(-1, steps, 2), valid=flags == 1))
+    return Truth.concatenate(parts)
+
+
+def _confidence_columns(modes: int) -> list[str]:
+    return [f"conf_{mode}" for mode in range(modes)]
+
+
+def _point_columns(modes: int, steps: int) -> list[str]:
+    return [f"coord_{axis}{mode}{step}" for mode in range(modes) for step in range(steps) for axis in "xy"]
+
+
+def _header(columns: Sequence[str]) -> bytes:
+    return ",".join([*_KEYS, *columns]).encode() + b"\r\n"
+
+
+def _lines(rows: Rows, weights: np.ndarray, points: np.ndarray) -> bytes:
+    """Weights [N, W] in their shortest exact text, then points [N, ...] to five decimals."""
+    points = points.reshape(len(rows), -1)
+    is_sound = (np.abs(points) < MAX_MAGNITUDE).all(1) & np.isfinite(weights).all(1)
+    if not is_sound.all():
+        raise WayfanError(f"The forecast is not finite for {name_rows(rows, np.flatnonzero(~is_sound))}.")
+    leads = zip(rows.timestamp.tolist(), rows.track_id.tolist(), *weights.T.tolist(), strict=True)
+    lines = zip(leads, format_rows(points), strict=True)
+    return b"".join(",".join(map(str, lead)).encode() + numbers + b"\r\n" for lead, numbers in lines)
+
+
+def _count_columns(table: TextTable, pattern: str) -> int:
+    return next(number for number in count() if pattern.format(number) not in table.columns)
+
+
+def _count_steps(table: TextTable, modes: int) -> int:
+    """Rounded up, so that a lost column is reported as missing and never shortens the horizon."""
+    if modes > MODES:
+        raise WayfanError(f"{table.path} has {modes} modes; the competition allows {MODES}.")
+    coordinates = sum(bool(re.fullmatch(r"coord_[xy]\d+", name)) for name in table.columns)
+    return max(-(-coordinates // (2 * modes)), 1)
+
+
+def _read(
+    table: TextTable, weight_columns: list[str], point_columns: list[str]
+) -> Iterable[tuple[TextBlock, dict[str, np.ndarray], np.ndarray, np.ndarray]]:
+    table.require(weight_columns + point_columns)
+    block = None
+    for block in table.blocks():
+        rows = len(block.lines)
+        identity = {key: block.integers(key) for key in _KEYS}
+        identity |= {"scene_id": np.full(rows, "", object), "origin": np.zeros((rows, 2)), "yaw": np.zeros(rows)}
+        weights, points = (
+            np.array([block.numbers(name) for name in names]).T for names in (weight_columns, point_columns)
+        )
+        yield block, identity, weights, points
+    if block is None:
+        raise WayfanError(f"{table.path} has a header but no rows.")
+
+
+def _check_confidences(block: TextBlock, confidence: np.ndarray) -> None:
+    for row, mode in np.argwhere(confidence < 0)[:1]:
+        block.refuse(row, f"conf_{mode}", "is a negative confidence")
+    total = confidence.sum(1)
+    for row in np.flatnonzero(np.abs(total - 1) > CONFIDENCE_TOLERANCE)[:1]:
+        raise WayfanError(f"{block.path}, line {block.lines[row]}: the confidences sum to {total[row]:.6f}, not 1.")

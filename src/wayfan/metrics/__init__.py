@@ -1,0 +1,1 @@
+"""Scores of forecasts, as pure functions of arrays."""

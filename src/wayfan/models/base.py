@@ -1,0 +1,65 @@
+"""What the trainer and the predictor expect of a model type."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from wayfan.data.layout import Layout, WindowParams
+from wayfan.models.losses import LOSSES, LossName
+
+Tensors = dict[str, Tensor]
+
+
+class ModelParams(WindowParams):
+    """`model_params`. A model type's subclass adds its own keys."""
+
+    model_type: str = "regression_multi_mode"
+    num_modes: int = Field(3, ge=1, le=256)
+    loss: LossName = "nll"
+
+
+class Trainable(nn.Module):
+    """All that the training loop needs: `forward` from a batch to outputs, and a loss."""
+
+    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+        """Named scalar terms, each a mean over the batch. They are logged one by one, and their sum is minimised."""
+        raise NotImplementedError
+
+    def rate_multipliers(self, optimizer: str) -> Mapping[str, float]:
+        """Defaults for `train_params.lr_multipliers`."""
+        return {}
+
+
+class Model(Trainable):
+    """`forward` takes the declared inputs, and returns at least:
+
+    - `modes`, [B, K, T, 2]: metres in the agent's frame;
+    - `log_confidence`, [B, K]: normalised.
+
+    An `embedding` [B, D] lets the `stack` ensemble use the model.
+    """
+
+    params_type: ClassVar[type[ModelParams]] = ModelParams
+    inputs: ClassVar[tuple[str, ...]] = ()
+    labels: ClassVar[tuple[str, ...]] = ()  # what `loss` reads, beside `target` and `target_valid`
+
+    def __init__(self, params: Any, layout: Layout) -> None:
+        super().__init__()
+        self.params, self.layout = params, layout
+
+    @classmethod
+    def inputs_for(cls, params: Any) -> tuple[str, ...]:
+        """Override this when the inputs depend on the settings."""
+        return cls.inputs
+
+    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+        return LOSSES[self.params.loss](output, batch["target"], batch["target_valid"])
+
+    def predict(self, batch: Tensors) -> Tensors:
+        """Override this when the modes must be decoded from what `forward` returns."""
+        return self(batch)
+
+    def load_pretrained(self) -> None:
+        """Fetch published weights. Called when a run starts, and never when a checkpoint is loaded."""

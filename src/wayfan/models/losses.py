@@ -1,0 +1,56 @@
+"""Trajectory losses, over available steps. Targets are [B, T, 2] with a mask [B, T]; the result is named terms."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+LossName = Literal["nll", "wta", "gaussian", "laplace"]
+NEEDS_SCALE = ("gaussian", "laplace")
+
+
+def nll(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
+    """The Lyft competition's score: a mixture of unit Gaussians."""
+    return {"nll": _mixture(output, _offsets(output, target, valid).square() / 2, valid)}
+
+
+def gaussian(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
+    scale = output["scale"]
+    cost = (_offsets(output, target, valid) / scale).square() / 2 + scale.log() + math.log(2 * math.pi) / 2
+    return {"gaussian_nll": _mixture(output, cost, valid)}
+
+
+def laplace(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
+    scale = output["scale"]
+    cost = _offsets(output, target, valid).abs() / scale + (2 * scale).log()
+    return {"laplace_nll": _mixture(output, cost, valid)}
+
+
+def winner_takes_all(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
+    """The mean distance of the nearest mode, and the cross-entropy of having backed it."""
+    distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
+    least, winner = (distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)).min(1)
+    confidence = F.nll_loss(output["log_confidence"], winner, reduction="none") * valid.any(1)
+    return {"wta_distance": least.mean(), "wta_confidence": confidence.mean()}
+
+
+def _offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:
+    """[B, K, T, 2], zero at unavailable steps."""
+    return (output["modes"] - target[:, None]) * valid[:, None, :, None]
+
+
+def _mixture(output: Mapping[str, Tensor], cost: Tensor, valid: Tensor) -> Tensor:
+    """The mean negative log-likelihood, given each mode's own for each coordinate [B, K, T, 2]."""
+    mode_cost = (cost * valid[:, None, :, None]).sum((2, 3))
+    return -torch.logsumexp(output["log_confidence"] - mode_cost, dim=1).mean()
+
+
+LOSSES: dict[str, Callable[[Mapping[str, Tensor], Tensor, Tensor], dict[str, Tensor]]] = {
+    "nll": nll,
+    "wta": winner_takes_all,
+    "gaussian": gaussian,
+    "laplace": laplace,
+}

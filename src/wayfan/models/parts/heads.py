@@ -1,0 +1,58 @@
+"""From features to trajectories."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wayfan.models.base import ModelParams, Tensors
+from wayfan.models.losses import NEEDS_SCALE
+
+MAX_KNOTS = 12
+MIN_SCALE = 0.01  # metres
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers with a ReLU between each two."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in zip(widths, widths[1:], strict=False):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+class TrajectoryHead(nn.Module):
+    """Turns features [B, D] into a model's output; or, with `per_mode`, features [B, K, D].
+
+    It predicts the step, in metres, at a few evenly spaced times, interpolates between them and sums. Paths are
+    therefore smooth, and the network's outputs stay near 1 however far the agent goes.
+    """
+
+    path_from_knots: Tensor  # [T, knots]
+    scale_from_knots: Tensor
+
+    def __init__(self, features: int, params: ModelParams, hidden: int = 256, per_mode: bool = False) -> None:
+        super().__init__()
+        self.modes, self.has_scale = params.num_modes, params.loss in NEEDS_SCALE
+        knots = min(params.future_num_frames, MAX_KNOTS)
+        spread = F.interpolate(torch.eye(knots)[None], params.future_num_frames, mode="linear", align_corners=True)[0].T
+        self.register_buffer("path_from_knots", spread.cumsum(0), persistent=False)
+        self.register_buffer("scale_from_knots", spread.contiguous(), persistent=False)
+        self.hidden = nn.Sequential(mlp(features, hidden, hidden), nn.ReLU())
+        self.out = nn.Linear(hidden, (1 if per_mode else self.modes) * (1 + knots * (4 if self.has_scale else 2)))
+        with torch.no_grad():
+            self.out.weight.mul_(0.1)
+
+    def forward(self, features: Tensor, base_step: Tensor | None = None) -> Tensors:
+        """`base_step` [B, 2] is added to every step, so that the head need only learn the departure from it."""
+        embedding = self.hidden(features)
+        with torch.autocast(features.device.type, enabled=False):  # half precision cannot hold 100 m to a centimetre
+            raw = self.out(embedding.float()).reshape(len(features), self.modes, -1)
+            knots = raw[..., 1:].unflatten(-1, (-1, self.path_from_knots.shape[1])) * 0.25
+            steps = knots[:, :, :2] if base_step is None else knots[:, :, :2] + base_step.float()[:, None, :, None]
+            output = {
+                "modes": (steps @ self.path_from_knots.T).transpose(2, 3),
+                "log_confidence": raw[..., 0].log_softmax(1),
+                "embedding": embedding.flatten(1),
+            }
+            if self.has_scale:
+                output["scale"] = F.softplus(4 * knots[:, :, 2:] @ self.scale_from_knots.T).transpose(2, 3) + MIN_SCALE
+        return output

@@ -1,0 +1,44 @@
+"""The target attends over the raster's feature cells, each tagged with its position, and over the nearest agents."""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from wayfan.data.inputs.agents import VALID
+from wayfan.data.layout import Layout
+from wayfan.models.base import Tensors
+from wayfan.models.parts.attention import AttentionBlock, HeadsParams
+from wayfan.models.parts.heads import mlp
+from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
+from wayfan.models.parts.tracks import METRES, HistoryEncoder
+
+
+class AttentionParams(RasterModelParams, HeadsParams):
+    decoder_layers: PositiveInt = 2
+
+
+class Attention(RasterModel):
+    params_type = AttentionParams
+    inputs = ("image", "all_agents_state")
+    places: Tensor  # [cells, 2], in the agent's frame
+
+    def __init__(self, params: AttentionParams, layout: Layout) -> None:
+        super().__init__(params, layout)
+        (channels, rows, columns), width = self.backbone.shapes[-1], params.width
+        places = torch.from_numpy(layout.raster.cell_centres((rows, columns))).flatten(0, 1)
+        self.register_buffer("places", places / METRES, persistent=False)
+        self.cell, self.place = nn.Linear(channels, width), mlp(2, width, width)
+        self.target, self.neighbours = HistoryEncoder(layout, width), HistoryEncoder(layout, width)
+        self.norm = nn.LayerNorm(width)
+        self.blocks = nn.ModuleList(AttentionBlock(width, params.num_heads) for _ in range(params.decoder_layers))
+        self.head = self.new_head(self.summary_features + width)
+
+    def forward(self, batch: Tensors) -> Tensors:
+        features, agents = self.backbone(batch["image"])[-1], batch["all_agents_state"]
+        cells = self.cell(features.flatten(2).transpose(1, 2)) + self.place(self.places)
+        tokens = self.norm(torch.cat([cells, self.neighbours(agents[:, 1:])], 1))
+        present = nn.functional.pad(agents[:, 1:, 0, VALID], (cells.shape[1], 0), value=1) > 0
+        query = self.target(agents[:, :1])
+        for block in self.blocks:
+            query = block(query, tokens, present)
+        return self.head(torch.cat([self.summarise(features, batch), query[:, 0]], 1))

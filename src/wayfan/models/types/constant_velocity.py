@@ -1,0 +1,26 @@
+"""The baseline: carry on at the mean velocity of the last few steps. It has one mode and nothing to learn."""
+
+import torch
+from pydantic import PositiveInt
+
+from wayfan.data.inputs.agents import POSITION, VALID
+from wayfan.models.base import Model, ModelParams, Tensors
+
+
+class ConstantVelocityParams(ModelParams):
+    velocity_steps: PositiveInt = 3  # fewer where the history is shorter
+
+
+class ConstantVelocity(Model):
+    params_type = ConstantVelocityParams
+    inputs = ("agent_state",)
+
+    def forward(self, batch: Tensors) -> Tensors:
+        state = batch["agent_state"][:, : self.params.velocity_steps + 1]
+        position, device = state[..., POSITION], state.device
+        oldest = (state[..., VALID] * torch.arange(state.shape[1], device=device)).argmax(1)
+        moved = position[:, 0] - position[torch.arange(len(state), device=device), oldest]
+        per_frame = moved / (oldest.clamp(min=1) * self.params.history_step_size)[:, None]
+        leads = torch.arange(1, self.params.future_num_frames + 1, device=device) * self.params.future_step_size
+        path = position[:, :1] + per_frame[:, None] * leads[:, None]
+        return {"modes": path[:, None], "log_confidence": path.new_zeros(len(path), 1)}

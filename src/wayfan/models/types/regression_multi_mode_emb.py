@@ -1,0 +1,50 @@
+"""`regression_multi_mode`, plus a learned embedding of the place in the world, for what the map does not show."""
+
+from collections.abc import Mapping
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from wayfan.data.layout import Layout
+from wayfan.models.base import Tensors
+from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
+
+HEADINGS = 8
+_PRIMES = (73_856_093, 19_349_663, 83_492_791)  # for hashing cells, after Teschner et al.
+
+
+class PlaceParams(RasterModelParams):
+    place_size: PositiveFloat = 25.0  # the side of a cell, in metres
+    place_slots: PositiveInt = 8192  # cells are hashed into this many embeddings, so the world may be any size
+    place_width: PositiveInt = 8
+
+
+class RegressionWithPlace(RasterModel):
+    params_type = PlaceParams
+    inputs = ("image", "corners")
+
+    def __init__(self, params: PlaceParams, layout: Layout) -> None:
+        super().__init__(params, layout)
+        self.embedding = nn.Embedding(params.place_slots, params.place_width)
+        nn.init.normal_(self.embedding.weight, std=0.02)  # so that a place never trained on says next to nothing
+        self.head = self.new_head(self.summary_features + 2 * params.place_width)
+
+    def rate_multipliers(self, optimizer: str) -> Mapping[str, float]:
+        return {"backbone": 1, "embedding": 20, "rest": 2} if optimizer.startswith("sgd") else {}
+
+    def forward(self, batch: Tensors) -> Tensors:
+        summary = self.summarise(self.backbone(batch["image"])[-1], batch)
+        return self.head(
+            torch.cat([summary, self.dropout(self.embedding(self._slots(batch["corners"])).flatten(1))], 1)
+        )
+
+    def _slots(self, corners: Tensor) -> Tensor:
+        """int [B, 2]: for where the agent is and for the road ahead, the cell together with the way it faces."""
+        rear, front = (corners[:, 0] + corners[:, 3]) / 2, (corners[:, 1] + corners[:, 2]) / 2
+        east, north = (front - rear).unbind(1)
+        heading = (torch.atan2(north, east) / (2 * torch.pi) * HEADINGS).round().long() % HEADINGS
+        along = self.layout.raster.ego_center[0]
+        places = torch.stack([rear.lerp(front, along), rear.lerp(front, (along + 1) / 2)], 1)
+        column, row = (places / self.params.place_size).floor().long().unbind(2)
+        return (column * _PRIMES[0] ^ row * _PRIMES[1] ^ heading[:, None] * _PRIMES[2]) % self.params.place_slots

@@ -1,0 +1,25 @@
+"""`regression_multi_mode`, plus the histories of the target and, in no order, of its nearest neighbours."""
+
+import torch
+
+from wayfan.data.inputs.agents import VALID
+from wayfan.data.layout import Layout
+from wayfan.models.base import Tensors
+from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
+from wayfan.models.parts.tracks import HistoryEncoder, max_over_present
+
+
+class RegressionWithOtherAgents(RasterModel):
+    inputs = ("image", "all_agents_state")
+
+    def __init__(self, params: RasterModelParams, layout: Layout) -> None:
+        super().__init__(params, layout)
+        self.target = HistoryEncoder(layout, params.width)
+        self.neighbours = HistoryEncoder(layout, params.width)
+        self.head = self.new_head(self.summary_features + 2 * params.width)
+
+    def forward(self, batch: Tensors) -> Tensors:
+        target, others = batch["all_agents_state"][:, 0], batch["all_agents_state"][:, 1:]
+        neighbours = max_over_present(self.neighbours(others), others[:, :, 0, VALID] > 0)
+        summary = self.summarise(self.backbone(batch["image"])[-1], batch)
+        return self.head(torch.cat([summary, self.target(target), neighbours], 1))

@@ -1,0 +1,146 @@
+"""A run's folder of checkpoints: `NNN.pt` after an epoch, `best.pt` and `last.pt`. None is ever deleted."""
+
+import io
+import logging
+import time
+import zipfile
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.files import PARTIAL_SUFFIX, explaining_write_errors, require_version, write_bytes
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+Checkpoint = dict[str, Any]
+
+
+class DamagedCheckpointError(WayfanError):
+    pass
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch.load does not look at checksums
+                raise ValueError("a checksum fails")
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        version = checkpoint["format_version"]
+    except (PermissionError, FileNotFoundError) as error:
+        raise WayfanError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:  # damage surfaces as almost any type
+        message = f"{path} is damaged, or is not a wayfan checkpoint ({type(error).__name__})."
+        raise DamagedCheckpointError(message) from error
+    require_version(version, FORMAT_VERSION, path)
+    return checkpoint
+
+
+def write_checkpoint(checkpoint: Checkpoint, paths: list[Path]) -> None:
+    # Serialised in memory first, as torch.save hides why a write to disk failed.
+    torch.save({"format_version": FORMAT_VERSION, **checkpoint}, content := io.BytesIO())
+    for path in paths:
+        write_bytes(path, content.getbuffer())
+
+
+def weights_to_predict_with(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
+    return checkpoint.get("ema_state_dict", checkpoint["model_state_dict"])
+
+
+def set_aside(paths: list[Path], shelf_parent: Path) -> Path:
+    """Move files or folders into a new, dated folder, and return it."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    names = (f"{stamp}-{number}" if number else stamp for number in count())
+    shelf = next(shelf_parent / name for name in names if not (shelf_parent / name).exists())
+    with explaining_write_errors(shelf):
+        shelf.mkdir(parents=True)
+        for path in paths:
+            path.rename(shelf / path.name)
+    return shelf
+
+
+class CheckpointFolder:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.best, self.last = folder, folder / "best.pt", folder / "last.pt"
+
+    def numbered(self, epoch: int) -> Path:
+        return self.folder / f"{epoch:03d}.pt"
+
+    def epochs(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob("*.pt") if path.stem.isdecimal())
+
+    def files(self) -> list[Path]:
+        return [path for path in (self.last, self.best, *map(self.numbered, self.epochs())) if path.exists()]
+
+    def find(self, which: int | str) -> Path:
+        """The file for an epoch's number, 'best' or 'last'."""
+        if not self.files():
+            raise WayfanError(f"{self.folder} holds no checkpoint yet. Train first.")
+        if which == "best" and self.best.exists():
+            return self.best
+        if isinstance(which, str):
+            if which == "best":
+                log.warning(f"{self.folder} has no best.pt, as no validation has finished. Using the latest weights.")
+            return self.last if self.last.exists() else self.files()[-1]
+        if which not in self.epochs():
+            saved = first_few(self.epochs(), limit=30) or "none"
+            raise WayfanError(f"Epoch {which} was never saved in {self.folder}. Saved epochs: {saved}.")
+        return self.numbered(which)
+
+    def latest(self) -> Checkpoint | None:
+        """The checkpoint that is furthest on. Damaged ones are set aside, provided that a sound one is left."""
+        for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        sound, damaged = {}, {}
+        for path in filter(Path.exists, [self.last, self.best, *map(self.numbered, reversed(self.epochs()))]):
+            try:
+                sound[path] = read_checkpoint(path)
+            except DamagedCheckpointError as error:
+                damaged[path] = str(error)
+                continue
+            if path.stem.isdecimal():
+                break
+        if damaged and not sound:
+            raise WayfanError(f"{' '.join(damaged.values())} Restore a copy, or start again with --fresh.")
+        if damaged:
+            shelf = set_aside(list(damaged), self.folder / "set-aside")
+            log.warning(f"{' '.join(damaged.values())} Moved to {shelf}; going on from the latest sound checkpoint.")
+        # best.pt is the first file of its epoch to be written. If it is ahead of the others, a kill came between
+        # them, and that epoch's end is run again.
+        sound.pop(self.best, None)
+        return max(sound.values(), key=_progress, default=None)
+
+    def last_is(self, checkpoint: Checkpoint) -> bool:
+        return self.last.exists() and _progress(read_checkpoint(self.last)) == _progress(checkpoint)
+
+    def rewind_to(self, checkpoint: Checkpoint) -> None:
+        """Set aside everything later than this epoch's checkpoint."""
+        later = [self.numbered(epoch) for epoch in self.epochs() if epoch > checkpoint["epoch"]]
+        later += [path for path in (self.best, self.last) if path.exists() and _is_after(path, checkpoint["step"])]
+        if later:
+            shelf = set_aside(later, self.folder / "set-aside")
+            log.info(f"Moved {first_few([path.name for path in later])} to {shelf}.")
+
+    def restore_best(self, history: list[dict[str, float]], metric: str) -> Checkpoint | None:
+        """The best checkpoint. If `best.pt` was set aside, the best of the numbered ones takes its place."""
+        if not self.best.exists():
+            saved = [entry for entry in history if metric in entry and entry["epoch"] in self.epochs()]
+            if not saved:
+                return None
+            epoch = min(saved, key=lambda entry: entry[metric])["epoch"]
+            write_checkpoint(read_checkpoint(self.numbered(int(epoch))), [self.best])
+        return read_checkpoint(self.best)
+
+
+def _progress(checkpoint: Checkpoint) -> tuple[int, int]:
+    return checkpoint["step"], checkpoint["epoch"]
+
+
+def _is_after(path: Path, step: int) -> bool:
+    try:
+        return read_checkpoint(path)["step"] > step
+    except DamagedCheckpointError:
+        return True

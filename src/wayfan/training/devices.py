@@ -1,0 +1,57 @@
+"""Where, and in what precision, a model runs; and how arrays get there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from wayfan.core.errors import WayfanError
+from wayfan.models.base import Tensors
+from wayfan.training.params import TrainParams
+
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def choose(cls, params: TrainParams) -> Self:
+        name = params.device if params.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+        device = torch.device(name)
+        if device.type == "cpu":  # most CPUs emulate half precision, several times slower
+            return cls(device, "fp32" if params.precision == "auto" else params.precision)
+        if (device.index or 0) >= torch.cuda.device_count():
+            raise WayfanError(f"train_params.device is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
+        torch.cuda.set_device(device.index or 0)
+        torch.backends.cudnn.benchmark = True
+        best = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        return cls(device, best if params.precision == "auto" else params.precision)
+
+    def autocast(self) -> torch.autocast:
+        if self.precision == "fp32":
+            return torch.autocast(self.device.type, enabled=False)
+        return torch.autocast(self.device.type, _DTYPES[self.precision])
+
+    def place(self, model: AnyModule) -> AnyModule:
+        for module in model.to(self.device).modules():
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        return model
+
+    def stage(self, arrays: Mapping[str, np.ndarray]) -> Tensors:
+        """Host tensors, pinned if they are bound for a GPU. Call it in the loader's threads."""
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        if self.device.type == "cpu":
+            return tensors
+        with torch.cuda.device(self.device):  # a new thread starts on GPU 0
+            return {name: tensor.pin_memory() for name, tensor in tensors.items()}
+
+    def send(self, tensors: Tensors) -> Tensors:
+        return {name: tensor.to(self.device, non_blocking=True) for name, tensor in tensors.items()}

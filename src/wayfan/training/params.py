@@ -1,0 +1,51 @@
+"""`train_params`. docs/experiments.md describes each key."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from wayfan.core.settings import Settings
+
+SchedulerName = Literal[
+    "steps",
+    "step",
+    "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
+    "one_cycle",
+    "warmup_linear",
+    "noam",
+    "constant",
+]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+class TrainParams(Settings):
+    nb_epochs: int = Field(10, ge=1, le=100_000)
+    epoch_size: PositiveInt | None = None  # samples; the whole training split when not given
+    batch_size: int = Field(64, ge=1, le=1 << 20)  # samples in one optimiser step
+    accumulation_steps: PositiveInt = 1  # the batch is split into this many passes
+    val_epoch_size: PositiveInt | None = None
+    val_period: PositiveInt = 1  # epochs
+    init_from: str | None = None
+
+    optimizer: str = "adamw"
+    optimizer_params: dict[str, Any] = Field(default_factory=dict)
+    initial_lr: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0
+    lr_multipliers: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    grad_clip: NonNegativeFloat = 2.0  # 0 turns it off
+    ema_decay: float = Field(0, ge=0, lt=1)  # 0 turns it off
+
+    scheduler: SchedulerName = "one_cycle"
+    scheduler_period: float | None = Field(None, ge=0.001)  # epochs
+    scheduler_t_mult: float = Field(1, ge=1)
+    scheduler_gamma: float = Field(0.2, gt=0, le=1)
+    optimiser_milestones: tuple[PositiveFloat, ...] = ()  # epochs
+
+    precision: Precision = "auto"
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    compile: bool = False
+    num_workers: int = Field(2, ge=0, le=256)
+    save_period: PositiveInt = 1  # epochs between numbered checkpoints
+    save_seconds: PositiveFloat = 600  # the longest that last.pt goes without an update
+    log_period: PositiveInt = 50  # steps

@@ -1,0 +1,172 @@
+"""The training loop. Batches, dropout and rates are functions of the step, so resuming is exact."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import torch
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.progress import Progress
+from wayfan.core.seeding import keyed_seed
+from wayfan.data.prefetch import prefetch
+from wayfan.metrics.scores import Scores
+from wayfan.models.base import Tensors, Trainable
+from wayfan.training.backend import Backend
+from wayfan.training.meter import Meter
+from wayfan.training.params import TrainParams
+from wayfan.training.stopping import Stopper
+
+log = logging.getLogger(__name__)
+
+MAX_SKIPS_IN_A_ROW = 100
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    epoch: int = 0  # completed
+    step: int = 0
+    seconds: float = 0.0  # spent in the loop, over all calls
+    loss_sum: float = 0.0  # over this epoch's applied steps
+    loss_count: int = 0
+    history: list[Scores] = field(default_factory=list)  # for each epoch: `epoch`, `train_loss`, any scores
+
+
+class Observer:
+    """What happens around the loop. This one does nothing, which suits small fits that live in memory."""
+
+    def log_steps(self, reading: Mapping[str, float], step: int) -> None: ...
+
+    def validate(self, backend: Backend, step: int) -> Scores | None:
+        """None when it was stopped part of the way through."""
+        return {}
+
+    def save(self, state: Callable[[], dict[str, Any]], ends_epoch: bool) -> None: ...
+
+
+class Trainer:
+    """`batch_at` turns global sample positions into arrays: the model's inputs and its labels."""
+
+    def __init__(
+        self,
+        model: Trainable,
+        params: TrainParams,
+        seed: int,
+        batch_at: Callable[[np.ndarray], Mapping[str, np.ndarray]],
+        sample_count: int,
+        observer: Observer | None = None,
+        stopper: Stopper | None = None,
+    ) -> None:
+        can_learn = any(weight.requires_grad for weight in model.parameters())
+        self.epochs = params.nb_epochs if can_learn else 1
+        self.steps_per_epoch = math.ceil((params.epoch_size or sample_count) / params.batch_size) if can_learn else 0
+        self.backend = Backend(model, params, self.steps_per_epoch)
+        self.position = Position()
+        self._params, self._seed, self._batch_at = params, seed, batch_at
+        self._observer, self._stopper = observer or Observer(), stopper or Stopper()
+        self._meter = Meter(params.batch_size)
+        self._skips_in_a_row = 0
+        self._clock = self._last_save = time.monotonic()
+
+    @property
+    def is_finished(self) -> bool:
+        return self.position.epoch >= self.epochs
+
+    def fit(self) -> None:
+        """Train until the run is finished, or the stopper says to save and return."""
+        self._clock = self._last_save = time.monotonic()
+        while not self.is_finished:
+            if not (self._train_epoch() and self._end_epoch()):
+                self._save(ends_epoch=False)
+                return
+
+    def _train_epoch(self) -> bool:
+        position, params = self.position, self._params
+        steps = range(position.step, (position.epoch + 1) * self.steps_per_epoch)
+        title, done = f"Epoch {position.epoch + 1}/{self.epochs}", self.steps_per_epoch - len(steps)
+        self.backend.model.train()
+        self._meter.restart()
+        with (
+            Progress(title, self.steps_per_epoch, "steps", done) as bar,
+            closing(prefetch(self._load, steps, params.num_workers)) as batches,
+        ):
+            for batch in self._meter.timing(batches):
+                if self._stopper.forbids_step:
+                    break
+                self._step(batch)
+                bar.advance()
+                if position.step % params.log_period == 0:
+                    bar.show(self._report())
+                if time.monotonic() - self._last_save >= params.save_seconds:
+                    self._save(ends_epoch=False)
+        self._report()
+        return position.step == steps.stop
+
+    def _load(self, step: int) -> Tensors:
+        size = self._params.batch_size
+        return self.backend.placement.stage(self._batch_at(np.arange(step * size, (step + 1) * size)))
+
+    def _step(self, batch: Tensors) -> None:
+        seed = keyed_seed(self._seed, "dropout", self.position.step)
+        torch.default_generator.manual_seed(seed)
+        if self.backend.placement.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        self._meter.add(self.backend.step(batch))
+        self.position.step += 1
+        self._stopper.count_step()
+
+    def _end_epoch(self) -> bool:
+        position, epoch = self.position, self.position.epoch + 1
+        is_due = epoch % self._params.val_period == 0 or epoch == self.epochs
+        scores = self._observer.validate(self.backend, position.step) if is_due else {}
+        if scores is None:
+            return False
+        loss = {"train_loss": position.loss_sum / position.loss_count} if position.loss_count else {}
+        position.history.append({"epoch": epoch, **loss, **scores})
+        position.epoch, position.loss_sum, position.loss_count = epoch, 0.0, 0
+        self._save(ends_epoch=True)
+        return True
+
+    def _report(self) -> str:
+        """Log the steps since the last report, and return a few words for the progress bar."""
+        if not (steps := len(self._meter)):
+            return ""
+        reading = self._meter.read()
+        self._observer.log_steps(reading, self.position.step)
+        if skipped := int(reading["skipped_steps"]):
+            log.warning(
+                f"Skipped {skipped} of {steps} steps up to step {self.position.step}: non-finite loss or gradient."
+            )
+        self._skips_in_a_row = self._skips_in_a_row + steps if skipped == steps else 0
+        if self._skips_in_a_row >= MAX_SKIPS_IN_A_ROW:
+            raise self._diverged(f"the last {self._skips_in_a_row} steps were all non-finite")
+        self.position.loss_sum += reading.get("loss/total", 0) * (steps - skipped)
+        self.position.loss_count += steps - skipped
+        return f"loss {reading.get('loss/total', math.nan):.2f}, {reading['samples_per_second']:,.0f} samples/s"
+
+    def _save(self, ends_epoch: bool) -> None:
+        self._report()
+        self._observer.save(self.state_dict, ends_epoch)
+        self._last_save = time.monotonic()
+
+    def _diverged(self, symptom: str) -> WayfanError:
+        advice = "Saved checkpoints are intact. Start a new run with a lower initial_lr, or in fp32."
+        return WayfanError(f"Training diverged at step {self.position.step}: {symptom}. {advice}")
+
+    def state_dict(self) -> dict[str, Any]:
+        if not all(tensor.isfinite().all() for tensor in self.backend.model.state_dict().values()):
+            raise self._diverged("the weights are no longer finite")
+        now = time.monotonic()
+        self.position.seconds, self._clock = self.position.seconds + now - self._clock, now
+        return {**asdict(self.position), **self.backend.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.backend.load_state_dict(state)
+        self.position = Position(**{entry.name: state[entry.name] for entry in fields(Position)})

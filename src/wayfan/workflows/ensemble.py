@@ -1,0 +1,211 @@
+"""Fit a blend of members, keep it as a run, and write its OOF forecasts and its submission."""
+
+import logging
+import re
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Forecast
+from wayfan.core.mixture import reducer_for
+from wayfan.ensembling import stack
+from wayfan.ensembling.blender import Blender, Opinions, cross_fit
+from wayfan.ensembling.gain import Gain, measure_gain
+from wayfan.ensembling.methods import NETWORKS, Method
+from wayfan.ensembling.weighted import WeightedBlender
+from wayfan.experiment.schema import Experiment, validate_experiment
+from wayfan.training.checkpoints import write_checkpoint
+from wayfan.workflows.data_root import data_root
+from wayfan.workflows.members import (
+    EnsembleMember,
+    HeldOut,
+    Member,
+    RunMember,
+    embeddings_of,
+    find_member,
+    joined,
+    test_opinions,
+)
+from wayfan.workflows.predict import score_oof, write_scored, write_submission
+from wayfan.workflows.runs import Run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BlendRequest:
+    members: Sequence[str]
+    method: str | None = None
+    name: str | None = None
+    data: Path | None = None
+    out: Path | None = None
+    weights: Sequence[float] | None = None
+    no_labels: bool = False
+
+
+@dataclass(frozen=True)
+class BlendResult:
+    run: Run
+    members: list[str]
+    weights: Sequence[float] | None
+    gain: Gain | None
+    simulated: bool
+    submission: Path | None
+
+
+def ensemble(request: BlendRequest) -> BlendResult:
+    members = [find_member(text, request.data) for text in request.members]
+    experiment = _shared_experiment(members, request.data)
+    method = _method(request, experiment)
+    run = Run(request.name or _default_name(method, members))
+    with run.claimed():
+        _refuse_to_replace(run, members)
+        began, held_out, test = time.monotonic(), _held_out(members), None
+        if held_out is None:
+            test = test_opinions(members)
+            blender, blend, gain = _fit_without_labels(method, test), None, None
+        else:
+            blender, blend, gain = _fit_and_measure(method, members, *held_out)
+        run.set_aside()
+        sources = [(member.name, member.fingerprint) for member in members]
+        write_checkpoint({"method": method.name, "members": sources, "blender": blender.state()}, [run.blend_path])
+        run.keep(experiment)
+        if held_out is not None and blend is not None and gain is not None:
+            _write_oof(run, blend, held_out[1], gain, time.monotonic() - began)
+        path = request.out or run.submission(experiment)
+        if test is not None:
+            write_submission(path, experiment, blender.blend_chunks(test))
+        elif is_written := request.out is not None or _has_test_split(experiment):
+            write_submission(path, experiment, EnsembleMember(run, request.data).test_chunks())
+    return BlendResult(
+        run,
+        [member.name for member in members],
+        blender.weights if isinstance(blender, WeightedBlender) else None,
+        gain,
+        simulated=held_out is not None and held_out[1].made.simulated,
+        submission=path if test is not None or is_written else None,
+    )
+
+
+def _shared_experiment(members: Sequence[Member], data: Path | None) -> Experiment:
+    """The ensemble keeps its first run's experiment, for its data and its horizon."""
+    runs = [member for member in members if isinstance(member, RunMember)]
+    if not runs:
+        return validate_experiment({"data_params": {"root": data and str(data.resolve())}})
+    spacing = {member.name: member.experiment.model_params.future_step_size for member in runs}
+    if len(set(spacing.values())) > 1:
+        raise WayfanError(f"The members differ in future_step_size: {spacing}.")
+    return runs[0].experiment
+
+
+def _method(request: BlendRequest, experiment: Experiment) -> Method:
+    data_format, count = experiment.format, len(request.members)
+    name = request.method or reducer_for(data_format.metric)
+    if count < 2:
+        raise WayfanError("An ensemble needs at least two members.")
+    if request.no_labels and name != "set_transformer":
+        raise WayfanError("--no-labels goes with --method set_transformer.")
+    weights = None
+    if request.weights is not None:
+        if name in NETWORKS:
+            raise WayfanError("--weights goes with --method gmm or kmeans.")
+        if len(request.weights) != count or not any(request.weights):
+            raise WayfanError(f"--weights needs {count} numbers, one for each member, and not all 0.")
+        weights = tuple(weight / sum(request.weights) for weight in request.weights)
+    return Method(name, data_format.submission_modes, data_format.metric, weights, uses_labels=not request.no_labels)
+
+
+def _default_name(method: Method, members: Sequence[Member]) -> str:
+    stems = [member.name if isinstance(member, RunMember) else Path(member.name).stem for member in members]
+    name = re.sub(r"[^\w.+-]", "_", f"{method.name}-{'+'.join(stems)}")
+    return name if len(name) <= 80 else f"{name[:70]}-{zlib.crc32(name.encode()):08x}"
+
+
+def _refuse_to_replace(run: Run, members: Sequence[Member]) -> None:
+    if run.has_checkpoints():
+        raise WayfanError(f"'{run.name}' is a trained run. Choose another --name for the ensemble.")
+    for member in members:
+        if isinstance(member, EnsembleMember):
+            if member.run == run:
+                raise WayfanError(f"The ensemble '{run.name}' cannot be a member of itself. Choose another --name.")
+            _refuse_to_replace(run, member.members())
+
+
+def _held_out(members: Sequence[Member]) -> tuple[Opinions, HeldOut] | None:
+    """The members' forecasts of samples that they did not train on, if all have them, and the first member's file."""
+    parts = []
+    for member in members if all(isinstance(member, RunMember) for member in members) else ():
+        if (part := member.held_out()) is None:
+            return None
+        parts.append(part)
+        _require_comparable(part, parts[0], member.name, members[0].name)
+    if not parts:
+        return None
+    return Opinions(joined([part.forecast for part in parts], members, parts[0].truth, members[0].name)), parts[0]
+
+
+def _require_comparable(own: HeldOut, first: HeldOut, name: str, first_name: str) -> None:
+    faults = []
+    if own.made.data != first.made.data:
+        faults.append(f"they were validated on different data (fingerprints {own.made.data} and {first.made.data})")
+    if own.made.folds != first.made.folds:
+        faults.append("they have " + " and ".join(part.made.folds or "no folds" for part in (own, first)))
+    if faults:
+        raise WayfanError(
+            f"'{name}' cannot be blended with '{first_name}': {'; '.join(faults)}. Give them the same data_params."
+        )
+
+
+def _fit_without_labels(method: Method, test: Opinions) -> Blender:
+    why = "a member has no held-out forecasts, as a submission file never has"
+    if method.name == "stack" or (method.name in NETWORKS and method.uses_labels):
+        instead = "gmm" if method.name == "stack" else "gmm, or --no-labels"
+        raise WayfanError(f"{method.name} cannot be fitted: {why}. Use {instead}.")
+    log.warning(f"The gain cannot be measured, nor weights fitted: {why}.")
+    return method.fit(test, None)
+
+
+def _fit_and_measure(
+    method: Method, members: Sequence[Member], opinions: Opinions, first: HeldOut
+) -> tuple[Blender, Forecast, Gain]:
+    """The blender to predict with; and a blend of the held-out samples, none by a blender fitted on its scene."""
+    truth = first.truth
+    if method.name == "stack":
+        blender = method.fit(*embeddings_of(members, "train", stack.MAX_ROWS_TO_FIT))
+        blend = blender.blend(embeddings_of(members, "val")[0])
+    elif method.weights or len(set(truth.scene_id)) < 2:
+        if not method.weights:
+            log.warning("One held-out scene is too few to both fit and measure, so the blend uses no labels.")
+        blender = method.fit(opinions, None)
+        blend = blender.blend(opinions)
+    else:
+        log.info(f"Fitting {method.name} on {len(truth):,} held-out samples.")
+        blender, blend = method.fit(opinions, truth), cross_fit(method.fit, opinions, truth, method.cross_fit_parts)
+    gain = measure_gain(blend, opinions.forecasts, truth, method.metric)
+    if gain.gain <= 1e-6 * abs(gain.blend):
+        log.warning(f"The blend is no better than its best member, '{members[gain.best_member].name}'.")
+    return blender, blend, gain
+
+
+def _write_oof(run: Run, blend: Forecast, first: HeldOut, gain: Gain, seconds: float) -> None:
+    made = replace(first.made, weights=EnsembleMember(run, None).fingerprint)
+    ends = np.cumsum(list(first.rows_in_files.values()))
+    for (name, count), end in zip(first.rows_in_files.items(), ends, strict=True):
+        rows, fold = slice(end - count, end), re.search(r"\d+", name)
+        write_scored(run.oof / name, [(blend.take(rows), first.truth.take(rows))], fold and int(fold[0]), made)
+    scores = score_oof(run.oof_files(), gain.metric)
+    run.write_metrics(scores | {"train_seconds": round(seconds, 1), "ensemble": asdict(gain)})
+
+
+def _has_test_split(experiment: Experiment) -> bool:
+    try:
+        experiment.format.open(experiment.data_params, data_root(experiment.data_params.root), "test")
+    except WayfanError as error:
+        log.warning(f"No submission was written: {error}")
+        return False
+    return True

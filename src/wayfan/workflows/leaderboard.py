@@ -1,0 +1,38 @@
+"""Every local run with its validation scores."""
+
+import logging
+from typing import Any
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import read_json
+from wayfan.experiment.yaml_files import read_yaml
+from wayfan.formats import find_format
+from wayfan.models.registry import short_name
+from wayfan.workflows.runs import Run
+
+log = logging.getLogger(__name__)
+
+
+def leaderboard() -> list[dict[str, Any]]:
+    """One entry for each run. Runs scored on the same samples are together, best first; those with no score are last."""
+    entries = []
+    for run in Run.all():
+        try:
+            entries.append(_entry(run))
+        except (WayfanError, KeyError) as error:
+            log.warning(f"'{run.name}' is left out: {error}")
+    return sorted(
+        entries, key=lambda e: ("samples" not in e, e.get("data", ""), e.get("samples", 0), e.get(e["metric"], 0))
+    )
+
+
+def _entry(run: Run) -> dict[str, Any]:
+    # Read as plain YAML, so that listing runs never imports a user's model file.
+    settings = read_yaml(run.experiment_path)
+    return {
+        "run": run.name,
+        "model_type": "ensemble" if run.blend_path.exists() else short_name(settings["model_params"]["model_type"]),
+        "metric": find_format(settings["data_params"]["format"]).metric,
+        "root": settings["data_params"]["root"],
+        **(read_json(run.metrics_path()) if run.metrics_path().exists() else {}),
+    }

@@ -1,0 +1,91 @@
+"""From an experiment to its samples."""
+
+import hashlib
+import logging
+from typing import get_args
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError, first_few, suggest
+from wayfan.data.folds import assign_folds
+from wayfan.data.samples import Samples
+from wayfan.data.selection import SampleIndex
+from wayfan.data.store import SceneStore
+from wayfan.experiment.schema import Experiment
+from wayfan.formats.base import Split
+from wayfan.models.registry import inputs_of
+from wayfan.workflows.data_root import data_root
+
+log = logging.getLogger(__name__)
+
+
+def open_split(experiment: Experiment, split: Split) -> Samples:
+    """The samples of `train`, `val` or `test`. The split's scene store is built if need be."""
+    if split not in get_args(Split):
+        raise WayfanError(f"Unknown split '{split}'. {suggest(split, get_args(Split))}")
+    return _samples(experiment, _store(experiment, split), split)
+
+
+def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Samples]:
+    """What one model trains on and is validated on: two splits, or two parts of `train`. They share no scene."""
+    if fold is not None:
+        store = _store(experiment, "train")
+        is_held_out = folds_of_scenes(experiment, store) == fold
+        return _samples(experiment, store, "train", ~is_held_out), _samples(experiment, store, "train", is_held_out)
+    train, val = open_split(experiment, "train"), open_split(experiment, "val")
+    if len(shared := np.intersect1d(train.store.names(), val.store.names())):
+        raise WayfanError(
+            f"{train.store.path} and {val.store.path} share {len(shared)} scenes, so validation would score what was "
+            f"trained on: {first_few(shared.tolist())}. Choose other data_params.train or val, or use folds."
+        )
+    return train, val
+
+
+def open_held_out(experiment: Experiment, fold: int | None) -> Samples:
+    return open_split(experiment, "val") if fold is None else open_fold(experiment, fold)[1]
+
+
+def folds_of_scenes(experiment: Experiment, store: SceneStore) -> np.ndarray:
+    group, folds = experiment.data_params.fold_group, experiment.data_params.folds or 1
+    if group not in store.groups:
+        raise WayfanError(f"data_params.fold_group cannot be '{group}' for this data. {suggest(group, store.groups)}")
+    names = store.names(group)
+    if (count := len(set(names))) < folds:
+        raise WayfanError(f"{store.path} has only {count} of the group '{group}', too few for {folds} folds.")
+    return assign_folds(names, folds)
+
+
+def folds_fingerprint(experiment: Experiment, store: SceneStore) -> str | None:
+    if not experiment.data_params.folds:
+        return None
+    digest = hashlib.sha256(folds_of_scenes(experiment, store).tobytes()).hexdigest()[:12]
+    return f"{experiment.data_params.folds} folds ({digest})"
+
+
+def warn_of_filter_mismatch(experiment: Experiment) -> None:
+    own = (experiment.data_params.min_history, experiment.data_params.min_future)
+    if (wanted := experiment.format.test_filter) not in (None, own):
+        log.warning(
+            f"Training samples are chosen with (min_history, min_future) = {own}, but the test set was chosen with "
+            f"{wanted}. A model scores worse on kinds of agent that it never trained on."
+        )
+
+
+def _store(experiment: Experiment, split: Split) -> SceneStore:
+    root = data_root(experiment.data_params.root)
+    return SceneStore(experiment.format.open(experiment.data_params, root, split))
+
+
+def _samples(experiment: Experiment, store: SceneStore, split: Split, scenes: np.ndarray | None = None) -> Samples:
+    data, model_type = experiment.data_params, experiment.model_type
+    index = SampleIndex(store, data.min_history, data.min_future, scenes, data.val_frames if split == "val" else None)
+    if not len(index):
+        rule = f"min_history {data.min_history} and min_future {data.min_future}"
+        why = (
+            "none is marked for prediction"
+            if split == "test"
+            else f"no agent passes the filter of data_params ({rule})"
+        )
+        raise WayfanError(f"{store.path} gives no samples: {why}.")
+    inputs = inputs_of(model_type, experiment.model_params)
+    return Samples(store, index, experiment.layout(store.step_seconds), inputs, model_type.labels)
