@@ -62,7 +62,7 @@ def _reduce_all(
     for sample in range(len(points)):
         own, weight = points[sample], weights[sample]
         between = _merge_duplicates(own, weight)
-        distinct = np.count_nonzero(weight)
+        distinct = int(np.count_nonzero(weight))
         untried, least = weight.copy(), math.inf
         for _ in range(1 if distinct <= count else min(STARTS, distinct)):
             first = untried.argmax()

@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Kind(IntEnum):
-    CLUTTER = 0  # a doubtful detection: never shown to a model, but it can be a step of a target
+    CLUTTER = 0  # a doubtful detection: never drawn or a neighbour, but it counts in a target's own track
     VEHICLE = 1
     CYCLIST = 2
     PEDESTRIAN = 3

@@ -22,7 +22,7 @@ def cache_folder() -> Path:
 
 
 def cached_columns(name: str, identity: str, files: Sequence[Path], build: Callable[[Path], None]) -> Columns:
-    """The columns that `build` writes into a folder. One copy is kept for an `identity`: that of the current `files`."""
+    """The columns that `build` writes into a folder. An `identity` keeps one copy, for the current `files`."""
     home = cache_folder() / f"{name}-{_short_hash(identity)}"
     states = ((path.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in files for stat in [path.stat()])
     folder = home / _short_hash(repr((STORE_VERSION, *states)))

@@ -34,7 +34,7 @@ class ColumnWriter:
             if name not in self._files:
                 self._files[name] = self._stack.enter_context((self._folder / name).open("wb"))
             self._files[name].write(rows.reshape(-1).data)
-            self._digest.update(rows)
+            self._digest.update(rows.reshape(-1).data)
             self.lengths[name] += len(rows)
 
     def append_text(self, name: str, texts: Iterable[str]) -> None:

@@ -116,7 +116,7 @@ def jitter(view: View, row: int) -> tuple[float, float]:
 def is_seen(view: View, kind: int, track: int, lag: int, x: float, y: float) -> bool:
     """Whether a model may see an agent that was at (x, y), in the sample's frame, `lag` frames ago."""
     if track == view.track:
-        return lag == 0 or (kind != Kind.CLUTTER.value and lag <= view.own_history)
+        return lag <= view.own_history
     is_dropped = view.drop_neighbours > 0 and _draw(view, _NEIGHBOUR_DRAWS, track) < view.drop_neighbours
     return kind != Kind.CLUTTER.value and not is_dropped and not is_cut_out(view, x, y)
 

@@ -24,7 +24,7 @@ LOG_CONFIDENCE_FLOOR = -12.0  # a confidence of exactly 0 must not become an inf
 
 
 class SetTransformer(BlendNetwork):
-    """Settings: `member_modes` (a count for each member), `modes`, `steps`, and `loss`, which is None without labels."""
+    """Settings: `member_modes` (a count for each member), `modes`, `steps`, and `loss` (None without labels)."""
 
     training_plan = TrainParams(
         nb_epochs=1,

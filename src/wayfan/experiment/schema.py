@@ -46,7 +46,8 @@ class Experiment(Settings):
 
 
 def validate_experiment(tree: dict[str, Any]) -> Experiment:
-    tree = {key: value for key, value in tree.items() if value is not None}  # a section left empty
+    empty_sections = [key for key in Experiment.model_fields if tree.get(key) is None]
+    tree = {key: value for key, value in tree.items() if key not in empty_sections}
     data, model = (_section(tree, name) for name in ("data_params", "model_params"))
     data_type = find_format(str(data.get("format", "lyft"))).params_type
     model_name = str(model.get("model_type", ModelParams.model_fields["model_type"].default))

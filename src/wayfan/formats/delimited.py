@@ -113,7 +113,9 @@ class TextTable:
                 column_names=self._all_columns,
                 encoding=self._encoding,
             ),
-            pyarrow.csv.ParseOptions(self._separator, ignore_empty_lines=False, invalid_row_handler=note_odd_row),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._separator, ignore_empty_lines=False, invalid_row_handler=note_odd_row
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._all_columns, pa.string())),
         )
 

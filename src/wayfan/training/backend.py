@@ -41,7 +41,8 @@ class Backend:
         self._rate_factors = torch.tensor(factors, dtype=torch.float32, device=device)
 
     @property
-    def model_to_validate(self) -> nn.Module:
+    def model_to_validate(self) -> Any:
+        """Of the same type as the model."""
         return self._ema.model if self._ema else self.model
 
     def step(self, batch: Tensors) -> Tensors:

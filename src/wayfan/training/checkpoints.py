@@ -47,7 +47,7 @@ def write_checkpoint(checkpoint: Checkpoint, paths: list[Path]) -> None:
 
 
 def weights_to_predict_with(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
-    return checkpoint.get("ema_state_dict", checkpoint["model_state_dict"])
+    return checkpoint["ema_state_dict" if "ema_state_dict" in checkpoint else "model_state_dict"]
 
 
 def set_aside(paths: list[Path], shelf_parent: Path) -> Path:

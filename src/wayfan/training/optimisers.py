@@ -61,7 +61,7 @@ def build_optimiser(model: Trainable, params: TrainParams) -> Optimizer:
 
 
 def parameter_groups(model: Trainable, params: TrainParams) -> list[dict[str, Any]]:
-    """A part is a dotted prefix of parameters' names, and the longest that matches wins. Biases and norms never decay."""
+    """A part is a dotted prefix of parameters' names; the longest match wins. Biases and norms never decay."""
     multipliers = {REST: 1.0, **model.rate_multipliers(params.optimizer.lower()), **params.lr_multipliers}
     named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     parts = {part for name in named for part in _prefixes(name)}
@@ -88,7 +88,7 @@ def _find(name: str) -> Callable[..., Optimizer]:
     if name in _UNSUPPORTED:
         raise WayfanError(f"The optimizer {name} needs {_UNSUPPORTED[name]}, which the trainer does not provide.")
     in_torch = {key.lower(): value for key, value in vars(torch.optim).items() if isinstance(value, type)}
-    known = {**in_torch, **_PRESETS}
+    known: dict[str, Any] = {**in_torch, **_PRESETS}
     del known["optimizer"]
     if name in known:
         return known[name]

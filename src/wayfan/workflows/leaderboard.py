@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def leaderboard() -> list[dict[str, Any]]:
-    """One entry for each run. Runs scored on the same samples are together, best first; those with no score are last."""
+    """One entry for each run. Runs scored on the same samples are together, best first; unscored ones are last."""
     entries = []
     for run in Run.all():
         try:

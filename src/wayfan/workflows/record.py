@@ -66,7 +66,7 @@ class RunRecord(Observer):
 
     def save(self, state: Callable[[], Checkpoint], ends_epoch: bool) -> None:
         origin = {"experiment": self._experiment.as_dict(), "fold": self._fold, "fingerprints": self.fingerprints}
-        checkpoint = state() | origin
+        checkpoint: Checkpoint = state() | origin
         if not ends_epoch:
             write_checkpoint(checkpoint, [self.checkpoints.last])
             return

@@ -3,6 +3,7 @@
 import numpy as np
 
 from wayfan.core.kernels import kernel
+from wayfan.core.scene import Kind
 from wayfan.data.buffers import recycled_bytes
 from wayfan.data.inputs.drawing import Grid, blend, clear, draw_box, sum_crossings
 from wayfan.data.inputs.outlines import blank_cutout, outlines_in_view, trace
@@ -48,7 +49,9 @@ def _draw_agents(tracks: Tracks, views: np.ndarray, grid: Grid, lags: np.ndarray
                 is_outside = abs(grid[0] * x + grid[1] - width / 2) > width / 2 + 2 + reach * abs(grid[0]) or abs(
                     grid[2] * y + grid[3] - height / 2
                 ) > height / 2 + 2 + reach * abs(grid[2])
-                if not is_outside and is_seen(view, tracks.kind[row], tracks.track[row], lag, x, y):
+                # As in l5kit, the target's doubtful detections are part of its history, but are not drawn.
+                is_doubtful = tracks.kind[row] == Kind.CLUTTER.value and row != view.row
+                if not (is_outside or is_doubtful) and is_seen(view, tracks.kind[row], tracks.track[row], lag, x, y):
                     cos, sin = heading_in_view(view, tracks.yaw[row])
                     draw_box(own if tracks.track[row] == view.track else others, grid, x, y, cos, sin, length, breadth)
 

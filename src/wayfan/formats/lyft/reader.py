@@ -80,7 +80,7 @@ class LyftSource(Source):
                 scene = self._scene(record, mask)
             except ValueError as error:
                 raise WayfanError(f"Scene {number} of {self.path} is broken: {error}.") from error
-            required += np.count_nonzero(scene.observations.role == Role.REQUIRED)
+            required += int((scene.observations.role == Role.REQUIRED).sum())
             yield scene
         if mask is not None and required != mask.sum():
             raise WayfanError(

@@ -84,7 +84,8 @@ class RecordArray:
 
 
 def write_records(folder: Path, records: np.ndarray, chunk_rows: int, compress: bool = True) -> None:
-    codec = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE) if compress else None
+    # One block for each chunk, as threads would write several in any order, and the bytes would vary.
+    codec = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE, chunk_rows * records.itemsize) if compress else None
     header = {
         "zarr_format": 2,
         "shape": [len(records)],

@@ -34,9 +34,10 @@ class AttentionBlock(nn.Module):
         """Queries [B, Q, D] read normalised tokens [B, N, D], or each other. `present` [B, N] is false for padding."""
         normalised = self.query_norm(queries)
         keys, values = self.key_value(normalised if tokens is None else tokens).chunk(2, -1)
-        split = [
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (self.query(normalised), keys, values)
-        ]
-        mask = None if present is None else present[:, None, None]
-        queries = queries + self.out(F.scaled_dot_product_attention(*split, attn_mask=mask).transpose(1, 2).flatten(2))
+        asking, keys, values = map(self._split_heads, (self.query(normalised), keys, values))
+        read = F.scaled_dot_product_attention(asking, keys, values, None if present is None else present[:, None, None])
+        queries = queries + self.out(read.transpose(1, 2).flatten(2))
         return queries + self.feed(self.feed_norm(queries))
+
+    def _split_heads(self, tokens: Tensor) -> Tensor:
+        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)

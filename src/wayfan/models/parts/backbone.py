@@ -29,7 +29,7 @@ class Backbone(nn.Module):
             raise WayfanError(f"{architecture} cannot take a raster_size of {size}: {error}") from error
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        pixels = image.contiguous(memory_format=torch.channels_last).float().div_(255)
+        pixels = image.to(torch.float32, memory_format=torch.channels_last, copy=True).div_(255)
         levels = self.net(pixels) if self._gives_levels else [self.net.forward_features(pixels)]  # type: ignore[operator]
         return [self._channels_first(level, index) for index, level in enumerate(levels)]
 

@@ -55,7 +55,7 @@ def _double(features: Tensor, size: tuple[int, ...]) -> Tensor:
 
 
 def occupancy_loss(logits: Tensor, batch: Tensors, layout: Layout) -> Tensor:
-    """Mean binary cross-entropy, at the resolution of `logits`. Horizons at which the agent was not seen add nothing."""
+    """Mean binary cross-entropy, at the resolution of `logits`. Unavailable horizons add nothing."""
     truth = batch["occupancy"].float() / 255
     if truth.shape != logits.shape:
         truth = F.adaptive_avg_pool2d(truth, (logits.shape[2], logits.shape[3]))

@@ -1,5 +1,7 @@
 """What the raster model types have in common."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
@@ -7,9 +9,10 @@ from torch import Tensor, nn
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, ModelParams, Tensors
 from wayfan.models.parts.backbone import Backbone
+from wayfan.models.parts.box_track import BoxTrack
 from wayfan.models.parts.heads import TrajectoryHead
 from wayfan.models.parts.pooling import Pooling, PoolingName
-from wayfan.models.parts.tracks import BoxTrackEncoder, HistoryEncoder
+from wayfan.models.parts.tracks import HistoryEncoder, present_step
 
 
 class RasterModelParams(ModelParams):
@@ -19,23 +22,27 @@ class RasterModelParams(ModelParams):
     width: PositiveInt = 128  # of each part of the summary; heads are twice as wide
     dropout: float = Field(0, ge=0, lt=1)  # of the pooled image features
     add_agent_state: bool = False
-    add_box_track: bool = False
+    add_box_track: bool = False  # the same history, read off the raster; add_agent_state overrides it
 
 
 class RasterModel(Model):
     """A backbone, and a summary of the sample for heads to read, `summary_features` wide."""
 
     params_type = RasterModelParams
-    inputs: tuple[str, ...] = ("image",)  # type: ignore[misc]
+    inputs: ClassVar[tuple[str, ...]] = ("image",)
 
     def __init__(self, params: RasterModelParams, layout: Layout) -> None:
         super().__init__(params, layout)
         self.backbone = Backbone(params.model_architecture, layout)
         self.pooling = Pooling(params.pooling, self.backbone.shapes[-1], layout.raster)
         self.dropout = nn.Dropout(params.dropout)
-        self.agent_state = HistoryEncoder(layout, params.width) if params.add_agent_state else None
-        self.box_track = BoxTrackEncoder(layout, params.width) if params.add_box_track else None
-        self.summary_features = self.pooling.features + params.width * (params.add_agent_state + params.add_box_track)
+        self.boxes = BoxTrack(layout) if params.add_box_track and not params.add_agent_state else None
+        self.history, self.summary_features = None, self.pooling.features
+        if params.add_agent_state or self.boxes:
+            self.history = HistoryEncoder(
+                layout, params.width, 2 * params.width, self.boxes.lags if self.boxes else None
+            )
+            self.summary_features += params.width
 
     @classmethod
     def inputs_for(cls, params: RasterModelParams) -> tuple[str, ...]:
@@ -45,14 +52,13 @@ class RasterModel(Model):
         if self.params.pretrained:
             self.backbone.load_pretrained()
 
-    def summarise(self, features: Tensor, batch: Tensors) -> Tensor:
-        """[B, summary_features], from the backbone's last level."""
-        parts = [self.dropout(self.pooling(features))]
-        if self.agent_state is not None:
-            parts.append(self.agent_state(batch["agent_state"]))
-        if self.box_track is not None:
-            parts.append(self.box_track(batch["image"]))
-        return torch.cat(parts, 1)
+    def summarise(self, features: Tensor, batch: Tensors) -> tuple[Tensor, Tensor | None]:
+        """The summary, from the backbone's last level; and, if the target's history is read, a head's `base_step`."""
+        pooled = self.dropout(self.pooling(features))
+        if self.history is None:
+            return pooled, None
+        state = self.boxes(batch["image"]) if self.boxes else batch["agent_state"]
+        return torch.cat([pooled, self.history(state)], 1), present_step(state, self.layout)
 
     def new_head(self, features: int) -> TrajectoryHead:
         return TrajectoryHead(features, self.params, hidden=2 * self.params.width)

@@ -1,5 +1,6 @@
 """Encoders of agents' histories."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +20,11 @@ def mean_velocities(position: Tensor, valid: Tensor, seconds_ago: Tensor) -> Ten
     return moved * (valid[..., 1:] / seconds_ago[1:])[..., None]
 
 
+def present_step(state: Tensor, layout: Layout) -> Tensor:
+    """[B, 2]: the metres that one future step covers at the present velocity of states [B, steps, STATE_FEATURES]."""
+    return state[:, 0, VELOCITY] * (layout.step_seconds * layout.window.future_step_size)
+
+
 def max_over_present(features: Tensor, present: Tensor) -> Tensor:
     """[B, N, D] to [B, D], whatever the order and the padding; zeros when nothing is present."""
     return (features.relu() * present[..., None]).amax(1)
@@ -29,9 +35,10 @@ class HistoryEncoder(nn.Module):
 
     seconds_ago: Tensor
 
-    def __init__(self, layout: Layout, width: int, hidden: int | None = None) -> None:
+    def __init__(self, layout: Layout, width: int, hidden: int | None = None, lags: np.ndarray | None = None) -> None:
         super().__init__()
-        seconds_ago = torch.tensor(layout.history_lags * layout.step_seconds, dtype=torch.float32)
+        lags = layout.history_lags if lags is None else lags - lags[0]
+        seconds_ago = torch.tensor(lags * layout.step_seconds, dtype=torch.float32)
         self.register_buffer("seconds_ago", seconds_ago, persistent=False)
         self.net = mlp(7 * len(seconds_ago) + 10, hidden or width, width)
 
@@ -53,37 +60,3 @@ class HistoryEncoder(nn.Module):
             now[..., KIND],
         ]
         return self.net(torch.cat([changes.flatten(-2), valid, *present], -1))
-
-
-class BoxTrackEncoder(nn.Module):
-    """Reads the target's path off its own raster channels, to [B, width].
-
-    Boxes are drawn to sub-pixel coverage, so the centre of a channel's ink is the agent's position to a few
-    centimetres. Convolutions take many epochs to learn as much.
-    """
-
-    moments: Tensor  # [H x W, 6]: 1, x, y, xx, xy, yy
-    seconds_ago: Tensor
-
-    def __init__(self, layout: Layout, width: int) -> None:
-        super().__init__()
-        x, y = torch.from_numpy(layout.raster.cell_centres()).flatten(0, 1).T
-        self.register_buffer("moments", torch.stack([x**0, x, y, x * x, x * y, y * y], 1), persistent=False)
-        lags = layout.box_lags
-        self.order = (len(lags) + lags.argsort()).tolist()
-        seconds_ago = torch.tensor((sorted(lags) - lags.min()) * layout.step_seconds, dtype=torch.float32)
-        self.register_buffer("seconds_ago", seconds_ago.clamp(min=1e-3), persistent=False)
-        self.net = mlp(9 * len(lags) - 4, width, width)
-
-    def forward(self, image: Tensor) -> Tensor:
-        with torch.autocast(image.device.type, enabled=False):
-            sums = image[:, self.order].flatten(2).float() @ self.moments
-            valid = (sums[..., 0] > 0).float()
-            means = sums[..., 1:] / sums[..., :1].clamp(min=1)
-            centre = means[..., :2]
-            x, y = centre.unbind(-1)
-            spread = means[..., 2:] - torch.stack([x * x, x * y, y * y], -1)  # says the box's size and heading
-            velocity = mean_velocities(centre, valid, self.seconds_ago)
-            changes = torch.asinh(velocity - velocity[:, :1]) * valid[:, 1:, None]
-            features = [velocity / SPEED, changes, valid, spread, torch.log1p(sums[..., 0] / 255)]
-        return self.net(torch.cat([feature.flatten(1) for feature in features], 1))

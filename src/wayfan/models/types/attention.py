@@ -10,7 +10,7 @@ from wayfan.models.base import Tensors
 from wayfan.models.parts.attention import AttentionBlock, HeadsParams
 from wayfan.models.parts.heads import mlp
 from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
-from wayfan.models.parts.tracks import METRES, HistoryEncoder
+from wayfan.models.parts.tracks import METRES, HistoryEncoder, present_step
 
 
 class AttentionParams(RasterModelParams, HeadsParams):
@@ -41,4 +41,5 @@ class Attention(RasterModel):
         query = self.target(agents[:, :1])
         for block in self.blocks:
             query = block(query, tokens, present)
-        return self.head(torch.cat([self.summarise(features, batch), query[:, 0]], 1))
+        summary, _ = self.summarise(features, batch)
+        return self.head(torch.cat([summary, query[:, 0]], 1), present_step(agents[:, 0], self.layout))

@@ -8,7 +8,7 @@ from wayfan.models.base import Model, ModelParams, Tensors
 
 
 class ConstantVelocityParams(ModelParams):
-    velocity_steps: PositiveInt = 3  # fewer where the history is shorter
+    velocity_steps: PositiveInt = 3  # fewer where the history is shorter, or has a gap
 
 
 class ConstantVelocity(Model):
@@ -18,7 +18,7 @@ class ConstantVelocity(Model):
     def forward(self, batch: Tensors) -> Tensors:
         state = batch["agent_state"][:, : self.params.velocity_steps + 1]
         position, device = state[..., POSITION], state.device
-        oldest = (state[..., VALID] * torch.arange(state.shape[1], device=device)).argmax(1)
+        oldest = state[..., VALID].cumprod(1).sum(1).long() - 1
         moved = position[:, 0] - position[torch.arange(len(state), device=device), oldest]
         per_frame = moved / (oldest.clamp(min=1) * self.params.history_step_size)[:, None]
         leads = torch.arange(1, self.params.future_num_frames + 1, device=device) * self.params.future_step_size

@@ -11,4 +11,4 @@ class RegressionMultiMode(RasterModel):
         self.head = self.new_head(self.summary_features)
 
     def forward(self, batch: Tensors) -> Tensors:
-        return self.head(self.summarise(self.backbone(batch["image"])[-1], batch))
+        return self.head(*self.summarise(self.backbone(batch["image"])[-1], batch))

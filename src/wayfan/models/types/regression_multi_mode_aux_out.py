@@ -23,7 +23,7 @@ class RegressionWithAuxHead(RasterModel):
     def forward(self, batch: Tensors) -> Tensors:
         levels = self.lights(self.backbone, batch["image"], batch["image_4x"])
         aux = self.aux_head(self.aux_pooling(levels[self.aux_level]))
-        return self.head(self.summarise(levels[-1], batch)) | {AUX + name: value for name, value in aux.items()}
+        return self.head(*self.summarise(levels[-1], batch)) | {AUX + name: value for name, value in aux.items()}
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         aux = {name.removeprefix(AUX): value for name, value in output.items() if name.startswith(AUX)}

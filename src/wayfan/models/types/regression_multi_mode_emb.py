@@ -34,10 +34,9 @@ class RegressionWithPlace(RasterModel):
         return {"backbone": 1, "embedding": 20, "rest": 2} if optimizer.startswith("sgd") else {}
 
     def forward(self, batch: Tensors) -> Tensors:
-        summary = self.summarise(self.backbone(batch["image"])[-1], batch)
-        return self.head(
-            torch.cat([summary, self.dropout(self.embedding(self._slots(batch["corners"])).flatten(1))], 1)
-        )
+        summary, step = self.summarise(self.backbone(batch["image"])[-1], batch)
+        place = self.dropout(self.embedding(self._slots(batch["corners"])).flatten(1))
+        return self.head(torch.cat([summary, place], 1), step)
 
     def _slots(self, corners: Tensor) -> Tensor:
         """int [B, 2]: for where the agent is and for the road ahead, the cell together with the way it faces."""

@@ -16,4 +16,4 @@ class RegressionWithLights(RasterModel):
 
     def forward(self, batch: Tensors) -> Tensors:
         levels = self.lights(self.backbone, batch["image"], batch["image_4x"])
-        return self.head(self.summarise(levels[-1], batch))
+        return self.head(*self.summarise(levels[-1], batch))

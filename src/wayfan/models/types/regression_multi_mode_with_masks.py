@@ -33,4 +33,5 @@ class RegressionWithMasks(RasterModel):
         shares = ink / ink.sum(2, keepdim=True).clamp(min=1)
         under_masks = torch.cat([shares @ features.flatten(2).transpose(1, 2), shares @ self.places], 2)
         neighbours = max_over_present(self.neighbour(under_masks), ink.sum(2) > 0)
-        return self.head(torch.cat([self.summarise(levels[-1], batch), neighbours], 1))
+        summary, step = self.summarise(levels[-1], batch)
+        return self.head(torch.cat([summary, neighbours], 1), step)

@@ -6,7 +6,7 @@ from wayfan.data.inputs.agents import VALID
 from wayfan.data.layout import Layout
 from wayfan.models.base import Tensors
 from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
-from wayfan.models.parts.tracks import HistoryEncoder, max_over_present
+from wayfan.models.parts.tracks import HistoryEncoder, max_over_present, present_step
 
 
 class RegressionWithOtherAgents(RasterModel):
@@ -21,5 +21,5 @@ class RegressionWithOtherAgents(RasterModel):
     def forward(self, batch: Tensors) -> Tensors:
         target, others = batch["all_agents_state"][:, 0], batch["all_agents_state"][:, 1:]
         neighbours = max_over_present(self.neighbours(others), others[:, :, 0, VALID] > 0)
-        summary = self.summarise(self.backbone(batch["image"])[-1], batch)
-        return self.head(torch.cat([summary, self.target(target), neighbours], 1))
+        summary, _ = self.summarise(self.backbone(batch["image"])[-1], batch)
+        return self.head(torch.cat([summary, self.target(target), neighbours], 1), present_step(target, self.layout))

@@ -20,7 +20,7 @@ class Segmentation(RasterModel):
 
     def forward(self, batch: Tensors) -> Tensors:
         levels = self.backbone(batch["image"])
-        summary = self.summarise(levels[-1], batch)
+        summary, _ = self.summarise(levels[-1], batch)
         return {**self.decoder(levels, summary), "embedding": summary}
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:

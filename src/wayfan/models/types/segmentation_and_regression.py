@@ -18,8 +18,8 @@ class SegmentationAndRegression(RasterModel):
 
     def forward(self, batch: Tensors) -> Tensors:
         levels = self.backbone(batch["image"])
-        summary = self.summarise(levels[-1], batch)
-        return self.head(summary) | self.decoder(levels, summary)
+        summary, step = self.summarise(levels[-1], batch)
+        return self.head(summary, step) | self.decoder(levels, summary)
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         occupancy = occupancy_loss(output["occupancy_logits"], batch, self.layout)

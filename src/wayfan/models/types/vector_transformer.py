@@ -4,13 +4,13 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from wayfan.data.inputs.agents import VALID, VELOCITY
+from wayfan.data.inputs.agents import VALID
 from wayfan.data.inputs.map_pieces import PIECE_FEATURES, POINTS, TAGS
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, Tensors
 from wayfan.models.parts.attention import AttentionBlock, HeadsParams
 from wayfan.models.parts.heads import TrajectoryHead, mlp
-from wayfan.models.parts.tracks import LENGTH, METRES, HistoryEncoder
+from wayfan.models.parts.tracks import LENGTH, METRES, HistoryEncoder, present_step
 
 
 class VectorTransformerParams(HeadsParams):
@@ -57,5 +57,5 @@ class VectorTransformer(Model):
         queries, tokens = self.queries + tokens[:, :1], self.norm(tokens)
         for block in self.decoder:
             queries = block(queries, tokens, present)
-        step = agents[:, 0, 0, VELOCITY] * (self.layout.step_seconds * self.params.future_step_size)
+        step = present_step(agents[:, 0], self.layout)
         return self.head(torch.cat([queries, target.expand_as(queries)], -1), base_step=step)

@@ -1,0 +1,1 @@
+base: constant_velocity

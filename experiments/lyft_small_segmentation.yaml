@@ -1,0 +1,6 @@
+base: lyft_small_raster
+model_params:
+  model_type: segmentation
+  add_agent_state: true
+train_params:
+  nb_epochs: 3

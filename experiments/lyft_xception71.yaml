@@ -1,0 +1,3 @@
+base: lyft_xception41
+model_params:
+  model_architecture: xception71

@@ -1,0 +1,84 @@
+"""Read the target's history back off its own raster channels.
+
+Boxes are drawn to sub-pixel coverage, so their ink gives the agent's position to about a centimetre. Convolutions take
+many epochs to learn as much. Nothing here is learned, and nothing but the image is read.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wayfan.data.inputs.agents import KIND, STATE_FEATURES
+from wayfan.data.layout import Layout
+
+VELOCITY_BOXES = 2  # a velocity is the mean since the box this many places earlier
+HALF_LENGTH = 4.0  # metres of a box, either way, that its heading is read from
+
+
+class BoxTrack(nn.Module):
+    """An image to states [B, box frames, STATE_FEATURES], as in `agent_state`, at `lags` and with no kind."""
+
+    xs: Tensor  # [W]: the columns' centres, in metres
+    ys: Tensor  # [H]
+    seconds_ago: Tensor
+    neighbourhood: Tensor
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.lags, first = np.unique(layout.box_lags, return_index=True)
+        self._channels, self._pixel = (len(layout.box_lags) + first).tolist(), layout.raster.pixel_size
+        self._earlier = np.minimum(np.arange(len(first)) + VELOCITY_BOXES, len(first) - 1).tolist()
+        reach = int(HALF_LENGTH / self._pixel[0]) + 1
+        self.register_buffer("neighbourhood", torch.arange(-reach, reach + 1), persistent=False)
+        centres = torch.from_numpy(layout.raster.cell_centres())
+        self.register_buffer("xs", centres[0, :, 0].clone(), persistent=False)
+        self.register_buffer("ys", centres[:, 0, 1].clone(), persistent=False)
+        self.register_buffer("seconds_ago", torch.tensor(self.lags * layout.step_seconds).float(), persistent=False)
+
+    def forward(self, image: Tensor) -> Tensor:
+        with torch.autocast(image.device.type, enabled=False):
+            ink = image[:, self._channels].float()
+            columns, rows = ink.sum(2), ink.sum(3)
+            # A box that touches the edge may be cut off, which would shift its centre.
+            valid = (columns.sum(2) > 0) & (columns[..., 0] + columns[..., -1] + rows[..., 0] + rows[..., -1] == 0)
+            x, y = self.xs[0] + _median(columns) * self._pixel[0], self.ys[0] - _median(rows) * self._pixel[1]
+            position = torch.stack([x, y], 2)
+            parts = [position, self._heading(ink, columns), self._velocity(position, valid), self._size(columns, rows)]
+            return F.pad(torch.cat([*parts, valid[..., None]], 2), (0, STATE_FEATURES - KIND.start)) * valid[..., None]
+
+    def _velocity(self, position: Tensor, valid: Tensor) -> Tensor:
+        """From the box VELOCITY_BOXES earlier if it is there, or else from the one before."""
+
+        def since(earlier: list[int]) -> tuple[Tensor, Tensor]:
+            seconds = (self.seconds_ago[earlier] - self.seconds_ago).clamp(min=1e-3)
+            return (position - position[:, earlier]) / seconds[:, None], valid[:, earlier, None]
+
+        previous = [min(step + 1, len(self.lags) - 1) for step in range(len(self.lags))]
+        (far, has_far), (near, has_near) = since(self._earlier), since(previous)
+        return torch.where(has_far, far, near * has_near)
+
+    def _heading(self, ink: Tensor, columns: Tensor) -> Tensor:
+        """The slope of the box's middle from column to column. A box has no front, so it points to +x."""
+        # Only the few columns around the most inked one matter.
+        near = (columns.argmax(2, keepdim=True) + self.neighbourhood).clamp(0, columns.shape[2] - 1)
+        middles = -self._pixel[1] * _median(ink.gather(3, near[:, :, None].expand(-1, -1, ink.shape[2], -1)).mT)
+        weights = (columns.gather(2, near) / 255).square()
+        dx = self.xs[near] - (weights * self.xs[near]).sum(2, keepdim=True) / (weights.sum(2, keepdim=True) + 1e-9)
+        yaw = torch.atan((weights * dx * middles).sum(2) / ((weights * dx * dx).sum(2) + 0.01))
+        return torch.stack([yaw.cos(), yaw.sin()], 2)
+
+    def _size(self, columns: Tensor, rows: Tensor) -> Tensor:
+        """Along each axis, the ink over its peak is the box's extent in pixels; the area settles boxes under a pixel."""
+        length, width = (
+            side.sum(2) / side.amax(2).clamp(min=1) * size
+            for side, size in zip((columns, rows), self._pixel, strict=True)
+        )
+        area = columns.sum(2) / 255 * self._pixel[0] * self._pixel[1]
+        return torch.stack([length, width], 2) * (area / (length * width).clamp(min=1e-6)).sqrt()[..., None]
+
+
+def _median(profile: Tensor) -> Tensor:
+    """Where half the ink of [..., N] lies before, in pixels. For a box it is exact, which the mean is not."""
+    reached = profile.cumsum(-1)
+    return ((reached[..., -1:] / 2 - reached + profile + 1e-3) / (profile + 1e-6)).clamp(0, 1).sum(-1) - 0.5

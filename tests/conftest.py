@@ -1,0 +1,81 @@
+import os
+
+# Tests run two at a time, and two threads each would fight over the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import logging
+from pathlib import Path
+
+import pytest
+from helpers import REPOSITORY, TINY, Outcome
+
+from wayfan.cli import main
+from wayfan.simulation.competition import write_competition
+
+REAL_DATA = (REPOSITORY / os.environ.get("WAYFAN_TEST_DATA", "../shared/data")).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (REAL_DATA / "l5kit-reference").is_dir():
+        reason = f"no real data in {REAL_DATA}; set WAYFAN_TEST_DATA"
+        pytest.fail(reason) if os.environ.get("WAYFAN_REQUIRE_TEST_DATA") else pytest.skip(reason)
+    return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def reference(real_data):
+    return real_data / "l5kit-reference"
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A simulated competition: 6 training, 2 validation and 2 test scenes. Tests that damage it take a copy."""
+    folder = tmp_path_factory.mktemp("demo") / "data"
+    write_competition(folder, scenes=10)
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_store(tmp_path_factory):
+    os.environ["WAYFAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    log = logging.getLogger("wayfan")
+    log.handlers, log.propagate = [], True
+
+
+@pytest.fixture
+def tiny(demo):
+    """Writes experiments/tiny.yaml: 2 epochs of 10 steps, with dropout, augmentation and EMA, so all must resume."""
+    Path("experiments").mkdir()
+    Path("experiments/tiny.yaml").write_text(TINY.format(root=demo))
+    return "tiny"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process. `cli(...)` must succeed; `cli.fails(...)` gives the one error message."""
+
+    def attempt(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    def run(*arguments):
+        outcome = attempt(*arguments)
+        assert outcome.code == 0, outcome.err
+        return outcome
+
+    def fails(*arguments):
+        outcome = attempt(*arguments)
+        assert outcome.code == 1
+        assert outcome.err.count("error: ") == 1
+        return outcome.err[outcome.err.index("error: ") :]
+
+    run.fails = fails
+    return run

@@ -1,0 +1,79 @@
+"""Planted problems, on which the right blend is known."""
+
+import numpy as np
+import pytest
+from helpers import forecast_of, truth_of
+
+from wayfan.ensembling.blender import Opinions, cross_fit
+from wayfan.ensembling.gain import measure_gain
+from wayfan.ensembling.methods import NETWORKS, Method
+from wayfan.metrics.scores import score
+
+COUNT, SCENES, STEPS = 1200, 12, 10
+RAMP = np.arange(1, STEPS + 1)[:, None]
+VELOCITY = np.random.default_rng(0).normal(size=(COUNT, 1, 2))
+TRUTH = truth_of(VELOCITY * RAMP, scenes=SCENES)
+
+
+def member(noise, seed, bias=0.0):
+    """One real mode, and one that is padding: its confidence is exactly 0."""
+    velocity = VELOCITY + bias + np.random.default_rng(seed).normal(0, noise, VELOCITY.shape)
+    return forecast_of(np.stack([velocity * RAMP, 0 * TRUTH.target], 1), [1, 0], SCENES)
+
+
+@pytest.fixture(autouse=True)
+def _short_fits(monkeypatch):
+    for network in NETWORKS.values():
+        plan = network.training_plan.model_copy(update={"epoch_size": 12_000, "batch_size": 64, "initial_lr": 5e-3})
+        monkeypatch.setattr(network, "training_plan", plan)
+
+
+@pytest.mark.parametrize("name", ["gmm", "kmeans"])
+def test_weights_follow_precision_and_drop_a_useless_member(name):
+    opinions = Opinions([member(0.1, 1), member(0.2, 2), member(50, 3)])
+    np.testing.assert_allclose(Method(name, 1, "nll").fit(opinions, TRUTH).weights, [0.8, 0.2, 0], atol=0.08)
+
+
+def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
+    opinions, fitted_on = Opinions([member(0.1, 1), member(0.2, 2)]), []
+
+    def fit(seen, truth):
+        fitted_on.append(set(truth.scene_id))
+        return Method("gmm", 1, "nll", weights=(len(fitted_on), 1)).fit(seen, truth)
+
+    blend = cross_fit(fit, opinions, TRUTH, parts=4)
+    np.testing.assert_array_equal(blend.track_id, TRUTH.track_id)
+    first, second = (forecast.modes[:, 0] for forecast in opinions.forecasts)
+    for weight, scenes in enumerate(fitted_on, 1):
+        is_from_this_fit = np.isclose(blend.modes[:, 0], (weight * first + second) / (weight + 1), atol=1e-5).all(
+            (1, 2)
+        )
+        assert set(TRUTH.scene_id[is_from_this_fit]) == set(TRUTH.scene_id) - scenes
+
+
+def test_the_gain_is_paired_and_against_the_best_member():
+    members = [member(0.2, 1), member(0.15, 2)]
+    gain = measure_gain(
+        Method("gmm", 1, "nll").fit(Opinions(members), TRUTH).blend(Opinions(members)), members, TRUTH, "nll"
+    )
+    assert gain.best_member == 1
+    assert gain.gain == pytest.approx(gain.members[1] * (1 - 0.04 / (0.04 + 0.0225)), rel=0.15)
+    assert 0 < gain.ci95[0] < gain.gain < gain.ci95[1]
+    assert measure_gain(members[1], members, TRUTH, "nll").ci95 == pytest.approx((0, 0), abs=1e-5)
+
+
+def test_with_labels_the_set_transformer_learns_whom_to_trust():
+    opinions = Opinions([member(0.05, 1), member(0.5, 2)])
+    with_labels, without = (
+        score(Method("set_transformer", 1, "nll", uses_labels=uses).fit(opinions, TRUTH).blend(opinions), TRUTH)["nll"]
+        for uses in (True, False)
+    )
+    equal_gmm = score(Method("gmm", 1, "nll").fit(opinions, None).blend(opinions), TRUTH)["nll"]
+    assert with_labels < equal_gmm / 5
+    assert without == pytest.approx(equal_gmm, rel=0.05)
+
+
+def test_the_stack_reads_what_no_member_knows_alone():
+    opinions = Opinions([member(1, 1), member(1, 2)], embedding=(VELOCITY[:, 0] * (1, 50)).astype(np.float32))
+    blend = Method("stack", 1, "nll").fit(opinions, TRUTH).blend(opinions)
+    assert score(blend, TRUTH)["nll"] < score(opinions.forecasts[0], TRUTH)["nll"] / 50

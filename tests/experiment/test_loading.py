@@ -1,0 +1,103 @@
+from pathlib import Path
+
+import pytest
+
+import wayfan
+from wayfan.experiment.loading import BUNDLED
+from wayfan.experiment.yaml_files import write_yaml
+from wayfan.workflows.networks import new_network
+
+
+def load(text, encoding="utf-8", **arguments):
+    Path("own.yaml").write_bytes(text.encode(encoding))
+    return wayfan.load_experiment("own.yaml", **arguments)
+
+
+@pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_bundled_experiments_load_and_survive_being_kept(path):
+    experiment = wayfan.load_experiment(path.stem)
+    write_yaml(Path("kept.yaml"), experiment.as_dict())
+    assert wayfan.load_experiment("kept.yaml") == experiment
+
+
+def test_the_gpu_recipe_has_the_published_shape():
+    experiment = wayfan.load_experiment("lyft_xception41")
+    assert new_network(experiment, experiment.layout(0.1)).backbone.image_shape == (13, 224, 224)
+
+
+def test_bases_merge_by_key_and_overrides_come_last():
+    Path("parent.yaml").write_text("base: demo\nseed: 4\ntrain_params: {batch_size: 7, optimiser_milestones: [1, 2]}")
+    own = load("base: parent\ntrain_params: {optimiser_milestones: [3]}", overrides={"train_params.nb_epochs": 9})
+    train = own.train_params
+    assert (own.seed, train.batch_size, train.optimiser_milestones, train.nb_epochs) == (4, 7, (3,), 9)
+    assert own.raster_params == wayfan.load_experiment("demo").raster_params
+
+
+def test_a_local_experiment_may_extend_the_bundled_one_of_its_name():
+    Path("experiments").mkdir()
+    Path("experiments/demo.yaml").write_text("base: demo\nseed: 8")
+    assert (wayfan.load_experiment("demo").seed, wayfan.load_experiment("demo").model_params.add_agent_state) == (
+        8,
+        True,
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_numbers_read_as_people_mean_them(encoding):
+    text = "# é\r\nseed: 010\r\ntrain_params:\r\n  initial_lr: 1e-2\r\n  epoch_size: 2e5\r\n  batch_size: 1_024\r\n"
+    experiment = load(text + "  optimizer_params: {eps: 1e-6}\r\n  init_from: '1e3'\r\n", encoding)
+    train = experiment.train_params
+    assert (experiment.seed, train.initial_lr, train.epoch_size, train.batch_size) == (10, 0.01, 200_000, 1024)
+    write_yaml(Path("kept.yaml"), experiment.as_dict())
+    kept = wayfan.load_experiment("kept.yaml").train_params
+    assert (kept.optimizer_params, kept.init_from) == ({"eps": 1e-6}, "1e3")
+
+
+def test_the_model_type_alone_switches_the_model(caplog):
+    with caplog.at_level("INFO", "wayfan"):
+        experiment = wayfan.load_experiment("demo", overrides={"model_params.model_type": "vector_transformer"})
+    assert experiment.model_type.__name__ == "VectorTransformer"
+    assert "no effect on vector_transformer: add_agent_state, model_architecture" in caplog.text
+    aliased = wayfan.load_experiment("demo", overrides={"model_params.model_type": "reg_other_inputs"})
+    assert "all_agents_state" in aliased.model_type.inputs
+
+
+ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 9))
+FAULTS = {
+    "train_params: {batchsize: 3}": "Unknown key train_params.batchsize. Did you mean 'batch_size'?",
+    "model_params: {num_mode: 3}": "Did you mean 'num_modes'?",
+    "data_params: {min_histroy: 3}": "Did you mean 'min_history'?",
+    "trian_params: {}": "Did you mean 'train_params'?",
+    "misspelt_and_empty:": "Unknown key misspelt_and_empty",
+    "batch_size: 3": "It belongs in train_params",
+    "train_params: {scheduler: onecycle}": "Did you mean 'one_cycle'?",
+    "model_params: {model_type: atention}": "Did you mean 'attention'?",
+    "train_params: {batch_size: 0}": "train_params.batch_size is 0",
+    "train_params: {nb_epochs: yes}": "should not be true or false",
+    "train_params: {initial_lr: .nan}": "train_params.initial_lr",
+    "train_params:\n  initial_lr: 0,01": "train_params.initial_lr is '0,01'",
+    "model_params: {history_box_frames: [0, 11]}": "reaches back past history_num_frames",
+    "model_params: 3": "model_params should hold keys and values",
+    "seed: 1\nseed: 2": "'seed' is set twice, on lines 1 and 2",
+    "train_params:\n\tbatch_size: 3": "Indent with spaces",
+    "base: own": "there is no base experiment 'own'",
+    "base: dmeo": "Did you mean 'demo'?",
+    "format_version: 2": "Upgrade wayfan",
+    "seed: !!python/object/apply:os.getpid []": "not valid YAML",
+    "": "should hold keys and values",
+    ALIAS_BOMB: "Check its aliases",
+}
+
+
+@pytest.mark.parametrize("text", FAULTS, ids=range(len(FAULTS)))
+def test_faults_name_the_file_and_the_cause(cli, text):
+    Path("own.yaml").write_text(text)
+    message = cli.fails("train", "own.yaml")
+    assert "own.yaml" in message
+    assert FAULTS[text] in message
+
+
+def test_a_circle_of_bases_is_refused():
+    Path("other.yaml").write_text("base: own")
+    with pytest.raises(wayfan.WayfanError, match="inherit in a circle"):
+        load("base: other")

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from helpers import forecast_of, truth_of
+
+from wayfan.metrics.intervals import scene_interval
+from wayfan.metrics.scores import score
+
+
+def along_x(*xs):
+    return [(x, 0) for x in xs]
+
+
+def test_a_case_worked_by_hand():
+    forecast = forecast_of([[along_x(1, 1, 1), along_x(0, 0, 2)]], [0.25, 0.75])
+    expected_nll = -np.log(0.25 * np.exp(-1.5) + 0.75 * np.exp(-2))
+    expected = {"nll": expected_nll, "min_ade": 2 / 3, "min_fde": 1, "miss_rate": 0, "samples": 1}
+    assert score(forecast, truth_of([along_x(0, 0, 0)])) == pytest.approx(expected)
+
+
+def test_a_missing_last_step_is_not_zero_error():
+    scores = score(forecast_of([[along_x(1, 3, 100)]], 1), truth_of([along_x(0, 0, 0)], [True, True, False]))
+    assert scores == pytest.approx({"nll": 5, "min_ade": 2, "min_fde": 3, "miss_rate": 1, "samples": 1})
+
+
+def test_a_padding_mode_cannot_be_the_nearest():
+    assert score(forecast_of([[along_x(5), along_x(0)]], [1, 0]), truth_of([along_x(0)]))["min_fde"] == 5
+
+
+def test_best_of_k_is_taken_for_each_agent_not_for_each_scene():
+    forecast = forecast_of([[along_x(0), along_x(9)], [along_x(9), along_x(0)]], [0.5, 0.5])
+    assert score(forecast, truth_of([along_x(0), along_x(0)]))["min_ade"] == 0
+
+
+def test_a_sample_with_no_future_has_no_distance():
+    scores = score(forecast_of([[along_x(2)], [along_x(7)]], 1), truth_of([along_x(0)] * 2, [[True], [False]]))
+    assert scores == pytest.approx({"nll": 1, "min_ade": 2, "min_fde": 2, "miss_rate": 0, "samples": 2})
+
+
+def test_intervals_count_scenes_and_not_samples():
+    values, scenes = np.random.default_rng(0).normal(size=100), np.arange(100).astype(str)
+    low, high = scene_interval(values, scenes)
+    assert high - low == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
+    assert scene_interval(values.repeat(50), scenes.repeat(50)) == pytest.approx((low, high))
+    assert scene_interval(values, np.full(100, "one")) is None

@@ -1,0 +1,164 @@
+"""One suite over the whole registry: a new model type is tested by being added."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from helpers import assert_same_training, checkpoint, metrics, samples_of, scene, sets, track
+
+import wayfan
+from wayfan.data.augmentation import AugmentParams
+from wayfan.data.inputs.agents import POSITION
+from wayfan.experiment.loading import BUNDLED
+from wayfan.metrics.scores import score
+from wayfan.models.registry import built_in_types
+from wayfan.training.devices import Placement
+from wayfan.training.inference import predict_batches
+from wayfan.training.params import TrainParams
+from wayfan.training.trainer import Trainer
+from wayfan.workflows.networks import new_network
+
+EVERY = pytest.mark.parametrize("name", built_in_types())
+LEARNING = pytest.mark.parametrize("name", [name for name in built_in_types() if name != "constant_velocity"])
+SMALL = {
+    "raster_params": {"raster_size": [40, 24], "pixel_size": 2},
+    "vector_params": {"max_agents": 5, "max_map_pieces": 8},
+    "model_params": {"width": 32, "add_agent_state": False, "add_box_track": True, "future_num_frames": 20},
+}
+SET_INPUTS = {"all_agents_state": 1, "other_agents_masks": 0, "map_pieces": 0}  # and the first slot that has no order
+
+
+@cache
+def open_case(demo, name):
+    experiment = wayfan.load_experiment("demo", demo, {**SMALL, "model_params.model_type": name})
+    return experiment, wayfan.open_split(experiment, "train")
+
+
+def tensors_of(batch):
+    arrays = {**batch.inputs, "target": batch.target, "target_valid": batch.target_valid}
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+@pytest.fixture
+def case(demo, name):
+    """A new model, its samples, and one batch with its labels."""
+    experiment, samples = open_case(demo, name)
+    batch = tensors_of(samples.training_batch(np.arange(6), 0, AugmentParams()))
+    return new_network(experiment, samples.layout), samples, batch
+
+
+def predict(model, samples, batch):
+    with torch.no_grad():
+        return model.eval().predict({name: batch[name] for name in samples.inputs})
+
+
+def assert_sound(output, size):
+    assert output["modes"].shape[::2] == (size, 20)
+    assert output["modes"].isfinite().all()
+    torch.testing.assert_close(output["log_confidence"].exp().sum(1), torch.ones(size))
+
+
+@EVERY
+def test_shapes(case, name):
+    output = predict(*case)
+    assert_sound(output, 6)
+    assert output["modes"].shape == (6, 1 if name == "constant_velocity" else 3, 20, 2)
+
+
+@LEARNING
+def test_it_overfits_one_batch(case):
+    model, samples, _ = case
+    chosen = samples.evenly_spaced(8)
+    batch = tensors_of(samples.batch(chosen, samples.inputs + samples.labels))
+    params = TrainParams(nb_epochs=1, epoch_size=8 * 120, batch_size=8, initial_lr=1e-2, num_workers=0, device="cpu")
+    trainer = Trainer(model, params, 0, lambda _: {name: tensor.numpy() for name, tensor in batch.items()}, 8)
+
+    def nll():
+        (result,) = predict_batches(model, trainer.backend.placement, params, samples, chosen)
+        return score(result.forecast, result.truth)["nll"]
+
+    before = nll()
+    trainer.fit()
+    assert nll() < min(before / 5, 3)
+
+
+@EVERY
+def test_each_declared_input_changes_the_output(case):
+    model, samples, batch = case
+    for name in samples.inputs:
+        changed = predict(model, samples, {**batch, name: batch[name].roll(1, 0)})
+        assert not torch.equal(changed["modes"], predict(model, samples, batch)["modes"]), name
+
+
+@LEARNING
+def test_every_parameter_gets_a_gradient(case):
+    model, _, batch = case
+    sum(model.loss(model(batch), batch).values()).backward()
+    assert [name for name, weight in model.named_parameters() if weight.grad is None or not weight.grad.any()] == []
+
+
+@EVERY
+def test_padding_and_order_change_nothing(case):
+    model, samples, batch = case
+    padded = dict(batch)
+    for name in SET_INPUTS.keys() & batch.keys():
+        fixed, free = batch[name].tensor_split([SET_INPUTS[name]], 1)
+        padded[name] = torch.cat([fixed, torch.zeros_like(free[:, :2]), free.flip(1)], 1)
+    if "all_agents_state" in padded:
+        padded["all_agents_state"][:, 1, :, POSITION] = 9  # a slot that is not valid may hold anything
+    torch.testing.assert_close(predict(model, samples, padded)["modes"], predict(model, samples, batch)["modes"])
+
+
+@EVERY
+def test_scrambling_the_future_changes_no_input(case):
+    _, samples, _ = case
+    paths = np.random.default_rng(0).normal(size=(2, 30, 2)).cumsum(1)
+    batches = []
+    for jump in (0, 7):
+        moved = paths + jump * (np.arange(30) > 10)[:, None]
+        own = samples_of(scene(track(1, range(30), moved[0]), track(2, range(30), moved[1])))
+        batches.append(replace(own, inputs=samples.inputs).batch([20, 21]))
+    assert not np.array_equal(batches[0].target, batches[1].target)
+    for name in samples.inputs:
+        np.testing.assert_array_equal(batches[0].inputs[name], batches[1].inputs[name])
+
+
+@EVERY
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_half_precision_is_finite_and_keeps_float32_paths(case, precision):
+    model, samples, batch = case
+    with Placement(torch.device("cpu"), precision).autocast():
+        predicted, output = predict(model, samples, batch), model.train()(batch)
+    assert_sound(predicted, 6)
+    assert predicted["modes"].dtype == torch.float32
+    loss = sum(model.loss({name: value.float() for name, value in output.items()}, batch).values())
+    assert loss.isfinite()
+    if loss.requires_grad:
+        loss.backward()
+        assert all(weight.grad.isfinite().all() for weight in model.parameters())
+
+
+@EVERY
+def test_an_agent_with_no_history_no_neighbours_and_no_map(case):
+    model, samples, _ = case
+    alone = replace(samples_of(scene(track(1, [0], (5, 5)))), layout=samples.layout)
+    batch = tensors_of(alone.batch([0, 0], samples.inputs + samples.labels))
+    assert_sound(predict(model, samples, batch), 2)
+    assert all(term.isfinite() for term in model.loss(model.train()(batch), batch).values())
+
+
+@LEARNING
+def test_resuming_is_exact(cli, tiny, name):
+    flags = sets(model={"model_type": name}, train={"epoch_size": 24, "val_epoch_size": 8})
+    cli("train", tiny, "--name", "whole", *flags)
+    cli("train", tiny, "--name", "broken", "--max-steps", 4, *flags)
+    cli("train", "broken", *sets(train={"num_workers": 0}))
+    assert_same_training(checkpoint("whole"), checkpoint("broken"))
+    assert metrics("whole")["nll"] == metrics("broken")["nll"]
+
+
+def test_every_type_has_a_small_experiment():
+    experiments = [wayfan.load_experiment(path) for path in BUNDLED.glob("lyft_small_*.yaml")]
+    assert sorted(experiment.model_params.model_type for experiment in experiments) == built_in_types()

@@ -1,0 +1,173 @@
+"""One optimiser step. Every test also runs on a GPU where there is one."""
+
+import copy
+
+import pytest
+import timm.optim
+import torch
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from wayfan.core.errors import WayfanError
+from wayfan.models.base import Trainable
+from wayfan.training.backend import Backend
+from wayfan.training.optimisers import parameter_groups
+from wayfan.training.params import TrainParams
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+class Small(Trainable):
+    def __init__(self, norm=nn.BatchNorm2d):
+        super().__init__()
+        torch.manual_seed(0)
+        self.body = nn.Sequential(nn.Conv2d(2, 4, 2), norm(4), nn.ReLU(), nn.Flatten())
+        self.head = nn.Linear(16, 1)
+
+    def forward(self, batch):
+        return {"y": self.head(self.body(batch["x"]))[:, 0]}
+
+    def loss(self, output, batch):
+        return {"squared": (output["y"] - batch["target"]).square().mean()}
+
+
+def batch(step=0, x_scale=1.0):
+    generator = torch.Generator().manual_seed(step)
+    return {
+        "x": torch.randn(10, 2, 3, 3, generator=generator) * x_scale,
+        "target": torch.randn(10, generator=generator) * 9,
+    }
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+def backend_with(request):
+    def make(model=None, **keys):
+        return Backend(model or Small(), TrainParams(**{"device": request.param, "precision": "fp32", **keys}), 10)
+
+    return make
+
+
+def snapshot(backend):
+    state = backend.state_dict()
+    moments = state["optimizer_state_dict"]["state"]
+    return copy.deepcopy([state["model_state_dict"], state["ema_state_dict"], moments, state["applied_steps"]])
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "adamp"])
+@pytest.mark.parametrize("fault", ["gradient", "input"])
+def test_a_non_finite_step_moves_nothing(backend_with, optimizer, fault):
+    backend, unbroken = (backend_with(optimizer=optimizer, ema_decay=0.9, weight_decay=0.1) for _ in range(2))
+    for step in range(3):  # the very first step is a bad one too
+        hook = backend.model.head.weight.register_hook(lambda gradient: gradient / (fault != "gradient"))
+        assert not backend.step(batch(x_scale=float("nan") if fault == "input" else 1))["applied"]
+        hook.remove()
+        assert backend.step(batch(step))["rate"] == unbroken.step(batch(step))["rate"]
+    torch.testing.assert_close(snapshot(backend), snapshot(unbroken), rtol=0, atol=0)
+
+
+def test_the_loss_scale_backs_off_and_survives_a_resume(backend_with):
+    backend, resumed = backend_with(precision="fp16"), backend_with(precision="fp16")
+    skipped = sum(not backend.step(batch())["applied"] for _ in range(8))
+    assert 0 < skipped < 8
+    resumed.load_state_dict(backend.state_dict())
+    assert resumed.state_dict()["scaler_state_dict"]["scale"] == 65536 / 2**skipped
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_gradients_are_unscaled_and_then_clipped(backend_with, precision):
+    plain = {"optimizer_params": {"momentum": 0, "nesterov": False}, "scheduler": "constant", "initial_lr": 1}
+    backend = backend_with(optimizer="sgd", grad_clip=0.5, precision=precision, **plain)
+    before = torch.cat([weight.flatten() for weight in backend.model.parameters()]).detach()
+    statistics = next(step for step in (backend.step(batch()) for _ in range(10)) if step["applied"])
+    after = torch.cat([weight.flatten() for weight in backend.model.parameters()]).detach()
+    assert (after - before).norm().item() == pytest.approx(0.5, rel=1e-3)
+    assert statistics["gradient_norm"].item() == pytest.approx(
+        backend_with().step(batch())["gradient_norm"].item(), rel=0.05
+    )
+
+
+def test_accumulation_equals_one_large_batch(backend_with):
+    whole, parts = (backend_with(Small(nn.Identity), optimizer="sgd", accumulation_steps=count) for count in (1, 3))
+    for step in range(3):
+        torch.testing.assert_close(parts.step(batch(step)), whole.step(batch(step)), rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(parts.model.state_dict(), whole.model.state_dict(), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "arguments"),
+    [
+        ("adam", torch.optim.Adam, {}),
+        ("adamw", torch.optim.AdamW, {}),
+        ("sgd", torch.optim.SGD, {"momentum": 0.9, "nesterov": True}),
+        ("adamp", timm.optim.AdamP, {}),
+        ("sgdp", timm.optim.SGDP, {"momentum": 0.9, "nesterov": True}),
+        ("RMSprop", torch.optim.RMSprop, {}),
+        ("lamb", timm.optim.Lamb, {}),
+    ],
+)
+def test_optimisers_match_a_plain_loop(backend_with, name, reference, arguments):
+    backend = backend_with(Small(nn.Identity), optimizer=name, scheduler="constant", initial_lr=0.01, grad_clip=0)
+    assert backend.model.body[0].weight.is_contiguous(memory_format=torch.channels_last)
+    model = Small(nn.Identity)
+    optimiser = reference(model.parameters(), lr=0.01, weight_decay=0, **arguments)
+    for step in range(5):
+        backend.step(batch(step))
+        optimiser.zero_grad()
+        model.loss(model(batch(step)), batch(step))["squared"].backward()
+        optimiser.step()
+    torch.testing.assert_close(backend.model.state_dict(), model.state_dict(), rtol=1e-2, atol=1e-4, check_device=False)
+
+
+def test_the_average_follows_its_recurrence(backend_with):
+    backend = backend_with(ema_decay=0.3, initial_lr=0.1, scheduler="constant")
+    expected = backend.model.head.weight.detach().clone()
+    for step in range(6):
+        backend.step(batch(step))
+        expected = expected.lerp(backend.model.head.weight.detach(), 1 - min(0.3, (step + 1) / (step + 10)))
+    torch.testing.assert_close(backend.model_to_validate.head.weight, expected)
+
+
+def test_groups_have_their_own_rates_and_spare_biases_and_norms():
+    model = Small()
+    params = TrainParams(initial_lr=1, weight_decay=0.1, lr_multipliers={"body": 0.5, "body.1": 3, "rest": 2})
+    found = {
+        id(w): (group["lr"], group["weight_decay"])
+        for group in parameter_groups(model, params)
+        for w in group["params"]
+    }
+    assert [found[id(weight)] for weight in model.parameters()] == [
+        (0.5, 0.1),
+        (0.5, 0),
+        (3, 0),
+        (3, 0),
+        (2, 0.1),
+        (2, 0),
+    ]
+    with pytest.raises(WayfanError, match="Did you mean 'head'"):
+        parameter_groups(model, TrainParams(lr_multipliers={"haed": 2}))
+
+
+class ReadsOfValues(TorchDispatchMode):
+    """Counts the times that the host asks for a tensor's value, each of which would wait for a GPU."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        self.count += function is torch.ops.aten._local_scalar_dense.default
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize(("optimizer", "reads"), [("adamw", False), ("sgd", False), ("adamp", True)])
+def test_a_step_with_a_fused_optimiser_reads_no_value(backend_with, optimizer, reads):
+    backend = backend_with(optimizer=optimizer, precision="fp16", ema_decay=0.9)
+    backend.step(batch())
+    with ReadsOfValues() as counter:
+        backend.step(batch())
+    assert bool(counter.count) == reads
+
+
+@NEEDS_GPU
+def test_a_whole_run_on_the_gpu(cli, tiny):
+    assert "on cuda" in cli("train", tiny, "--set=train_params.device=cuda", "--max-steps", 7).err
+    assert "is finished" in cli("train", tiny, "--set=train_params.device=cuda").err
+    cli("predict", tiny, "--split", "test")

@@ -1,0 +1,126 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import files_in, metrics, random_forecast, sets
+
+from wayfan.core.joining import match_rows
+from wayfan.ensembling.learned import BlendNetwork
+from wayfan.formats.lyft.kaggle_csv import read_submission, write_submission
+from wayfan.simulation.competition import write_competition
+
+
+@pytest.fixture
+def members(cli, tiny):
+    """Two unlike runs, with 3 and 5 modes."""
+    cli("train", tiny, "--name", "a")
+    cli("train", tiny, "--name", "b", *sets(model={"model_type": "vector_transformer", "num_modes": 5}))
+    return "a", "b"
+
+
+@pytest.fixture(autouse=True)
+def _short_fits(monkeypatch):
+    for network in BlendNetwork.__subclasses__():
+        plan = network.training_plan.model_copy(update={"epoch_size": 320, "batch_size": 32})
+        monkeypatch.setattr(network, "training_plan", plan)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--method=kmeans"],
+        ["--method=set_transformer"],
+        ["--method=set_transformer", "--no-labels"],
+        ["--method=stack"],
+    ],
+)
+def test_an_ensemble_is_a_run(cli, members, demo, flags):
+    report = cli("ensemble", *members, "--name", "both", "--out", "first.csv", *flags).out
+    gain = metrics("both")["ensemble"]
+    assert gain["members"][0] == pytest.approx(metrics("a")["nll"])
+    assert gain["gain"] == pytest.approx(min(gain["members"]) - metrics("both")["nll"], abs=1e-4)
+    for text in (
+        "(best)",
+        "simulated scenes not used for the fit",
+        f"{gain['blend']:.2f}",
+        f"{gain['ci95'][0]:.2f} to",
+    ):
+        assert text in report
+    cli("check", "first.csv", "--data", demo)
+    cli("predict", "both", "--split", "test")
+    assert Path("submissions/both.csv").read_bytes() == Path("first.csv").read_bytes()
+    assert f"NLL {gain['blend']:.2f}" in cli("predict", "both").out
+    cli("ensemble", "both", "a", "--name", "again")
+    cli("check", "submissions/again.csv", "--data", demo)
+
+
+def test_a_blend_that_is_no_better_is_warned_of(cli, tiny):
+    cli("train", tiny, "--name", "poor")
+    cli("train", tiny, "--name", "good", *sets(model={"model_type": "vector_transformer"}))
+    assert "no better than its best member, 'good'" in cli("ensemble", "poor", "good", "--weights", "1,0").err
+
+
+def test_files_are_joined_by_id_and_mode_order_does_not_matter(cli):
+    forecast = random_forecast(50)
+    shuffled = forecast.take(np.random.default_rng(0).permutation(50))
+    shuffled.modes[:], shuffled.log_confidence[:] = shuffled.modes[:, [2, 0, 1]], shuffled.log_confidence[:, [2, 0, 1]]
+    write_submission(Path("mine.csv"), [forecast])
+    write_submission(Path("theirs.csv"), [shuffled])
+    assert "The gain cannot be measured" in cli("ensemble", "mine.csv", "theirs.csv", "--out", "blend.csv").err
+    blend, order = read_submission(Path("blend.csv")), np.argsort(-forecast.confidence, 1)
+    np.testing.assert_allclose(blend.modes, np.take_along_axis(forecast.modes, order[..., None, None], 1), atol=1e-4)
+    np.testing.assert_allclose(blend.confidence, np.take_along_axis(forecast.confidence, order, 1))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_run_blends_with_a_file_in_the_files_frame(cli, tiny, order):
+    cli("train", tiny)
+    cli("predict", tiny, "--split", "test", "--out", "own.csv")
+    pd.read_csv("own.csv", dtype=str)[::-1].to_csv("teammate.csv", index=False)
+    cli("ensemble", *[tiny, "teammate.csv"][::order], "--out", "blend.csv")
+    own, blend = (read_submission(Path(name)) for name in ("own.csv", "blend.csv"))
+    blend = blend.take(match_rows(blend, own, "blend", "own"))
+    np.testing.assert_allclose(np.sort(blend.modes, 1), np.sort(own.modes, 1), atol=1e-4)
+
+
+def test_unlike_members_are_refused_saying_how(cli, tiny):
+    write_competition(Path("elsewhere"), scenes=3, seed=1)
+    baseline = sets(model={"model_type": "constant_velocity"}, train={"batch_size": 512})
+    cli("train", tiny, *baseline)
+    cases = {
+        "rows of 'tiny': track": sets(data={"min_future": 50}),
+        "different data (fingerprints": ["--data", "elsewhere"],
+        "2 folds": sets(data={"folds": 2}),
+        "different numbers of steps": sets(model={"future_num_frames": 20}),
+    }
+    for number, (message, flags) in enumerate(cases.items()):
+        cli("train", tiny, "--name", f"odd{number}", *baseline, *flags)
+        assert message in cli.fails("ensemble", tiny, f"odd{number}", "--name", "both")
+    assert not Path("checkpoints/both").exists()
+
+
+def test_an_ensemble_replaces_no_trained_run_and_notices_changed_members(cli, members):
+    before = files_in("checkpoints/a")
+    assert "'a' is a trained run" in cli.fails("ensemble", *members, "--name", "a")
+    assert files_in("checkpoints/a") == before
+    cli("ensemble", *members, "--name", "both")
+    assert "cannot be a member of itself" in cli.fails("ensemble", "both", "a", "--name", "both")
+    assert "is an ensemble" in cli.fails("train", "tiny", "--name", "both")
+    cli("train", "tiny", "--name", "a", "--fresh", "--set", "seed=1")
+    assert "'a' has changed since" in cli.fails("predict", "both", "--split", "test")
+
+
+def test_the_leaderboard_lists_every_run_best_first(cli, members):
+    cli("ensemble", *members, "--name", "both")
+    cli("train", "tiny", "--max-steps", 1)
+    *scored, unscored = json.loads(cli("leaderboard", "--json").out)
+    assert [entry["run"] for entry in scored] == sorted(["a", "b", "both"], key=lambda run: metrics(run)["nll"])
+    assert all(entry["ci95"][0] < entry["nll"] < entry["ci95"][1] and entry["train_seconds"] >= 0 for entry in scored)
+    assert unscored["run"] == "tiny"
+    text = cli("leaderboard").out
+    assert "simulated" in text
+    assert "Not scored yet: tiny" in text
+    assert f"{metrics('a')['nll']:.2f}" in text

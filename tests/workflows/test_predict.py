@@ -1,0 +1,114 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import metrics, sets
+
+import wayfan
+from wayfan.formats.lyft.kaggle_csv import read_submission, read_truth
+from wayfan.formats.oof import read_whole_oof
+from wayfan.simulation.competition import write_competition
+
+
+def forecast_in(path):
+    return read_whole_oof([Path(path)])[0]
+
+
+def mean_path(forecast):
+    return (forecast.modes * forecast.confidence[..., None, None]).sum(1)
+
+
+def test_validation_forecasts_score_as_training_did(cli, tiny):
+    cli("train", tiny)
+    trained = metrics(tiny)
+    assert "simulated" in cli("predict", tiny, "--split", "val", "--out", "val.csv").out
+    assert metrics(tiny).keys() == trained.keys()
+    table = pd.read_parquet("oof/tiny/val.parquet")
+    assert len(table) == trained["samples"]
+    assert table["timestamp"].dtype == np.int64
+    from_csv = json.loads(cli("score", "val.csv", "oof/tiny/val.parquet", "--json").out)
+    assert [metrics(tiny)["nll"], table["nll"].mean(), from_csv["nll"]] == pytest.approx([trained["nll"]] * 3, rel=1e-5)
+
+
+def test_forecasts_follow_the_checkpoint(cli, tiny):
+    cli("train", tiny, "--max-steps", 10)
+    cli("predict", tiny)
+    early = metrics(tiny)["nll"]
+    cli("train", tiny)
+    cli("predict", tiny)
+    assert pd.read_parquet("oof/tiny/val.parquet")["nll"].mean() == pytest.approx(metrics(tiny)["nll"])
+    cli("predict", tiny, "--epoch", 1)
+    assert metrics("tiny/epoch-1")["nll"] == pytest.approx(early)
+    assert metrics(tiny)["nll"] < early
+
+
+def test_several_checkpoints_are_merged(cli, tiny):
+    cli("train", tiny)
+    for epochs in ("1", "2", "1,2"):
+        cli("predict", tiny, "--epoch", epochs)
+    first, second, merged = (forecast_in(f"oof/tiny/epoch-{name}/val.parquet") for name in ("1", "2", "1+2"))
+    assert merged.modes.shape == first.modes.shape
+    np.testing.assert_allclose(mean_path(merged), (mean_path(first) + mean_path(second)) / 2, atol=1e-4)
+
+
+def test_tta_leaves_a_symmetric_model_as_it_is(cli, demo):
+    cli("train", "constant_velocity", "--data", demo)
+    cli("predict", "constant_velocity", "--tta")
+    assert metrics("constant_velocity/tta")["nll"] == pytest.approx(metrics("constant_velocity")["nll"], rel=1e-6)
+
+
+def test_tta_merges_modes_whose_order_the_mirror_swaps(cli, tiny):
+    Path("fork.py").write_text(
+        "import torch\nfrom wayfan.models import Model\n"
+        "class Fork(Model):\n"
+        "    inputs = ('agent_state',)\n"
+        "    def forward(self, batch):\n"
+        "        size = len(batch['agent_state'])\n"
+        "        modes = torch.tensor([[5.0, 5.0], [5.0, -5.0]])[:, None].expand(size, 2, 50, 2)\n"
+        "        return {'modes': modes, 'log_confidence': torch.tensor([0.9, 0.1]).log().expand(size, 2)}\n"
+    )
+    cli("train", tiny, *sets(model={"model_type": "fork.py"}))
+    cli("predict", tiny, "--tta")
+    merged = forecast_in("oof/tiny/tta/val.parquet")
+    assert (np.sort(merged.modes[..., 1], 1) == [[-5], [5]]).all()
+    np.testing.assert_allclose(merged.confidence, 0.5)
+
+
+def test_sixteen_modes_are_reduced_for_the_submission(cli, tiny, demo):
+    cli("train", tiny, *sets(model={"num_modes": 16}))
+    cli("predict", tiny, "--split", "test", "--out", "out/sub.csv")
+    assert read_submission(Path("out/sub.csv")).modes.shape == (len(read_truth(demo / "gt.csv")), 3, 50, 2)
+
+
+def test_check_names_the_missing_rows(cli, tiny, demo):
+    cli("train", tiny, "--max-steps", 1)
+    assert "Using the latest weights" in cli("predict", tiny, "--split", "test").err
+    *kept, dropped = Path("submissions/tiny.csv").read_text().splitlines()
+    Path("short.csv").write_text("\n".join(kept))
+    timestamp, track_id = dropped.split(",")[:2]
+    assert f"track {track_id} at {timestamp}" in cli.fails("check", "short.csv", "--data", demo)
+
+
+def test_a_run_predicts_another_test_set(cli, tiny):
+    cli("train", tiny)
+    write_competition(Path("other"), scenes=3, seed=1)
+    cli("predict", tiny, "--split", "test", "--data", "other")
+    cli("check", "submissions/tiny.csv", "--data", "other")
+
+
+def test_an_unknown_run_gets_a_suggestion(cli, tiny):
+    assert "Train it first" in cli.fails("predict", tiny)
+    cli("train", tiny, "--max-steps", 0)
+    assert "Did you mean 'tiny'?" in cli.fails("predict", "tiyn")
+
+
+def test_the_python_api(demo):
+    experiment = wayfan.load_experiment(
+        "lyft_small_raster", data=demo, overrides={"raster_params.raster_size": [96, 64]}
+    )
+    batch = wayfan.open_split(experiment, "train").batch([0, 5, 9])
+    assert (batch.image.dtype, batch.image.shape[0], batch.image.shape[2:]) == (np.uint8, 3, (64, 96))
+    assert (batch.target.shape, batch.target_valid.shape) == ((3, 50, 2), (3, 50))
+    assert (batch.timestamp[0], batch.track_id.shape) == (1600000000123456789, (3,))

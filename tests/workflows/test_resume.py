@@ -1,0 +1,169 @@
+"""However a run is interrupted, it ends where an unbroken one does, and loses nothing."""
+
+import os
+import random
+import resource
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from helpers import assert_same_training, checkpoint, files_in, finish, metrics, sets, start
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from wayfan.training import checkpoints
+from wayfan.training.schedules import SCHEDULES
+
+
+def logged(run, tag):
+    events = EventAccumulator(str(next(Path("tensorboard").glob(f"*/{run}"))))
+    return [(event.step, event.value) for event in events.Reload().Scalars(tag)]
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_stopping_at_step_7_of_20(cli, tiny, workers):
+    cli("train", tiny, "--name", "whole")
+    assert "stopped at step 7" in cli("train", tiny, "--max-steps", 7).err
+    assert "resuming at step 7" in cli("train", tiny, *sets(train={"num_workers": workers})).err
+    assert_same_training(checkpoint("whole"), checkpoint(tiny))
+    losses = [[entry["train_loss"] for entry in checkpoint(run)["history"]] for run in ("whole", tiny)]
+    assert losses[0] == pytest.approx(losses[1])
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULES)
+def test_rates_equal_the_unbroken_ones(cli, tiny, scheduler):
+    keys = {"scheduler": scheduler, "scheduler_period": 0.7, "optimiser_milestones": [1], "log_period": 1}
+    flags = sets(train={**keys, "val_epoch_size": 4})
+    cli("train", tiny, "--name", "whole", *flags)
+    cli("train", tiny, "--max-steps", 13, *flags)
+    cli("train", tiny, "--continue-epoch", 1, *flags)
+    assert logged(tiny, "train/rate") == logged("whole", "train/rate")
+    assert [step for step, _ in logged(tiny, "train/rate")] == list(range(1, 21))
+
+
+def test_sigkill_at_any_moment_changes_nothing(cli, tiny):
+    # Saving after every step makes it likely that kills land in the middle of a save.
+    flags = sets(train={"nb_epochs": 12, "save_seconds": 1e-6, "val_epoch_size": 16})
+    cli("train", tiny, "--name", "whole", *flags)
+    rng = random.Random(0)
+    for workers, epoch in enumerate([1, 3, 5]):
+        process = start("train.py", tiny, *flags, *sets(train={"num_workers": workers}))
+        wait_for(Path(f"checkpoints/tiny/{epoch:03d}.pt").exists, process)
+        time.sleep(rng.uniform(0, 0.3))
+        process.kill()
+        assert finish(process).code == -signal.SIGKILL
+    cli("train", tiny, *flags, *sets(train={"num_workers": 4}))
+    for name in ("last", "best", "012"):
+        assert_same_training(checkpoint("whole", name), checkpoint(tiny, name))
+    assert sorted(os.listdir("checkpoints/tiny")) == sorted(os.listdir("checkpoints/whole"))  # noqa: PTH208
+
+
+@pytest.mark.parametrize("writes", range(6))
+def test_a_death_between_any_two_files_changes_nothing(cli, tiny, monkeypatch, writes):
+    cli("train", tiny, "--name", "whole")
+    write, left = checkpoints.write_bytes, iter(range(writes))
+
+    def write_until_death(path, content):
+        if next(left, None) is None:
+            path.with_name(f".{path.name}.1.partial").write_bytes(content[:1000])
+            raise SystemExit
+        write(path, content)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr(checkpoints, "write_bytes", write_until_death)
+        cli("train", tiny)
+    cli("train", tiny)
+    assert {path.name for path in Path("checkpoints/tiny").iterdir()} == {
+        path.name for path in Path("checkpoints/whole").iterdir()
+    }
+    for name in ("last", "best", "001", "002"):
+        assert_same_training(checkpoint("whole", name), checkpoint(tiny, name))
+    assert metrics(tiny)["nll"] == metrics("whole")["nll"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_a_second_run_is_kept_out(cli, tiny, number):
+    flags = sets(train={"epoch_size": 10**6})
+    process = start("train.py", tiny, *flags)
+    wait_for(lambda: any(path.stat().st_size > 500 for path in Path("tensorboard").rglob("events*")), process)
+    for extra in ([], ["--fresh"], ["--fold", 1]):
+        assert "Another process is already writing the run 'tiny'" in cli.fails("train", tiny, *flags, *extra)
+    process.send_signal(number)
+    outcome = finish(process)
+    assert outcome.code == 128 + number
+    assert f"stopped at step {checkpoint(tiny)['step']}," in outcome.err
+    assert "Traceback" not in outcome.err
+
+
+def test_a_full_disk_is_a_message_and_loses_nothing(cli, tiny):
+    cli("train", tiny, "--max-steps", 12)
+    before = files_in("checkpoints")
+    outcome = finish(
+        start("train.py", tiny, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6,) * 2))
+    )
+    assert outcome.code == 1
+    assert "Cannot write checkpoints/tiny/" in outcome.err
+    assert "Free some disk space" in outcome.err
+    assert "Traceback" not in outcome.err
+    assert files_in("checkpoints") == before
+
+
+def test_max_duration_saves_and_exits_0(cli, tiny):
+    assert "stopped at step" in cli("train", tiny, "--max-duration", 1, *sets(train={"epoch_size": 10**6})).err
+    assert checkpoint(tiny)["epoch"] == 0
+
+
+def test_continue_epoch_sets_later_checkpoints_aside(cli, tiny):
+    flags = sets(train={"nb_epochs": 3})
+    cli("train", tiny, *flags)
+    before, first_best = files_in("checkpoints"), checkpoint(tiny, "best")
+    assert first_best["epoch"] > 1
+    cli("train", tiny, "--continue-epoch", 1, "--max-steps", 2, *flags)
+    assert set(before.values()) <= set(files_in("checkpoints").values())
+    assert (checkpoint(tiny)["step"], checkpoint(tiny, "best")["epoch"], metrics(tiny)["epoch"]) == (12, 1, 1)
+    assert not Path("checkpoints/tiny/002.pt").exists()
+    cli("train", tiny, *flags)
+    assert_same_training(checkpoint(tiny, "best"), first_best)
+
+
+def test_an_epoch_that_was_never_saved(cli, tiny):
+    cli("train", tiny, *sets(train={"nb_epochs": 3, "save_period": 2}))
+    before = files_in("checkpoints")
+    for command in (
+        ["train", tiny, "--continue-epoch", 1, *sets(train={"nb_epochs": 3})],
+        ["predict", tiny, "--epoch", 1],
+    ):
+        assert "Epoch 1 was never saved in checkpoints/tiny. Saved epochs: 2, 3." in cli.fails(*command)
+    assert files_in("checkpoints") == before
+
+
+def flip_a_bit(content):
+    return content[: len(content) // 2] + bytes([content[len(content) // 2] ^ 1]) + content[len(content) // 2 + 1 :]
+
+
+@pytest.mark.parametrize("damage", [lambda content: content[:5000], flip_a_bit])
+def test_a_damaged_checkpoint_is_named_kept_and_passed_over(cli, tiny, damage):
+    cli("train", tiny, "--name", "whole")
+    cli("train", tiny, "--max-steps", 15)
+    last = Path("checkpoints/tiny/last.pt")
+    last.write_bytes(damaged := damage(last.read_bytes()))
+    assert "last.pt is damaged" in cli.fails("predict", tiny, "--epoch", "last")
+    outcome = cli("train", tiny)
+    assert "last.pt is damaged" in outcome.err
+    assert "resuming at step 10" in outcome.err
+    assert damaged in files_in("checkpoints/tiny/set-aside").values()
+    assert_same_training(checkpoint("whole"), checkpoint(tiny))
+
+
+def test_with_no_sound_checkpoint_nothing_is_touched(cli, tiny):
+    cli("train", tiny, "--max-steps", 2)
+    Path("checkpoints/tiny/last.pt").write_bytes(b"not a checkpoint")
+    before = files_in("checkpoints")
+    assert "start again with --fresh" in cli.fails("train", tiny)
+    assert files_in("checkpoints") == before
