@@ -83,6 +83,7 @@ FAULTS = {
     "line 4, column coord_x23: 'nan' is not a finite number": put("coord_x23", "nan"),
     "line 4, column coord_y00: an empty cell is not a number": put("coord_y00", ""),
     "line 4, column track_id: '2.5' is not a whole number": put("track_id", "2.5"),
+    "'2,000' is not a whole number": put("track_id", "2,000"),
     "has been rounded, as a spreadsheet": put("timestamp", "1.57861E+18"),
     "timestamps look rounded": lambda table: table.assign(timestamp=table.timestamp.str[:15] + "0000"),
     "duplicate rows: track 0 at 1578606007801600134": lambda table: pd.concat([table, table[:1]]),

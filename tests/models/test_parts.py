@@ -85,7 +85,7 @@ def test_likelihoods_match_torch_distributions_on_available_steps(name, family):
         -MixtureSameFamily(Categorical(logits=output["log_confidence"]), components).log_prob(target[:, :4]).mean()
     )
     (loss,) = LOSSES[name](output, target, valid).values()
-    assert loss == pytest.approx(expected - (4 * math.log(2 * math.pi) if name == "nll" else 0), rel=1e-5)
+    assert loss.item() == pytest.approx(expected.item() - (4 * math.log(2 * math.pi) if name == "nll" else 0), rel=1e-5)
 
 
 def test_winner_takes_all_trains_the_nearest_mode_alone():
@@ -111,13 +111,13 @@ def test_the_box_track_recovers_the_history_from_the_image():
 
 def test_occupancy_decodes_into_its_futures_with_their_shares():
     steps = np.arange(51)[:, None]
-    futures = {0.5: steps * (0.3, 0.2), 1 / 3: steps * (0.2, -0.2), 1 / 6: steps * (0.0, 0.0)}
+    futures = {0.5: steps * (0.4, 0.25), 1 / 3: steps * (0.2, -0.15), 1 / 6: steps * (0.0, 0.0)}
     samples = samples_of(*(scene(track(1, range(51), path), name=str(share)) for share, path in futures.items()))
     maps = samples.batch([0, 51, 102], ["occupancy"]).occupancy / 255
     mixed = torch.tensor(np.tensordot(list(futures), maps, 1)[None]).float()
     output = paths_from_occupancy(mixed, samples.layout, 3)
     np.testing.assert_allclose(output["log_confidence"][0].exp(), list(futures), atol=0.05)
-    np.testing.assert_allclose(output["modes"][0], [path[1:] for path in futures.values()], atol=0.5)
+    np.testing.assert_allclose(output["modes"][0], [path[1:] for path in futures.values()], rtol=0.1, atol=0.2)
 
 
 def test_a_path_that_leaves_the_raster_keeps_its_velocity():

@@ -53,6 +53,7 @@ def test_cars_in_a_queue_keep_their_distance(drives):
 def test_the_reader_finds_lights_pedestrians_clutter_and_dropouts(demo):
     scene = next(LyftSource(LyftParams(), demo, "train").scenes())
     assert set(scene.observations.kind) == {Kind.CLUTTER, Kind.VEHICLE, Kind.PEDESTRIAN}
+    assert 8 < np.hypot(*scene.observations.velocity.T).max() < 15
     assert set(scene.lights.state) == {Light.GREEN, Light.YELLOW, Light.RED}
     samples = wayfan.open_split(wayfan.load_experiment("demo", demo), "train")
     valid = samples.batch(samples.evenly_spaced(500), inputs=[]).target_valid

@@ -42,8 +42,8 @@ class TextBlock:
         return values
 
     def integers(self, column: str) -> np.ndarray:
-        """int64 [N]. `7.0` is 7."""
-        cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(self.cells[column]), r"[.,]0*$", "")
+        """int64 [N]. `7.0` is 7, but `7.000` is refused, as it may mean 7000."""
+        cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(self.cells[column]), r"[.,](0{0,2}|0{4,})$", "")
         is_rounded = pc.match_substring_regex(cells, r"^\d([.,]\d*)?[eE]\+?\d+$").to_numpy(zero_copy_only=False)
         if is_rounded.any():
             fault = "has been rounded, as a spreadsheet or a float column does. Use the original file"

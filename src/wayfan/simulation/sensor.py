@@ -31,7 +31,8 @@ def observe(movers: list[Mover], recorder: complex, rng: np.random.Generator) ->
 def _track(mover: Mover, track_id: int, recorder: complex, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     is_lost = np.convolve(rng.random(len(mover.yaw)) < DROPOUT_CHANCE, np.ones(DROPOUT_FRAMES), "same") > 0
     frames = np.flatnonzero((np.abs(mover.position - recorder) < RANGE) & ~is_lost)
-    velocity = np.nan_to_num(np.diff(mover.position, prepend=np.nan)) / STEP_SECONDS  # from the past alone
+    moved = np.diff(mover.position, prepend=mover.position[:1])  # from the past alone
+    velocity = np.where(np.isnan(moved), 0, moved) / STEP_SECONDS
     records = np.zeros(len(frames), AGENT)
     records["track_id"] = track_id
     records["centroid"] = rng.normal(as_xy(mover.position[frames]), POSITION_NOISE)
