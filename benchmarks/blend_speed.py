@@ -20,7 +20,7 @@ AGENTS, MEMBERS, MODES, STEPS = 71_122, 7, 3, 50
 
 
 def synthetic_member(member: int) -> Iterator[Forecast]:
-    """Members agree on each agent's velocity. Their modes' accelerations are unrelated, which is the slow case for EM."""
+    """Members agree on each agent's velocity, but their modes' accelerations are unrelated."""
     shared, own = np.random.default_rng(0), np.random.default_rng(member + 1)
     seconds = np.arange(1, STEPS + 1)[:, None] / 10
     for rows in np.array_split(np.arange(AGENTS), 20):

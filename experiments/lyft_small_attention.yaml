@@ -3,4 +3,4 @@ model_params:
   model_type: attention
   add_agent_state: true
 train_params:
-  nb_epochs: 3
+  nb_epochs: 2

@@ -3,4 +3,4 @@ model_params:
   model_type: regression_multi_mode_i4x
   add_agent_state: true
 train_params:
-  nb_epochs: 3
+  nb_epochs: 2

@@ -78,7 +78,7 @@ def test_inputs_do_not_depend_on_where_the_world_is():
         agents = [
             track(number, range(12), offset + np.arange(12)[:, None] * (0.9, 0.1) + number * 3) for number in (1, 2)
         ]
-        road = RoadMap([straight_lane(offset + (-30, 1.13), offset + (40, 9.21))])
+        road = RoadMap([straight_lane(np.add(offset, (-30, 1.13)), np.add(offset, (40, 9.21)))])
         return samples_of(scene(*agents, map_index=0), road_map=road).batch([20])
 
     near, far = inputs_at(np.zeros(2)), inputs_at(np.array([612_345.678, 4_123_456.789]))

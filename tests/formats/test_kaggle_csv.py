@@ -122,3 +122,17 @@ def test_a_forecast_that_is_not_finite_leaves_the_old_file(table):
         kaggle_csv.write_submission(Path("sub.csv"), [forecast])
     assert Path("sub.csv").read_bytes() == before
     assert sorted(path.name for path in Path().iterdir()) == ["gt.csv", "sub.csv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "warning"),
+    [
+        ("decimal commas", "';' between cells"),
+        ("pandas index", "extra columns"),
+        ("float track ids", "not plain digits"),
+    ],
+)
+def test_check_warns_of_what_kaggle_may_not_read(cli, table, name, warning):
+    Path("saved.csv").write_bytes(VARIANTS[name](table))
+    assert warning in cli("check", "saved.csv").err
+    assert cli("check", "sub.csv").err == ""

@@ -124,3 +124,17 @@ def test_the_leaderboard_lists_every_run_best_first(cli, members):
     assert "simulated" in text
     assert "Not scored yet: tiny" in text
     assert f"{metrics('a')['nll']:.2f}" in text
+
+
+def test_a_member_file_is_never_overwritten(cli):
+    for name in ("submissions/team.csv", "mine.csv"):
+        write_submission(Path(name), [random_forecast(5)])
+    assert "would overwrite its member" in cli.fails("ensemble", "mine.csv", "submissions/team.csv", "--name", "team")
+
+
+def test_an_ensemble_remembers_its_data(cli, members):
+    write_competition(Path("other"), scenes=3, seed=1)
+    cli("ensemble", *members, "--name", "both", "--data", "other")
+    cli("predict", "both", "--split", "test")
+    cli("check", "submissions/both.csv", "--data", "other")
+    assert metrics("a")["root"] == str(Path("other").resolve())

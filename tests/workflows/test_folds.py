@@ -9,6 +9,7 @@ from helpers import checkpoint, files_in, metrics, sets
 import wayfan
 from wayfan.data.samples import Samples
 from wayfan.formats.lyft.kaggle_csv import read_submission
+from wayfan.simulation.competition import write_competition
 from wayfan.workflows.predictor import Choice, Predictor
 from wayfan.workflows.runs import Run
 from wayfan.workflows.splits import open_fold
@@ -94,8 +95,8 @@ def test_a_limit_spans_the_folds_and_fresh_spares_the_other_folds(cli, tiny):
 
 
 def test_init_from_cannot_leak_held_out_scenes(cli, tiny):
-    cli("train", tiny, "--name", "plain")
-    assert "trained on scenes that fold 0 holds out" in cli.fails(
+    cli("train", tiny, "--name", "plain", *sets(data={"semantic_map": None}))  # the same scenes, in another store
+    assert "trained on 3 of the scenes that are held out here" in cli.fails(
         "train", tiny, *FOLDS, *sets(train={"init_from": "plain"})
     )
     cli("train", tiny, *FOLDS)
@@ -103,3 +104,22 @@ def test_init_from_cannot_leak_held_out_scenes(cli, tiny):
         "tiny/fold1/best.pt"
         in cli("train", tiny, "--name", "next", "--fold", 1, *FOLDS, *sets(train={"init_from": tiny})).err
     )
+
+
+def test_folds_cannot_be_trained_on_different_data(cli, tiny):
+    write_competition(Path("other"), scenes=5, seed=1)
+    cli("train", tiny, "--fold", 0, *FOLDS)
+    assert "is not what it trained on" in cli.fails("train", tiny, "--fold", 1, "--data", "other", *FOLDS)
+
+
+def test_a_restarted_fold_drops_out_until_it_is_finished(cli, tiny):
+    cli("train", tiny, *FOLDS)
+    cli("train", tiny, "--fold", 1, "--fresh", "--max-steps", 1, *FOLDS)
+    assert not Path("oof/tiny/metrics.json").exists()
+    assert "1 of the 2 folds of 'tiny' are finished. Using [0]" in cli("predict", tiny).err
+    assert metrics(tiny)["folds"] == [0]
+    before = files_in("checkpoints")
+    assert "Epoch 1 was never saved in checkpoints/tiny/fold1" in cli.fails(
+        "train", tiny, "--continue-epoch", 1, *FOLDS
+    )
+    assert files_in("checkpoints") == before

@@ -112,3 +112,23 @@ def test_the_python_api(demo):
     assert (batch.image.dtype, batch.image.shape[0], batch.image.shape[2:]) == (np.uint8, 3, (64, 96))
     assert (batch.target.shape, batch.target_valid.shape) == ((3, 50, 2), (3, 50))
     assert (batch.timestamp[0], batch.track_id.shape) == (1600000000123456789, (3,))
+
+
+def test_scores_are_those_of_the_submission_and_outlive_a_repeated_train(cli, tiny):
+    cli("train", tiny, "--name", "many", *sets(model={"num_modes": 16}, train={"val_epoch_size": 5}))
+    cli("predict", "many", "--out", "val.csv.gz")
+    cli("train", "many")
+    from_csv = json.loads(cli("score", "val.csv.gz", "oof/many/val.parquet", "--json").out)
+    assert (metrics("many")["nll"], metrics("many")["samples"]) == (
+        pytest.approx(from_csv["nll"], 1e-5),
+        from_csv["samples"],
+    )
+    assert forecast_in("oof/many/val.parquet").modes.shape[1] == 16
+
+
+def test_forecasts_of_a_former_best_are_set_aside(cli, tiny):
+    cli("train", tiny, "--max-steps", 10)
+    cli("predict", tiny)
+    cli("train", tiny)
+    assert not Path("oof/tiny/val.parquet").exists()
+    assert len(list(Path("oof/set-aside").rglob("val.parquet"))) == 1

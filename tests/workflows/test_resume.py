@@ -167,3 +167,19 @@ def test_with_no_sound_checkpoint_nothing_is_touched(cli, tiny):
     before = files_in("checkpoints")
     assert "start again with --fresh" in cli.fails("train", tiny)
     assert files_in("checkpoints") == before
+
+
+def test_best_alone_is_resumed_from_and_not_replaced_by_a_new_start(cli, tiny):
+    cli("train", tiny)
+    best = Path("checkpoints/tiny/best.pt").read_bytes()
+    for name in ("001", "002", "last"):
+        Path(f"checkpoints/tiny/{name}.pt").unlink()
+    assert "Epoch 1" not in cli("train", tiny).err
+    assert Path("checkpoints/tiny/best.pt").read_bytes() == best
+
+
+def test_a_run_remembers_its_data(cli, demo):
+    flags = sets(train={"batch_size": 4})
+    cli("train", "demo_vector", "--data", demo, "--max-steps", 1, *flags)
+    assert "resuming at step 1" in cli("train", "demo_vector", "--max-steps", 1, *flags).err
+    assert not Path("data").exists()

@@ -158,3 +158,17 @@ def test_a_run_name_stays_inside_its_folder(cli, tiny, name):
 def test_bad_flags_are_usage_errors(tiny):
     with pytest.raises(SystemExit, match="2"):
         main(["train", tiny, "--max-steps", "-1"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"optimizer_params": {"betas": [0.9]}}, "Cannot make the optimizer adamw"),
+        ({"optimizer_params": {"lr": 1}}, "Set train_params.initial_lr"),
+        ({"optimizer": "adamww"}, "Did you mean 'adamw'"),
+        ({"batch_size": 1}, "Batch norm needs two samples"),
+        ({"device": "cuda:99"}, "PyTorch sees"),
+    ],
+)
+def test_settings_that_cannot_work_are_messages(cli, tiny, settings, message):
+    assert message in cli.fails("train", tiny, *sets(train=settings, raster={"raster_size": 16}))

@@ -8,6 +8,14 @@ from wayfan.cli import commands
 from wayfan.cli.parser import build_parser
 from wayfan.core.errors import WayfanError
 
+_OUT_OF_MEMORY = "Out of memory. Raise train_params.accumulation_steps, or lower batch_size."
+# Failures that settings cause, and that can be told only by their text
+_TORCH_FAILURES = {
+    "MemoryError": _OUT_OF_MEMORY,
+    "allocate memory": _OUT_OF_MEMORY,
+    "more than 1 value per channel": "Batch norm needs two samples in each pass. Raise train_params.batch_size.",
+}
+
 
 class _Lines(logging.Handler):
     """Log lines on standard error, above any progress bar."""
@@ -27,12 +35,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return getattr(commands, args.command)(args) or 0
     except (WayfanError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-    except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and not any(
-            sign in str(error) for sign in ("of memory", "allocate memory")
-        ):
+    except (MemoryError, RuntimeError, ValueError) as error:
+        advice = [advice for sign, advice in _TORCH_FAILURES.items() if sign in repr(error)]
+        if not advice:
             raise
-        print("error: Out of memory. Raise train_params.accumulation_steps, or lower batch_size.", file=sys.stderr)
+        print(f"error: {advice[0]}", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

@@ -14,8 +14,9 @@ def train(args: Namespace) -> int:
 
     from wayfan.experiment.loading import load_experiment
     from wayfan.experiment.yaml_files import parse_yaml
+    from wayfan.workflows.resuming import Request, find_experiment_or_run
     from wayfan.workflows.runs import Run
-    from wayfan.workflows.train import Request, find_experiment_or_run, train
+    from wayfan.workflows.train import train
 
     overrides = {}
     for assignment in args.set:

@@ -42,20 +42,23 @@ def blend_report(result: "BlendResult") -> str:
 
 
 def leaderboard_report(entries: list[dict[str, Any]]) -> str:
+    from wayfan.workflows.leaderboard import contest_of
+
     sections = []
-    for (_, samples), group in groupby(entries, lambda entry: (entry.get("data"), entry.get("samples"))):
-        runs = list(group)
-        if samples is None:
+    for _, group in groupby(entries, contest_of):
+        first, *_ = runs = list(group)
+        if "samples" not in first:
             sections.append("Not scored yet: " + ", ".join(entry["run"] for entry in runs))
             continue
-        title = f"{samples:,} {'simulated ' * runs[0]['simulated']}samples of {runs[0]['root'] or 'the demo'}"
-        header = ("run", "model", runs[0]["metric"], "95% by scene", "minADE", "minFDE", "best epoch", "training")
+        samples = f"{first['samples']:,} {'simulated ' * first['simulated']}samples"
+        title = f"{samples} of {first['root'] or 'the demo'}, {first['horizon'][0]} steps ahead"
+        header = ("run", "model", first["metric"], "95% by scene", "minADE", "minFDE", "best epoch", "training")
         sections.append(f"{title}\n{table([header, *map(_leaderboard_row, runs)], text_columns=2)}")
     return "\n\n".join(sections) or "There are no runs in this folder yet."
 
 
 def _leaderboard_row(entry: dict[str, Any]) -> tuple[str, ...]:
-    epoch = entry.get("epoch", "-")
+    epochs = entry["fold_epochs"].values() if "fold_epochs" in entry else [entry.get("epoch", "-")]
     return (
         entry["run"],
         entry["model_type"],
@@ -63,6 +66,6 @@ def _leaderboard_row(entry: dict[str, Any]) -> tuple[str, ...]:
         interval(entry["ci95"]),
         f"{entry['min_ade']:.3f}",
         f"{entry['min_fde']:.3f}",
-        ",".join(map(str, epoch)) if isinstance(epoch, list) else str(epoch),
+        ",".join(map(str, epochs)),
         f"{entry['train_seconds']:,.0f} s",
     )

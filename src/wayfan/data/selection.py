@@ -30,6 +30,7 @@ class SampleIndex:
         if frames is not None:
             counts *= np.isin(np.arange(len(counts)) - np.repeat(first_frame, frame_counts), frames)
         self._sample_start = np.r_[0, np.cumsum(counts)]
+        self.scenes = np.flatnonzero(np.diff(self._sample_start[columns["scene_frame_start"]]))  # those with samples
 
     def __len__(self) -> int:
         return int(self._sample_start[-1])

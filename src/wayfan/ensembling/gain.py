@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.core.mixture import reduce_forecast, reducer_for
 from wayfan.metrics.intervals import Interval, scene_interval
 from wayfan.metrics.scores import sample_errors
 
@@ -22,14 +21,7 @@ class Gain:
 
 
 def measure_gain(blend: Forecast, members: Sequence[Forecast], truth: Truth, metric: str) -> Gain:
-    """A member with more modes than the blend is first reduced to as many, as its own submission would be."""
-
-    def errors(forecast: Forecast) -> np.ndarray:
-        if forecast.modes.shape[1] > blend.modes.shape[1]:
-            forecast = reduce_forecast(forecast, blend.modes.shape[1], reducer_for(metric))
-        return sample_errors(forecast, truth)[metric]
-
-    own, theirs = errors(blend), np.array([errors(member) for member in members])
+    own, theirs = sample_errors(blend, truth)[metric], np.array([sample_errors(m, truth)[metric] for m in members])
     means = np.nanmean(theirs, 1)
     gains = theirs[means.argmin()] - own
     interval = scene_interval(gains, truth.scene_id)

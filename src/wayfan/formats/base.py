@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt
 
 from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.mixture import reduce_forecast, reducer_for
 from wayfan.core.scene import RoadMap, Scene
 from wayfan.core.settings import Settings
 
@@ -57,6 +58,12 @@ class Format(ABC):
     submission_modes: int  # the most modes that a submission may hold
     submission_steps: int
     test_filter: tuple[int, int] | None = None  # the min_history and min_future by which the test set was chosen
+
+    def as_submitted(self, forecast: Forecast) -> Forecast:
+        """With no more modes than a submission holds. Scores are taken on this, so that runs can be compared."""
+        if forecast.modes.shape[1] <= self.submission_modes:
+            return forecast
+        return reduce_forecast(forecast, self.submission_modes, reducer_for(self.metric))
 
     @abstractmethod
     def open(self, params: DataParams, root: Path, split: Split) -> Source: ...

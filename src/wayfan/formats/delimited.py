@@ -70,7 +70,15 @@ class TextTable:
     def __init__(self, path: Path, key_columns: Sequence[str]) -> None:
         self.path = path
         self._encoding, head = _read_head(path)
-        self._header_line, self._separator, names = _find_header(path, head, key_columns)
+        self._header_line, self._separator, spelled = _find_header(path, head, key_columns)
+        names = _plain_names(spelled)
+        quirks = {
+            f"the encoding {self._encoding}": self._encoding != "utf8",
+            "lines above the header": self._header_line > 1,
+            f"{self._separator!r} between cells": self._separator != ",",
+            "capitals or spaces in the header": names != spelled,
+        }
+        self.quirks = [quirk for quirk, is_present in quirks.items() if is_present]  # how it differs from plain CSV
         self.columns = [name for name in names if name]
         self._all_columns = [name or f"unnamed {index}" for index, name in enumerate(names)]
         if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
@@ -140,10 +148,13 @@ def _find_header(path: Path, head: str, key_columns: Sequence[str]) -> tuple[int
     for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:100], start=1):
         for separator in SEPARATORS:
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
-            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
-            if set(key_columns) <= set(names):
-                return number, separator, names
+            if set(key_columns) <= set(_plain_names(cells)):
+                return number, separator, cells
     raise WayfanError(f"{path} has no header line with the columns {' and '.join(key_columns)}.")
+
+
+def _plain_names(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
 
 
 def _filled_rows(cells: pa.RecordBatch) -> np.ndarray:

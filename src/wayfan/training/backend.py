@@ -1,6 +1,7 @@
 """One optimiser step on one device: forward, backward, unscale, clip, step."""
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,15 +71,15 @@ class Backend:
 
     def _accumulate_gradients(self, batch: Tensors) -> Tensors:
         size = len(next(iter(batch.values())))
-        part_size = -(-size // self._params.accumulation_steps)
         means: dict[str, Any] = defaultdict(float)
-        for start in range(0, size, part_size):
-            part = {name: tensor[start : start + part_size] for name, tensor in batch.items()}
+        passes = min(self._params.accumulation_steps, size)
+        for start, stop in pairwise(size * number // passes for number in range(passes + 1)):
+            part = {name: tensor[start:stop] for name, tensor in batch.items()}
             with self.placement.autocast():
                 output = self._forward({name: tensor for name, tensor in part.items() if name not in self._labels})
             terms = self.model.loss({name: tensor.float() for name, tensor in output.items()}, part)
             terms["total"] = torch.stack(list(terms.values())).sum()
-            share = min(part_size, size - start) / size
+            share = (stop - start) / size
             self._scaler.scale(terms["total"] * share).backward()
             for name, value in terms.items():
                 means[name] += value.detach() * share

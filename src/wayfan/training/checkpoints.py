@@ -108,9 +108,6 @@ class CheckpointFolder:
         if damaged:
             shelf = set_aside(list(damaged), self.folder / "set-aside")
             log.warning(f"{' '.join(damaged.values())} Moved to {shelf}; going on from the latest sound checkpoint.")
-        # best.pt is the first file of its epoch to be written. If it is ahead of the others, a kill came between
-        # them, and that epoch's end is run again.
-        sound.pop(self.best, None)
         return max(sound.values(), key=_progress, default=None)
 
     def last_is(self, checkpoint: Checkpoint) -> bool:

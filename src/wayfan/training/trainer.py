@@ -165,7 +165,7 @@ class Trainer:
             raise self._diverged("the weights are no longer finite")
         now = time.monotonic()
         self.position.seconds, self._clock = self.position.seconds + now - self._clock, now
-        return {**asdict(self.position), **self.backend.state_dict()}
+        return {**asdict(self.position), "is_finished": self.is_finished, **self.backend.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.backend.load_state_dict(state)

@@ -4,7 +4,7 @@ import logging
 import re
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -19,10 +19,12 @@ from wayfan.ensembling.gain import Gain, measure_gain
 from wayfan.ensembling.methods import NETWORKS, Method
 from wayfan.ensembling.weighted import WeightedBlender
 from wayfan.experiment.schema import Experiment, validate_experiment
+from wayfan.formats.base import Format
 from wayfan.training.checkpoints import write_checkpoint
 from wayfan.workflows.data_root import data_root
 from wayfan.workflows.members import (
     EnsembleMember,
+    FileMember,
     HeldOut,
     Member,
     RunMember,
@@ -63,33 +65,46 @@ def ensemble(request: BlendRequest) -> BlendResult:
     experiment = _shared_experiment(members, request.data)
     method = _method(request, experiment)
     run = Run(request.name or _default_name(method, members))
+    submission = request.out or run.submission(experiment)
     with run.claimed():
-        _refuse_to_replace(run, members)
-        began, held_out, test = time.monotonic(), _held_out(members), None
-        if held_out is None:
+        _refuse_to_replace(run, submission, members)
+        if (held_out := _held_out(members)) is None:
             test = test_opinions(members)
-            blender, blend, gain = _fit_without_labels(method, test), None, None
+            blender, gain = _fit_without_labels(method, test), None
+            _keep(run, experiment, request, method, members, blender)
+            forecasts: Iterator[Forecast] | None = blender.blend_chunks(test)
         else:
-            blender, blend, gain = _fit_and_measure(method, members, *held_out)
-        run.set_aside()
-        sources = [(member.name, member.fingerprint) for member in members]
-        write_checkpoint({"method": method.name, "members": sources, "blender": blender.state()}, [run.blend_path])
-        run.keep(experiment)
-        if held_out is not None and blend is not None and gain is not None:
-            _write_oof(run, blend, held_out[1], gain, time.monotonic() - began)
-        path = request.out or run.submission(experiment)
-        if test is not None:
-            write_submission(path, experiment, blender.blend_chunks(test))
-        elif is_written := request.out is not None or _has_test_split(experiment):
-            write_submission(path, experiment, EnsembleMember(run, request.data).test_chunks())
+            began = time.monotonic()
+            blender, blend = _fit(method, members, *held_out)
+            gain = _measure(blend, members, *held_out, experiment.format)
+            _keep(run, experiment, request, method, members, blender)
+            _write_oof(run, experiment, blend, held_out[1], gain, time.monotonic() - began)
+            can_submit = request.out is not None or _has_test_split(experiment)
+            forecasts = EnsembleMember(run, None).test_chunks() if can_submit else None
+        if forecasts is not None:
+            write_submission(submission, experiment, forecasts)
     return BlendResult(
         run,
         [member.name for member in members],
         blender.weights if isinstance(blender, WeightedBlender) else None,
         gain,
         simulated=held_out is not None and held_out[1].made.simulated,
-        submission=path if test is not None or is_written else None,
+        submission=None if forecasts is None else submission,
     )
+
+
+def _keep(
+    run: Run, experiment: Experiment, request: BlendRequest, method: Method, members: Sequence[Member], blender: Blender
+) -> None:
+    stored = {
+        "method": method.name,
+        "members": [(member.name, member.fingerprint) for member in members],
+        "data": request.data and str(request.data.resolve()),
+        "blender": blender.state(),
+    }
+    run.set_aside()
+    write_checkpoint(stored, [run.blend_path])
+    run.keep(experiment)
 
 
 def _shared_experiment(members: Sequence[Member], data: Path | None) -> Experiment:
@@ -126,14 +141,16 @@ def _default_name(method: Method, members: Sequence[Member]) -> str:
     return name if len(name) <= 80 else f"{name[:70]}-{zlib.crc32(name.encode()):08x}"
 
 
-def _refuse_to_replace(run: Run, members: Sequence[Member]) -> None:
+def _refuse_to_replace(run: Run, submission: Path, members: Sequence[Member]) -> None:
     if run.has_checkpoints():
         raise WayfanError(f"'{run.name}' is a trained run. Choose another --name for the ensemble.")
     for member in members:
+        if isinstance(member, FileMember) and submission.exists() and submission.samefile(member.path):
+            raise WayfanError(f"The blend would overwrite its member {member.path}. Choose another --name or --out.")
         if isinstance(member, EnsembleMember):
             if member.run == run:
                 raise WayfanError(f"The ensemble '{run.name}' cannot be a member of itself. Choose another --name.")
-            _refuse_to_replace(run, member.members())
+            _refuse_to_replace(run, submission, member.members())
 
 
 def _held_out(members: Sequence[Member]) -> tuple[Opinions, HeldOut] | None:
@@ -170,9 +187,7 @@ def _fit_without_labels(method: Method, test: Opinions) -> Blender:
     return method.fit(test, None)
 
 
-def _fit_and_measure(
-    method: Method, members: Sequence[Member], opinions: Opinions, first: HeldOut
-) -> tuple[Blender, Forecast, Gain]:
+def _fit(method: Method, members: Sequence[Member], opinions: Opinions, first: HeldOut) -> tuple[Blender, Forecast]:
     """The blender to predict with; and a blend of the held-out samples, none by a blender fitted on its scene."""
     truth = first.truth
     if method.name == "stack":
@@ -186,19 +201,27 @@ def _fit_and_measure(
     else:
         log.info(f"Fitting {method.name} on {len(truth):,} held-out samples.")
         blender, blend = method.fit(opinions, truth), cross_fit(method.fit, opinions, truth, method.cross_fit_parts)
-    gain = measure_gain(blend, opinions.forecasts, truth, method.metric)
+    return blender, blend
+
+
+def _measure(
+    blend: Forecast, members: Sequence[Member], opinions: Opinions, first: HeldOut, data_format: Format
+) -> Gain:
+    submitted = [data_format.as_submitted(forecast) for forecast in opinions.forecasts]
+    gain = measure_gain(blend, submitted, first.truth, data_format.metric)
     if gain.gain <= 1e-6 * abs(gain.blend):
         log.warning(f"The blend is no better than its best member, '{members[gain.best_member].name}'.")
-    return blender, blend, gain
+    return gain
 
 
-def _write_oof(run: Run, blend: Forecast, first: HeldOut, gain: Gain, seconds: float) -> None:
+def _write_oof(run: Run, experiment: Experiment, blend: Forecast, first: HeldOut, gain: Gain, seconds: float) -> None:
     made = replace(first.made, weights=EnsembleMember(run, None).fingerprint)
     ends = np.cumsum(list(first.rows_in_files.values()))
     for (name, count), end in zip(first.rows_in_files.items(), ends, strict=True):
         rows, fold = slice(end - count, end), re.search(r"\d+", name)
-        write_scored(run.oof / name, [(blend.take(rows), first.truth.take(rows))], fold and int(fold[0]), made)
-    scores = score_oof(run.oof_files(), gain.metric)
+        batches = [(blend.take(rows), first.truth.take(rows))]
+        write_scored(run.oof / name, batches, fold and int(fold[0]), made, experiment.format)
+    scores = score_oof(run.oof_files(), experiment)
     run.write_metrics(scores | {"train_seconds": round(seconds, 1), "ensemble": asdict(gain)})
 
 

@@ -21,9 +21,12 @@ def leaderboard() -> list[dict[str, Any]]:
             entries.append(_entry(run))
         except (WayfanError, KeyError) as error:
             log.warning(f"'{run.name}' is left out: {error}")
-    return sorted(
-        entries, key=lambda e: ("samples" not in e, e.get("data", ""), e.get("samples", 0), e.get(e["metric"], 0))
-    )
+    return sorted(entries, key=lambda entry: (contest_of(entry), entry.get(entry["metric"], 0)))
+
+
+def contest_of(entry: dict[str, Any]) -> tuple:
+    """Equal for entries whose scores can be compared."""
+    return (False, entry["data"], entry["samples"], entry["horizon"]) if "samples" in entry else (True,)
 
 
 def _entry(run: Run) -> dict[str, Any]:
@@ -33,6 +36,6 @@ def _entry(run: Run) -> dict[str, Any]:
         "run": run.name,
         "model_type": "ensemble" if run.blend_path.exists() else short_name(settings["model_params"]["model_type"]),
         "metric": find_format(settings["data_params"]["format"]).metric,
-        "root": settings["data_params"]["root"],
+        "horizon": [settings["model_params"][key] for key in ("future_num_frames", "future_step_size")],
         **(read_json(run.metrics_path()) if run.metrics_path().exists() else {}),
     }

@@ -75,8 +75,8 @@ class RunMember(Member):
     def experiment(self) -> Experiment:
         return self.run.experiment(self._data)
 
-    def _read_oof(self) -> HeldOut | None:
-        if not (paths := self.run.oof_files()):
+    def _read_oof(self, paths: list[Path]) -> HeldOut | None:
+        if not paths:
             return None
         parts = {path.name: read_whole_oof([path]) for path in paths}
         forecasts, truths = zip(*parts.values(), strict=True)
@@ -95,7 +95,7 @@ class ModelMember(RunMember):
 
     def held_out(self) -> HeldOut | None:
         refresh_oof(self.run, self.experiment, self.predictor.folds)
-        return self._read_oof()
+        return self._read_oof([self.run.oof_file(fold) for fold in self.predictor.folds])
 
     def test(self) -> Forecast:
         return Forecast.concatenate([batch.forecast for batch in predict_test(self.run, self.experiment)])
@@ -117,13 +117,13 @@ class EnsembleMember(RunMember):
 
     def held_out(self) -> HeldOut | None:
         self.members()
-        return self._read_oof()
+        return self._read_oof(self.run.oof_files())
 
     def members(self) -> list[Member]:
         """As they were when it was fitted, or an error."""
-        members = []
-        for name, fingerprint in read_checkpoint(self.run.blend_path)["members"]:
-            members.append(find_member(name, self._data))
+        stored, members = read_checkpoint(self.run.blend_path), []
+        for name, fingerprint in stored["members"]:
+            members.append(find_member(name, self._data or (stored["data"] and Path(stored["data"]))))
             if members[-1].fingerprint != fingerprint:
                 raise WayfanError(
                     f"'{name}' has changed since the ensemble '{self.name}' was fitted. Run ensemble.py again."

@@ -1,6 +1,8 @@
 """Make an experiment's network: new, started from another run's weights, or as a checkpoint left it."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -10,11 +12,12 @@ from torch.nn import functional as F
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.seeding import keyed_seed
 from wayfan.data.layout import Layout
+from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.models.base import Model
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, weights_to_predict_with
+from wayfan.workflows.leaks import refuse_leak
 from wayfan.workflows.runs import Fold, Run
-from wayfan.workflows.splits import folds_fingerprint, open_split
 
 log = logging.getLogger(__name__)
 
@@ -26,22 +29,34 @@ def new_network(experiment: Experiment, layout: Layout) -> Model:
 
 def trained_network(experiment: Experiment, layout: Layout, checkpoint: Checkpoint, path: Path) -> Model:
     model = new_network(experiment, layout)
-    try:
+    with fitting_weights(path):
         model.load_state_dict(weights_to_predict_with(checkpoint))
-    except RuntimeError as error:
-        raise WayfanError(f"{path} does not fit the run's experiment: {' '.join(str(error).split())[:300]}") from error
     return model
 
 
-def set_starting_weights(model: Model, experiment: Experiment, fold: Fold) -> None:
-    """For a run's first step. Resuming never comes here."""
+@contextmanager
+def fitting_weights(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        raise WayfanError(
+            f"The weights in {path} do not fit the model: {' '.join(str(error).split())[:300]} "
+            "If its code or its experiment was edited, undo that, or train again with --fresh."
+        ) from error
+
+
+def set_starting_weights(model: Model, experiment: Experiment, fold: Fold, held_out: Samples) -> Checkpoint | None:
+    """For a run's first step; resuming never comes here. Returns the checkpoint that `init_from` names."""
     model.load_pretrained()
-    if (source := experiment.train_params.init_from) is not None:
-        path = Path(source) if source.endswith(".pt") else _best_of_run(Run.existing(source), fold)
-        checkpoint = read_checkpoint(path)
-        if fold is not None:
-            _refuse_leak(checkpoint, path, experiment, fold)
-        _copy_matching(weights_to_predict_with(checkpoint), model, path)
+    if (source := experiment.train_params.init_from) is None:
+        return None
+    path = Path(source) if source.endswith(".pt") else _best_of_run(Run.existing(source), fold)
+    checkpoint = read_checkpoint(path)
+    if "model_state_dict" not in checkpoint:
+        raise WayfanError(f"init_from: {path} holds no model's weights. Name a trained run or one of its checkpoints.")
+    refuse_leak(checkpoint, path, held_out, "Give init_from a run with the same folds, or one trained on other data.")
+    _copy_matching(weights_to_predict_with(checkpoint), model, path)
+    return checkpoint
 
 
 def _best_of_run(run: Run, fold: Fold) -> Path:
@@ -50,17 +65,6 @@ def _best_of_run(run: Run, fold: Fold) -> Path:
     if fold is None:
         raise WayfanError(f"The run '{run.name}' has folds. Give init_from one file, as in {run.checkpoints(0).best}.")
     return run.checkpoints(fold).find("best")
-
-
-def _refuse_leak(checkpoint: Checkpoint, path: Path, experiment: Experiment, fold: int) -> None:
-    store = open_split(experiment, "train").store
-    theirs = checkpoint["fingerprints"]
-    is_same_fold = (theirs["folds"], checkpoint["fold"]) == (folds_fingerprint(experiment, store), fold)
-    if theirs["train"] == store.fingerprint and not is_same_fold:
-        raise WayfanError(
-            f"init_from: {path} was trained on scenes that fold {fold} holds out, so its OOF forecasts would be "
-            "too good. Start from a run with the same folds, or from one trained on other data."
-        )
 
 
 def _copy_matching(weights: dict[str, Tensor], model: Model, path: Path) -> None:

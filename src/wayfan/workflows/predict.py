@@ -10,12 +10,13 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.core.mixture import reduce_forecast, reducer_for
 from wayfan.experiment.schema import Experiment
+from wayfan.formats.base import Format
 from wayfan.formats.oof import Provenance, read_oof, read_provenance, write_oof
 from wayfan.metrics.scores import MeanScores, sample_errors
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.inference import Prediction
+from wayfan.workflows.leaks import refuse_leak
 from wayfan.workflows.predictor import Choice, Predictor
 from wayfan.workflows.runs import Fold, Run, folds_of
 from wayfan.workflows.splits import folds_fingerprint, open_held_out, open_split
@@ -26,40 +27,51 @@ BEST = Choice()
 
 
 def trained_folds(run: Run, experiment: Experiment) -> list[Fold]:
+    """Those that are finished; or, if none is, those that are begun."""
     every = folds_of(experiment)
-    folds = [fold for fold in every if run.checkpoints(fold).files()]
-    if not folds:
+    begun = [fold for fold in every if run.checkpoints(fold).files()]
+    if not begun:
         raise WayfanError(f"{run.folder} holds no checkpoint yet. Train first.")
-    if folds != every:
-        log.warning(f"Of the {len(every)} folds of '{run.name}', only {folds} are trained.")
-    return folds
+    if every == [None]:
+        return every
+    finished = [fold for fold in begun if read_checkpoint(run.checkpoints(fold).find("last"))["is_finished"]]
+    if finished != every:
+        log.warning(
+            f"{len(finished)} of the {len(every)} folds of '{run.name}' are finished. Using {finished or begun}."
+        )
+    return finished or begun
 
 
 def refresh_oof(run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Choice = BEST) -> dict[str, Any]:
     """Bring these folds' OOF files up to date, then score all that the run has, into metrics.json."""
     for fold in folds:
         _refresh_fold(run, experiment, fold, choice)
-    scored = [fold for fold in folds_of(experiment) if run.oof_file(fold, choice.variant).exists()]
-    metrics = score_oof([run.oof_file(fold, choice.variant) for fold in scored], experiment.format.metric)
-    epochs = [read_checkpoint(run.checkpoints(fold).find(epoch))["epoch"] for fold in scored for epoch in choice.epochs]
+    others = [] if choice.variant else [fold for fold in folds_of(experiment) if run.oof_file(fold).exists()]
+    scored = [fold for fold in folds_of(experiment) if fold in [*folds, *others]]
+    metrics = score_oof([run.oof_file(fold, choice.variant) for fold in scored], experiment)
+    # Of several merged checkpoints, the last one named is recorded.
+    epochs = {fold: read_checkpoint(run.checkpoints(fold).find(choice.epochs[-1]))["epoch"] for fold in scored}
+    metrics |= {"epoch": epochs[None]} if None in epochs else {"folds": scored, "fold_epochs": epochs}
     seconds = sum(read_checkpoint(run.checkpoints(fold).find("last"))["seconds"] for fold in scored)
-    metrics |= {"epoch": epochs[0] if len(epochs) == 1 else epochs, "train_seconds": round(seconds, 1)}
-    metrics |= {"folds": scored} if experiment.data_params.folds else {}
+    metrics["train_seconds"] = round(seconds, 1)
     run.write_metrics(metrics, choice.variant)
     return metrics
 
 
-def score_oof(paths: Sequence[Path], metric: str) -> dict[str, Any]:
-    means, made = MeanScores(metric), read_provenance(paths[0])
+def score_oof(paths: Sequence[Path], experiment: Experiment) -> dict[str, Any]:
+    means, made = MeanScores(experiment.format.metric), read_provenance(paths[0])
     for path in paths:
         for forecast, truth in read_oof(path):
-            means.add(forecast, truth)
-    return {**means.result(), "data": made.data, "simulated": made.simulated}
+            means.add(experiment.format.as_submitted(forecast), truth)
+    return {**means.result(), "root": experiment.data_params.root, "data": made.data, "simulated": made.simulated}
 
 
-def write_scored(path: Path, batches: Iterable[tuple[Forecast, Truth]], fold: Fold, made: Provenance) -> None:
+def write_scored(
+    path: Path, batches: Iterable[tuple[Forecast, Truth]], fold: Fold, made: Provenance, data_format: Format
+) -> None:
     def columns(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
-        return ({} if fold is None else {"fold": np.full(len(truth), fold)}) | sample_errors(forecast, truth)
+        errors = sample_errors(data_format.as_submitted(forecast), truth)
+        return errors if fold is None else {"fold": np.full(len(truth), fold), **errors}
 
     write_oof(path, ((*batch, columns(*batch)) for batch in batches), made)
 
@@ -77,22 +89,20 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
         log.warning(
             f"{path} will have {window.future_num_frames} steps; the competition wants {data_format.submission_steps}."
         )
-    limit, reducer = data_format.submission_modes, reducer_for(data_format.metric)
-    fitting = (reduce_forecast(part, limit, reducer) if part.modes.shape[1] > limit else part for part in forecasts)
-    data_format.write_submission(path, fitting)
+    data_format.write_submission(path, map(data_format.as_submitted, forecasts))
 
 
 def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: Choice) -> None:
     predictor, samples = Predictor(run, experiment, [fold], choice), open_held_out(experiment, fold)
     store, path = samples.store, run.oof_file(fold, choice.variant)
-    trained_on = predictor.checkpoints[0]["fingerprints"]["train"]
-    if (store.fingerprint == trained_on) != (fold is not None):
-        why = "is what it was trained on" if fold is None else "is not the data that its folds divide"
-        raise WayfanError(f"'{run.name}' cannot be scored on {store.path}, which {why}. Check --data.")
+    if fold is not None and store.fingerprint != predictor.checkpoints[0]["fingerprints"]["train"]:
+        raise WayfanError(f"{store.path} is not the data that the folds of '{run.name}' divide. Check --data.")
+    refuse_leak(predictor.checkpoints[0], predictor.paths[0], samples, "Check --data.")
     made = Provenance(
         store.fingerprint, folds_fingerprint(experiment, store), predictor.weights_fingerprint, store.simulated
     )
     with suppress(WayfanError):
         if read_provenance(path) == made and sum(len(truth) for _, truth in read_oof(path)) == len(samples):
             return
-    write_scored(path, ((batch.forecast, batch.truth) for batch in predictor.predict(samples)), fold, made)
+    batches = ((batch.forecast, batch.truth) for batch in predictor.predict(samples))
+    write_scored(path, batches, fold, made, experiment.format)

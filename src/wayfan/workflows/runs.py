@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from wayfan.core.errors import WayfanError, suggest
-from wayfan.core.files import locked, write_json
+from wayfan.core.files import locked, read_json, write_json
 from wayfan.experiment.loading import SUFFIXES, load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import write_yaml
@@ -107,6 +107,22 @@ class Run:
 
     def metrics_path(self, variant: str = "") -> Path:
         return self.oof / variant / "metrics.json"
+
+    def read_metrics(self) -> dict[str, Any]:
+        """Empty if there are none that can be read: they can always be made again."""
+        try:
+            return read_json(self.metrics_path())
+        except WayfanError:
+            return {}
+
+    def retire_forecasts(self, fold: Fold) -> None:
+        """For when the best checkpoint changes: what was forecast and scored with the former one no longer stands."""
+        if self.oof_file(fold).exists():
+            set_aside(
+                list(filter(Path.exists, [self.oof_file(fold), self.metrics_path()])), OOF / SET_ASIDE / self.name
+            )
+        elif fold is None:
+            self.metrics_path().unlink(missing_ok=True)
 
     def write_metrics(self, metrics: dict[str, Any], variant: str = "") -> None:
         write_json(self.metrics_path(variant), {**metrics, "format_version": METRICS_VERSION})

@@ -18,6 +18,8 @@ from wayfan.workflows.data_root import data_root
 
 log = logging.getLogger(__name__)
 
+Fingerprints = dict[str, str | None]
+
 
 def open_split(experiment: Experiment, split: Split) -> Samples:
     """The samples of `train`, `val` or `test`. The split's scene store is built if need be."""
@@ -60,6 +62,11 @@ def folds_fingerprint(experiment: Experiment, store: SceneStore) -> str | None:
         return None
     digest = hashlib.sha256(folds_of_scenes(experiment, store).tobytes()).hexdigest()[:12]
     return f"{experiment.data_params.folds} folds ({digest})"
+
+
+def fingerprints_of(experiment: Experiment, train: Samples, val: Samples) -> Fingerprints:
+    folds = folds_fingerprint(experiment, train.store)
+    return {"train": train.store.fingerprint, "val": val.store.fingerprint, "folds": folds}
 
 
 def warn_of_filter_mismatch(experiment: Experiment) -> None:

@@ -1,5 +1,6 @@
 """Lyft Level 5 prediction data, in the layout of its Kaggle competition."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.formats.base import DataParams, Format, Source, Split
 from wayfan.formats.lyft import kaggle_csv
 from wayfan.formats.lyft.reader import LyftParams, LyftSource, is_simulated
+
+log = logging.getLogger(__name__)
 
 
 class Lyft(Format):
@@ -33,6 +36,8 @@ class Lyft(Format):
         if (modes, steps) != (self.submission_modes, self.submission_steps):
             wanted = f"{self.submission_modes} modes of {self.submission_steps} steps"
             raise WayfanError(f"{path} has {modes} modes of {steps} steps, but Kaggle wants columns for {wanted}.")
+        if departures := kaggle_csv.departures_from_plain_csv(path):
+            log.warning(f"{path} has {' and '.join(departures)}. Kaggle may not read that: upload plain CSV.")
 
     def read_truth(self, path: Path) -> Truth:
         return kaggle_csv.read_truth(path)

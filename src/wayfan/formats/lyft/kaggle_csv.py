@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from gzip import GzipFile
 from itertools import count
 from pathlib import Path
 
@@ -21,8 +23,10 @@ _KEYS = ("timestamp", "track_id")
 
 
 def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
-    """Fewer than three modes are padded with zeros."""
-    with atomic_write(path) as file:
+    """Fewer than three modes are padded with zeros. A name that ends in .gz is compressed."""
+    if path.suffix.lower() in (".parquet", ".zip", ".bz2", ".zst", ".lz4"):
+        raise WayfanError(f"Cannot write {path}: a Kaggle submission is a .csv or a .csv.gz file.")
+    with atomic_write(path) as raw, GzipFile("", "wb", 1, raw) if path.suffix == ".gz" else nullcontext(raw) as file:
         for forecast in forecasts:
             _, modes, steps, _ = forecast.modes.shape
             if modes > MODES:
@@ -52,6 +56,15 @@ def read_submission(path: Path) -> Forecast:
         _check_confidences(block, confidence)
         parts.append(Forecast(**identity, modes=points.reshape(-1, modes, steps, 2), log_confidence=log_of(confidence)))
     return Forecast.concatenate(parts)
+
+
+def departures_from_plain_csv(path: Path) -> list[str]:
+    """What we read past in a submission, but the competition's own scorer may not."""
+    table = TextTable(path, _KEYS)
+    first = next(table.blocks()).cells
+    has_odd_ids = not all(re.fullmatch(r"\d+", text) for key in _KEYS for text in first[key].to_pylist())
+    has_extras = len(first.columns) > len(_KEYS) + sum(name.startswith(("conf_", "coord_")) for name in table.columns)
+    return table.quirks + ["ids that are not plain digits"] * has_odd_ids + ["extra columns"] * has_extras
 
 
 def read_truth(path: Path) -> Truth:

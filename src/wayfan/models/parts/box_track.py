@@ -69,7 +69,7 @@ class BoxTrack(nn.Module):
         return torch.stack([yaw.cos(), yaw.sin()], 2)
 
     def _size(self, columns: Tensor, rows: Tensor) -> Tensor:
-        """Along each axis, the ink over its peak is the box's extent in pixels; the area settles boxes under a pixel."""
+        """Along each axis, the ink over its peak is the box's extent. Its area corrects boxes under a pixel."""
         length, width = (
             side.sum(2) / side.amax(2).clamp(min=1) * size
             for side, size in zip((columns, rows), self._pixel, strict=True)

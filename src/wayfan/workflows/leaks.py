@@ -1,0 +1,30 @@
+"""Checkpoints remember the scenes that shaped their weights, so that those are never scored as held out."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.data.samples import Samples
+from wayfan.training.checkpoints import Checkpoint
+
+
+def trained_scenes(samples: Samples, inherited: Checkpoint | None) -> torch.Tensor:
+    """int64 [N]: hashes of the samples' scenes, and of those that the starting weights were trained on."""
+    own = _hashes(samples.store.names(scenes=samples.index.scenes))
+    return torch.from_numpy(np.union1d(own, own if inherited is None else inherited["trained_scenes"].numpy()))
+
+
+def refuse_leak(checkpoint: Checkpoint, path: Path, held_out: Samples, advice: str) -> None:
+    names = held_out.store.names(scenes=held_out.index.scenes)
+    if len(seen := names[np.isin(_hashes(names), checkpoint["trained_scenes"].numpy())]):
+        raise WayfanError(
+            f"{path} was trained on {len(seen)} of the scenes that are held out here, so its scores would be too good: "
+            f"{first_few(seen.tolist(), limit=3)}. {advice}"
+        )
+
+
+def _hashes(names: np.ndarray) -> np.ndarray:
+    return np.frombuffer(b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in names), "<i8")
