@@ -9,7 +9,7 @@ model_params:
   add_agent_state: true
 train_params:
   nb_epochs: 2
-  epoch_size: 50000
+  epoch_size: 32000
   batch_size: 32
   initial_lr: 4e-3
   weight_decay: 0.01

@@ -4,3 +4,4 @@ model_params:
   add_agent_state: true
 train_params:
   nb_epochs: 2
+  epoch_size: 50000
