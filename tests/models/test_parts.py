@@ -117,7 +117,7 @@ def test_occupancy_decodes_into_its_futures_with_their_shares():
     mixed = torch.tensor(np.tensordot(list(futures), maps, 1)[None]).float()
     output = paths_from_occupancy(mixed, samples.layout, 3)
     np.testing.assert_allclose(output["log_confidence"][0].exp(), list(futures), atol=0.05)
-    np.testing.assert_allclose(output["modes"][0], [path[1:] for path in futures.values()], rtol=0.1, atol=0.2)
+    np.testing.assert_allclose(output["modes"][0], [path[1:] for path in futures.values()], atol=0.3)
 
 
 def test_a_path_that_leaves_the_raster_keeps_its_velocity():

@@ -27,7 +27,7 @@ def paths_from_occupancy(maps: Tensor, layout: Layout, count: int) -> Tensors:
     mass, cells = maps.flatten(2).topk(min(CELLS, maps[0, 0].numel()))
     places = torch.from_numpy(layout.raster.cell_centres()).to(maps.device).flatten(0, 1)[cells]  # [B, S, C, 2]
     is_present = mass.sum(-1) > MIN_PRESENCE * OCCUPANCY_PIXELS**2
-    mass = (mass - NOISE_FLOOR * mass[..., :1]).clamp(min=0) + 1e-12
+    mass = mass * (mass > NOISE_FLOOR * mass[..., :1]) + 1e-12
     bands = _quantile_shares(mass, places.norm(dim=-1), BANDS)  # [B, S, BANDS, C]
     bearing = torch.atan2(places[..., 1], places[..., 0].abs())[:, :, None].expand_as(bands)
     waypoints = _quantile_shares(bands, bearing, SECTORS).flatten(2, 3) @ places  # [B, S, paths, 2]
