@@ -7,6 +7,8 @@ import pytest
 from helpers import metrics, sets
 
 import wayfan
+from wayfan.formats.lyft import writer
+from wayfan.formats.lyft.chopping import chop
 from wayfan.formats.lyft.kaggle_csv import read_submission, read_truth
 from wayfan.formats.oof import read_whole_oof
 from wayfan.simulation.competition import write_competition
@@ -132,3 +134,27 @@ def test_forecasts_of_a_former_best_are_set_aside(cli, tiny):
     cli("train", tiny)
     assert not Path("oof/tiny/val.parquet").exists()
     assert len(list(Path("oof/set-aside").rglob("val.parquet"))) == 1
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_submission_holds_to_a_millimetre_at_utm_offsets_in_mixed_precision(cli, precision):
+    start, step = np.array([612_345.678, 4_123_456.789]), np.array([1.2345, -0.6789])
+    agents = np.zeros(150, writer.AGENT)
+    agents["centroid"], agents["yaw"], agents["extent"] = start + np.arange(150)[:, None] * step, 2.2, 2
+    agents["label_probabilities"][:, 3] = 1
+    pose = np.c_[agents["centroid"], np.zeros(150)]
+    drives = [writer.Recording(host, np.arange(150), pose, agents, np.arange(150), [[]] * 150) for host in "abc"]
+    test, mask, _ = chop(drives[2:])
+    for name, recordings in (("train", drives[:1]), ("validate", drives[1:2]), ("test", test)):
+        writer.write_store(Path(f"utm/scenes/{name}.zarr"), recordings)
+    np.savez("utm/scenes/mask.npz", mask)
+    cli(
+        "train",
+        "constant_velocity",
+        "--data",
+        "utm",
+        *sets(data={"semantic_map": None}, train={"precision": precision}),
+    )
+    cli("predict", "constant_velocity", "--split", "test")
+    submitted = read_submission(Path("submissions/constant_velocity.csv")).modes[0, 0]
+    np.testing.assert_allclose(submitted, np.arange(1, 51)[:, None] * step, atol=1e-3, rtol=0)

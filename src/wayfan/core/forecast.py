@@ -26,6 +26,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.timestamp)
 
+    @property
+    def knows_places(self) -> bool:
+        """Whether the scene ids and the frames are real, which they are not when read from a file of offsets."""
+        return bool(np.all(self.scene_id != ""))
+
     def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 

@@ -9,7 +9,7 @@ from wayfan.core.forecast import Rows
 
 def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str) -> np.ndarray:
     """int [N] such that `given.take(result)` is in `wanted`'s order. Both must hold the same samples, once each."""
-    by_scene = bool(np.all(given.scene_id != "") and np.all(wanted.scene_id != ""))
+    by_scene = given.knows_places and wanted.knows_places
     order = _unique_keys(given, by_scene, given_name).get_indexer(_unique_keys(wanted, by_scene, wanted_name))
     missing = np.flatnonzero(order < 0)
     extra = np.setdiff1d(np.arange(len(given)), order)

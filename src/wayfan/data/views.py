@@ -11,7 +11,7 @@ import numpy as np
 
 from wayfan.core.kernels import inline
 from wayfan.core.scene import Kind, Light
-from wayfan.data.scene_tables import Lights, Tracks
+from wayfan.data.scene_tables import CENTIMETRE, Lights, Tracks
 from wayfan.data.store import SceneStore
 
 View = Any  # one record of VIEW
@@ -103,6 +103,16 @@ def seen_position(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
         ahead, left = vector_in_view(view, east, north)
         x, y = x + ahead, y + left
     return x, y
+
+
+@inline
+def size_in_view(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
+    return tracks.size[row, 0] * CENTIMETRE * view.scale, tracks.size[row, 1] * CENTIMETRE * view.scale
+
+
+@inline
+def velocity_in_view(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
+    return vector_in_view(view, tracks.velocity[row, 0] * CENTIMETRE, tracks.velocity[row, 1] * CENTIMETRE)
 
 
 @inline

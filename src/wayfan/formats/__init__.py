@@ -10,6 +10,7 @@ FORMATS: dict[str, Format] = {"lyft": Lyft()}
 
 
 def format_of_submission(path: Path) -> Format:
+    """Whose submission file this is. Kaggle's CSV is the only kind, and its reader refuses any other."""
     return FORMATS["lyft"]
 
 

@@ -1,4 +1,4 @@
-"""Fit a blend of members, keep it as a run, and write its OOF forecasts and its submission."""
+"""Make an ensemble: keep a fitted blend as a run, and write its OOF forecasts and its submission."""
 
 import logging
 import re
@@ -13,14 +13,13 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.core.mixture import reducer_for
-from wayfan.ensembling import stack
-from wayfan.ensembling.blender import Blender, Opinions, cross_fit
-from wayfan.ensembling.gain import Gain, measure_gain
+from wayfan.ensembling.blender import Blender
+from wayfan.ensembling.gain import Gain
 from wayfan.ensembling.methods import NETWORKS, Method
 from wayfan.ensembling.weighted import WeightedBlender
 from wayfan.experiment.schema import Experiment, validate_experiment
-from wayfan.formats.base import Format
 from wayfan.training.checkpoints import write_checkpoint
+from wayfan.workflows.blend_fitting import fit_on_held_out, fit_without_labels, held_out_opinions, measure
 from wayfan.workflows.data_root import data_root
 from wayfan.workflows.members import (
     EnsembleMember,
@@ -28,10 +27,8 @@ from wayfan.workflows.members import (
     HeldOut,
     Member,
     RunMember,
-    embeddings_of,
     find_member,
-    joined,
-    test_opinions,
+    opinions_of_test,
 )
 from wayfan.workflows.predict import score_oof, write_scored, write_submission
 from wayfan.workflows.runs import Run
@@ -68,15 +65,15 @@ def ensemble(request: BlendRequest) -> BlendResult:
     submission = request.out or run.submission(experiment)
     with run.claimed():
         _refuse_to_replace(run, submission, members)
-        if (held_out := _held_out(members)) is None:
-            test = test_opinions(members)
-            blender, gain = _fit_without_labels(method, test), None
+        if (held_out := held_out_opinions(members)) is None:
+            test = opinions_of_test(members)
+            blender, gain = fit_without_labels(method, test), None
             _keep(run, experiment, request, method, members, blender)
             forecasts: Iterator[Forecast] | None = blender.blend_chunks(test)
         else:
             began = time.monotonic()
-            blender, blend = _fit(method, members, *held_out)
-            gain = _measure(blend, members, *held_out, experiment.format)
+            blender, blend = fit_on_held_out(method, members, *held_out)
+            gain = measure(blend, members, *held_out, experiment.format)
             _keep(run, experiment, request, method, members, blender)
             _write_oof(run, experiment, blend, held_out[1], gain, time.monotonic() - began)
             can_submit = request.out is not None or _has_test_split(experiment)
@@ -151,67 +148,6 @@ def _refuse_to_replace(run: Run, submission: Path, members: Sequence[Member]) ->
             if member.run == run:
                 raise WayfanError(f"The ensemble '{run.name}' cannot be a member of itself. Choose another --name.")
             _refuse_to_replace(run, submission, member.members())
-
-
-def _held_out(members: Sequence[Member]) -> tuple[Opinions, HeldOut] | None:
-    """The members' forecasts of samples that they did not train on, if all have them, and the first member's file."""
-    parts = []
-    for member in members if all(isinstance(member, RunMember) for member in members) else ():
-        if (part := member.held_out()) is None:
-            return None
-        parts.append(part)
-        _require_comparable(part, parts[0], member.name, members[0].name)
-    if not parts:
-        return None
-    return Opinions(joined([part.forecast for part in parts], members, parts[0].truth, members[0].name)), parts[0]
-
-
-def _require_comparable(own: HeldOut, first: HeldOut, name: str, first_name: str) -> None:
-    faults = []
-    if own.made.data != first.made.data:
-        faults.append(f"they were validated on different data (fingerprints {own.made.data} and {first.made.data})")
-    if own.made.folds != first.made.folds:
-        faults.append("they have " + " and ".join(part.made.folds or "no folds" for part in (own, first)))
-    if faults:
-        raise WayfanError(
-            f"'{name}' cannot be blended with '{first_name}': {'; '.join(faults)}. Give them the same data_params."
-        )
-
-
-def _fit_without_labels(method: Method, test: Opinions) -> Blender:
-    why = "a member has no held-out forecasts, as a submission file never has"
-    if method.name == "stack" or (method.name in NETWORKS and method.uses_labels):
-        instead = "gmm" if method.name == "stack" else "gmm, or --no-labels"
-        raise WayfanError(f"{method.name} cannot be fitted: {why}. Use {instead}.")
-    log.warning(f"The gain cannot be measured, nor weights fitted: {why}.")
-    return method.fit(test, None)
-
-
-def _fit(method: Method, members: Sequence[Member], opinions: Opinions, first: HeldOut) -> tuple[Blender, Forecast]:
-    """The blender to predict with; and a blend of the held-out samples, none by a blender fitted on its scene."""
-    truth = first.truth
-    if method.name == "stack":
-        blender = method.fit(*embeddings_of(members, "train", stack.MAX_ROWS_TO_FIT))
-        blend = blender.blend(embeddings_of(members, "val")[0])
-    elif method.weights or len(set(truth.scene_id)) < 2:
-        if not method.weights:
-            log.warning("One held-out scene is too few to both fit and measure, so the blend uses no labels.")
-        blender = method.fit(opinions, None)
-        blend = blender.blend(opinions)
-    else:
-        log.info(f"Fitting {method.name} on {len(truth):,} held-out samples.")
-        blender, blend = method.fit(opinions, truth), cross_fit(method.fit, opinions, truth, method.cross_fit_parts)
-    return blender, blend
-
-
-def _measure(
-    blend: Forecast, members: Sequence[Member], opinions: Opinions, first: HeldOut, data_format: Format
-) -> Gain:
-    submitted = [data_format.as_submitted(forecast) for forecast in opinions.forecasts]
-    gain = measure_gain(blend, submitted, first.truth, data_format.metric)
-    if gain.gain <= 1e-6 * abs(gain.blend):
-        log.warning(f"The blend is no better than its best member, '{members[gain.best_member].name}'.")
-    return gain
 
 
 def _write_oof(run: Run, experiment: Experiment, blend: Forecast, first: HeldOut, gain: Gain, seconds: float) -> None:

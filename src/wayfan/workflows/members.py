@@ -1,7 +1,6 @@
-"""The members of an ensemble: trained runs, other ensembles and submission files. Their rows are joined by id."""
+"""The members of an ensemble: trained runs, other ensembles and submission files."""
 
 import hashlib
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.forecast import Forecast, Rows, Truth
+from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.joining import match_rows
-from wayfan.data.samples import Samples
+from wayfan.ensembling.aligning import align
 from wayfan.ensembling.blender import Opinions
 from wayfan.ensembling.methods import restore_blender
 from wayfan.experiment.schema import Experiment
@@ -21,14 +20,11 @@ from wayfan.formats import format_of_submission
 from wayfan.formats.base import Split
 from wayfan.formats.oof import Provenance, read_provenance, read_whole_oof
 from wayfan.training.checkpoints import read_checkpoint
+from wayfan.training.inference import Prediction
 from wayfan.workflows.predict import BEST, predict_test, refresh_oof, trained_folds
 from wayfan.workflows.predictor import Predictor
-from wayfan.workflows.runs import Run
+from wayfan.workflows.runs import CHECKPOINTS, Run
 from wayfan.workflows.splits import open_split
-
-log = logging.getLogger(__name__)
-
-MAX_POOLED_POINTS = 500_000_000  # samples x modes x steps over all members: 4 GB
 
 
 @dataclass(frozen=True)
@@ -100,14 +96,14 @@ class ModelMember(RunMember):
     def test(self) -> Forecast:
         return Forecast.concatenate([batch.forecast for batch in predict_test(self.run, self.experiment)])
 
-    def embedded(self, split: Split, limit: int | None = None) -> tuple[Forecast, Truth, np.ndarray]:
-        samples: Samples = open_split(self.experiment, split)
+    def embedded(self, split: Split, limit: int | None = None) -> Prediction:
+        samples = open_split(self.experiment, split)
         batches = list(self.predictor.predict(samples, samples.evenly_spaced(limit)))
         embeddings = [batch.embedding for batch in batches if batch.embedding is not None]
         if not embeddings:
             raise WayfanError(f"stack cannot use '{self.name}': its model type gives no embedding.")
         forecasts, truths = [batch.forecast for batch in batches], [batch.truth for batch in batches]
-        return Forecast.concatenate(forecasts), Truth.concatenate(truths), np.concatenate(embeddings)
+        return Prediction(Forecast.concatenate(forecasts), Truth.concatenate(truths), np.concatenate(embeddings))
 
 
 class EnsembleMember(RunMember):
@@ -135,7 +131,8 @@ class EnsembleMember(RunMember):
 
     def test_chunks(self) -> Iterator[Forecast]:
         stored, members = read_checkpoint(self.run.blend_path), self.members()
-        opinions = embeddings_of(members, "test")[0] if stored["method"] == "stack" else test_opinions(members)
+        is_stack = stored["method"] == "stack"
+        opinions = opinions_with_embeddings(members, "test")[0] if is_stack else opinions_of_test(members)
         return restore_blender(stored["method"], stored["blender"]).blend_chunks(opinions)
 
 
@@ -143,53 +140,37 @@ def find_member(text: str, data: Path | None) -> Member:
     path = Path(text)
     if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
         return FileMember(path)
-    if path.suffix.lower() in (".csv", ".gz") and not (Path("checkpoints") / text).exists():
+    if path.suffix.lower() in (".csv", ".gz") and not (CHECKPOINTS / path.name).exists():
         raise WayfanError(f"There is no file {path}.")
     run = Run.existing(text)
     return EnsembleMember(run, data) if run.blend_path.exists() else ModelMember(run, data)
 
 
-def test_opinions(members: Sequence[Member]) -> Opinions:
+def opinions_of_test(members: Sequence[Member]) -> Opinions:
     """In the frame of a run if there is one: a file knows neither scenes nor headings."""
-    forecasts = [member.test() for member in members]
     lead = next((index for index, member in enumerate(members) if isinstance(member, RunMember)), 0)
-    return Opinions(joined(forecasts, members, forecasts[lead], members[lead].name))
+    return Opinions(align([member.test() for member in members], [member.name for member in members], lead))
 
 
-def embeddings_of(members: Sequence[Member], split: Split, limit: int | None = None) -> tuple[Opinions, Truth]:
-    for member in members:
-        if not isinstance(member, ModelMember):
-            raise WayfanError(f"stack needs trained models, and '{member.name}' is not one. Use gmm.")
-        if member.experiment.data_params.folds:
-            raise WayfanError(f"stack cannot use '{member.name}': its folds' embeddings are not comparable. Use gmm.")
-    forecasts, truths, embeddings = zip(*(member.embedded(split, limit) for member in members), strict=True)  # type: ignore[attr-defined]
-    orders = [
-        match_rows(own, truths[0], f"'{m.name}'", f"'{members[0].name}'")
-        for own, m in zip(forecasts, members, strict=True)
-    ]
-    embedding = np.concatenate([own[order] for own, order in zip(embeddings, orders, strict=True)], 1)
-    return Opinions(joined(list(forecasts), members, truths[0], members[0].name), embedding), truths[0]
+def opinions_with_embeddings(
+    members: Sequence[Member], split: Split, limit: int | None = None
+) -> tuple[Opinions, Truth]:
+    parts, names = (
+        [_stackable(member).embedded(split, limit) for member in members],
+        [member.name for member in members],
+    )
+    forecasts, truth = align([part.forecast for part in parts], names), parts[0].truth
+    orders = [match_rows(part.forecast, truth, name, names[0]) for part, name in zip(parts, names, strict=True)]
+    embeddings = [np.asarray(part.embedding)[order] for part, order in zip(parts, orders, strict=True)]
+    return Opinions(forecasts, np.concatenate(embeddings, 1)), truth
 
 
-def joined(forecasts: list[Forecast], members: Sequence[Member], lead: Rows, lead_name: str) -> list[Forecast]:
-    """Put each forecast in the order and the frame of `lead`. The list is changed in place, to hold one copy."""
-    steps = {member.name: forecast.modes.shape[2] for member, forecast in zip(members, forecasts, strict=True)}
-    if len(set(steps.values())) > 1:
-        raise WayfanError(f"The members predict different numbers of steps: {steps}.")
-    if sum(forecast.modes.size for forecast in forecasts) > 2 * MAX_POOLED_POINTS:
-        raise WayfanError(
-            f"The members hold over {MAX_POOLED_POINTS:,} points. Validate on fewer samples, with val_frames."
-        )
-    identity = lead.identity()
-    for index, member in enumerate(members):
-        own = forecasts[index].take(match_rows(forecasts[index], lead, f"'{member.name}'", f"'{lead_name}'"))
-        if isinstance(member, RunMember) and np.abs(own.origin - lead.origin).max() > 0.01:
-            raise WayfanError(
-                f"'{member.name}' and '{lead_name}' place the same agents differently: their data differs."
-            )
-        modes = own.turned_to(lead.yaw).modes.astype(np.float32, copy=False)
-        forecasts[index] = Forecast(**identity, modes=modes, log_confidence=own.log_confidence)
-    return forecasts
+def _stackable(member: Member) -> ModelMember:
+    if not isinstance(member, ModelMember):
+        raise WayfanError(f"stack needs trained models, and '{member.name}' is not one. Use gmm.")
+    if member.experiment.data_params.folds:
+        raise WayfanError(f"stack cannot use '{member.name}': its folds' embeddings are not comparable. Use gmm.")
+    return member
 
 
 def _digest(path: Path) -> str:

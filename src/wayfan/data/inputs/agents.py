@@ -7,9 +7,9 @@ from wayfan.core.scene import Kind
 from wayfan.data.inputs.nearest import offer, path_end
 from wayfan.data.layout import Layout
 from wayfan.data.polylines import squared_distance_to_segment
-from wayfan.data.scene_tables import CENTIMETRE, Tracks
+from wayfan.data.scene_tables import Tracks
 from wayfan.data.store import SceneStore
-from wayfan.data.views import find_row, heading_in_view, is_seen, seen_position, vector_in_view
+from wayfan.data.views import find_row, heading_in_view, is_seen, seen_position, size_in_view, velocity_in_view
 
 # The last axis of a state: metres, a unit vector, m/s, metres, a flag, and one flag for each Kind but clutter.
 POSITION, HEADING, VELOCITY, SIZE, VALID, KIND = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, 8), 8, slice(9, 13)
@@ -64,13 +64,8 @@ def _states(tracks: Tracks, views: np.ndarray, chosen: np.ndarray, lags: np.ndar
                 if not is_seen(view, tracks.kind[row], track, lags[step], x, y):
                     continue
                 cos, sin = heading_in_view(view, tracks.yaw[row])
-                vx, vy = vector_in_view(
-                    view, tracks.velocity[row, 0] * CENTIMETRE, tracks.velocity[row, 1] * CENTIMETRE
-                )
-                length, width = (
-                    tracks.size[row, 0] * CENTIMETRE * view.scale,
-                    tracks.size[row, 1] * CENTIMETRE * view.scale,
-                )
+                vx, vy = velocity_in_view(tracks, view, row)
+                length, width = size_in_view(tracks, view, row)
                 for feature, value in enumerate((x, y, cos, sin, vx, vy, length, width, 1.0)):
                     states[sample, slot, step, feature] = value
                 if tracks.kind[row] != Kind.CLUTTER.value:

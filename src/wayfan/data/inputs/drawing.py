@@ -41,6 +41,15 @@ def draw_box(
 
 
 @inline
+def is_off_plane(plane: np.ndarray, grid: Grid, x: float, y: float, reach: float) -> bool:
+    """Whether all within `reach` metres of a point misses the plane."""
+    half_height, half_width = plane.shape[0] / 2, plane.shape[1] / 2
+    columns_away = abs(grid[0] * x + grid[1] - half_width) - reach * abs(grid[0])
+    rows_away = abs(grid[2] * y + grid[3] - half_height) - reach * abs(grid[2])
+    return columns_away > half_width + 2 or rows_away > half_height + 2
+
+
+@inline
 def _span(centre: float, reach: float, size: int) -> range:
     return range(int(min(max(centre - reach + 1, 0.0), size)), int(min(max(centre + reach + 1, 0.0), size)))
 

@@ -5,13 +5,13 @@ import numpy as np
 from wayfan.core.kernels import kernel
 from wayfan.core.scene import Kind
 from wayfan.data.buffers import recycled_bytes
-from wayfan.data.inputs.drawing import Grid, blend, clear, draw_box, sum_crossings
+from wayfan.data.inputs.drawing import Grid, blend, clear, draw_box, is_off_plane, sum_crossings
 from wayfan.data.inputs.outlines import blank_cutout, outlines_in_view, trace
 from wayfan.data.layout import Layout
 from wayfan.data.map_tables import Outlines
-from wayfan.data.scene_tables import CENTIMETRE, Lights, Tracks
+from wayfan.data.scene_tables import Lights, Tracks
 from wayfan.data.store import SceneStore
-from wayfan.data.views import View, heading_in_view, is_seen, light_of_lane, seen_position
+from wayfan.data.views import View, heading_in_view, is_seen, light_of_lane, seen_position, size_in_view
 
 BACKGROUND = 255
 LANE_COLOUR = (17, 17, 31)
@@ -31,7 +31,6 @@ def image(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
 
 @kernel
 def _draw_agents(tracks: Tracks, views: np.ndarray, grid: Grid, lags: np.ndarray, images: np.ndarray) -> None:
-    height, width = images.shape[2:]
     for sample, view in enumerate(views):
         for channel, lag in enumerate(lags):
             others, own = images[sample, channel], images[sample, len(lags) + channel]
@@ -41,19 +40,14 @@ def _draw_agents(tracks: Tracks, views: np.ndarray, grid: Grid, lags: np.ndarray
                 continue
             for row in range(tracks.row_start[view.frame - lag], tracks.row_start[view.frame - lag + 1]):
                 x, y = seen_position(tracks, view, row)
-                length, breadth = (
-                    tracks.size[row, 0] * CENTIMETRE * view.scale,
-                    tracks.size[row, 1] * CENTIMETRE * view.scale,
-                )
-                reach = (length + breadth) / 2
-                is_outside = abs(grid[0] * x + grid[1] - width / 2) > width / 2 + 2 + reach * abs(grid[0]) or abs(
-                    grid[2] * y + grid[3] - height / 2
-                ) > height / 2 + 2 + reach * abs(grid[2])
+                length, width = size_in_view(tracks, view, row)
+                if is_off_plane(others, grid, x, y, (length + width) / 2):
+                    continue
                 # As in l5kit, the target's doubtful detections are part of its history, but are not drawn.
                 is_doubtful = tracks.kind[row] == Kind.CLUTTER.value and row != view.row
-                if not (is_outside or is_doubtful) and is_seen(view, tracks.kind[row], tracks.track[row], lag, x, y):
+                if not is_doubtful and is_seen(view, tracks.kind[row], tracks.track[row], lag, x, y):
                     cos, sin = heading_in_view(view, tracks.yaw[row])
-                    draw_box(own if tracks.track[row] == view.track else others, grid, x, y, cos, sin, length, breadth)
+                    draw_box(own if tracks.track[row] == view.track else others, grid, x, y, cos, sin, length, width)
 
 
 @kernel
@@ -77,7 +71,7 @@ def _paint(
 ) -> None:
     """Turn what was traced into colours, and clear it for the next sample."""
     sum_crossings(crossings, rgb[0], 0, BACKGROUND)
-    for colour in (2, 1, 0):
+    for colour in (2, 1, 0):  # red is last, as it holds the fill that the others are made from
         is_open, pixels, lane = rgb[0].reshape(-1), rgb[colour].reshape(-1), np.uint8(LANE_COLOUR[colour])
         for pixel in range(len(pixels)):
             pixels[pixel] = is_open[pixel] | lane

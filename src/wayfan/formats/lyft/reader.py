@@ -148,9 +148,10 @@ def is_simulated(meta_path: Path) -> bool:
 
 def _existing(path: Path, key: str) -> Path:
     if not path.exists():
+        without = " (to null, to do without a map)" if key == "semantic_map" else ""
         raise WayfanError(
             f"{path} does not exist. Point --data at the folder that holds Kaggle's scenes/, semantic_map/ and "
-            f"meta.json, or set data_params.{key}."
+            f"meta.json, or set data_params.{key}{without}."
         )
     return path
 

@@ -22,23 +22,30 @@ class BoxTrack(nn.Module):
     xs: Tensor  # [W]: the columns' centres, in metres
     ys: Tensor  # [H]
     seconds_ago: Tensor
-    neighbourhood: Tensor
+    # Indices are buffers too, as a Python list would be copied to a GPU, and waited for, at every step.
+    channels: Tensor  # the target's, now first
+    earlier: Tensor  # [2, boxes]: for each box, the one VELOCITY_BOXES before it and the one just before it
+    neighbourhood: Tensor  # offsets of the columns that a heading is read from
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.lags, first = np.unique(layout.box_lags, return_index=True)
-        self._channels, self._pixel = (len(layout.box_lags) + first).tolist(), layout.raster.pixel_size
-        self._earlier = np.minimum(np.arange(len(first)) + VELOCITY_BOXES, len(first) - 1).tolist()
+        self._pixel, centres = layout.raster.pixel_size, layout.raster.cell_centres()
         reach = int(HALF_LENGTH / self._pixel[0]) + 1
-        self.register_buffer("neighbourhood", torch.arange(-reach, reach + 1), persistent=False)
-        centres = torch.from_numpy(layout.raster.cell_centres())
-        self.register_buffer("xs", centres[0, :, 0].clone(), persistent=False)
-        self.register_buffer("ys", centres[:, 0, 1].clone(), persistent=False)
-        self.register_buffer("seconds_ago", torch.tensor(self.lags * layout.step_seconds).float(), persistent=False)
+        buffers = {
+            "xs": centres[0, :, 0],
+            "ys": centres[:, 0, 1],
+            "seconds_ago": (self.lags * layout.step_seconds).astype(np.float32),
+            "channels": len(layout.box_lags) + first,
+            "earlier": np.add.outer((VELOCITY_BOXES, 1), np.arange(len(first))).clip(max=len(first) - 1),
+            "neighbourhood": np.arange(-reach, reach + 1),
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
 
     def forward(self, image: Tensor) -> Tensor:
         with torch.autocast(image.device.type, enabled=False):
-            ink = image[:, self._channels].float()
+            ink = image[:, self.channels].float()
             columns, rows = ink.sum(2), ink.sum(3)
             # A box that touches the edge may be cut off, which would shift its centre.
             valid = (columns.sum(2) > 0) & (columns[..., 0] + columns[..., -1] + rows[..., 0] + rows[..., -1] == 0)
@@ -50,12 +57,11 @@ class BoxTrack(nn.Module):
     def _velocity(self, position: Tensor, valid: Tensor) -> Tensor:
         """From the box VELOCITY_BOXES earlier if it is there, or else from the one before."""
 
-        def since(earlier: list[int]) -> tuple[Tensor, Tensor]:
+        def since(earlier: Tensor) -> tuple[Tensor, Tensor]:
             seconds = (self.seconds_ago[earlier] - self.seconds_ago).clamp(min=1e-3)
             return (position - position[:, earlier]) / seconds[:, None], valid[:, earlier, None]
 
-        previous = [min(step + 1, len(self.lags) - 1) for step in range(len(self.lags))]
-        (far, has_far), (near, has_near) = since(self._earlier), since(previous)
+        (far, has_far), (near, has_near) = since(self.earlier[0]), since(self.earlier[1])
         return torch.where(has_far, far, near * has_near)
 
     def _heading(self, ink: Tensor, columns: Tensor) -> Tensor:
