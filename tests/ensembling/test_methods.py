@@ -41,7 +41,7 @@ def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
         fitted_on.append(set(truth.scene_id))
         return Method("gmm", 1, "nll", weights=(len(fitted_on), 1)).fit(seen, truth)
 
-    blend = cross_fit(fit, opinions, TRUTH, parts=4)
+    blend = cross_fit(fit, opinions, TRUTH)
     np.testing.assert_array_equal(blend.track_id, TRUTH.track_id)
     first, second = (forecast.modes[:, 0] for forecast in opinions.forecasts)
     for weight, scenes in enumerate(fitted_on, 1):
@@ -62,18 +62,20 @@ def test_the_gain_is_paired_and_against_the_best_member():
     assert measure_gain(members[1], members, TRUTH, "nll").ci95 == pytest.approx((0, 0), abs=1e-5)
 
 
-def test_with_labels_the_set_transformer_learns_whom_to_trust():
-    opinions = Opinions([member(0.05, 1), member(0.5, 2)])
-    with_labels, without = (
-        score(Method("set_transformer", 1, "nll", uses_labels=uses).fit(opinions, TRUTH).blend(opinions), TRUTH)["nll"]
-        for uses in (True, False)
+def test_with_labels_the_set_transformer_learns_when_to_trust_whom():
+    # Each member is exact on one side and poor on the other, which no fixed weights can make use of.
+    is_east = VELOCITY[:, None, :, :1] > 0
+    sides = [np.where(is_east == good, member(0.02, 1).modes, member(0.3, 2 + good).modes) for good in (True, False)]
+    opinions = Opinions([forecast_of(modes, [1, 0], SCENES) for modes in sides])
+    with_labels, without, gmm = (
+        score(Method(name, 1, "nll", uses_labels=uses).fit(opinions, TRUTH).blend(opinions), TRUTH)["nll"]
+        for name, uses in (("set_transformer", True), ("set_transformer", False), ("gmm", True))
     )
-    equal_gmm = score(Method("gmm", 1, "nll").fit(opinions, None).blend(opinions), TRUTH)["nll"]
-    assert with_labels < equal_gmm / 5
-    assert without == pytest.approx(equal_gmm, rel=0.05)
+    assert with_labels < 0.7 * gmm
+    assert without == pytest.approx(gmm, rel=0.05)
 
 
-def test_the_stack_reads_what_no_member_knows_alone():
-    opinions = Opinions([member(1, 1), member(1, 2)], embedding=(VELOCITY[:, 0] * (1, 50)).astype(np.float32))
+def test_the_stack_recovers_from_embeddings_what_the_members_get_backwards():
+    opinions = Opinions([member(0, 1, bias=-2 * VELOCITY)] * 2, embedding=(VELOCITY[:, 0] * (1, 50)).astype(np.float32))
     blend = Method("stack", 1, "nll").fit(opinions, TRUTH).blend(opinions)
     assert score(blend, TRUTH)["nll"] < score(opinions.forecasts[0], TRUTH)["nll"] / 50

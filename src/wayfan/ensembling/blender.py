@@ -11,6 +11,7 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.folds import assign_folds
 
 ROWS_AT_ONCE = 2048
+CROSS_FIT_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,9 @@ class Blender(ABC):
         return Forecast.concatenate(list(self.blend_chunks(opinions)))
 
 
-def cross_fit(fit: Callable[[Opinions, Truth], Blender], opinions: Opinions, truth: Truth, parts: int) -> Forecast:
+def cross_fit(fit: Callable[[Opinions, Truth], Blender], opinions: Opinions, truth: Truth) -> Forecast:
     """Blend every sample with a blender that was fitted on other scenes only."""
-    part_of_row = assign_folds(truth.scene_id, parts)
+    part_of_row = assign_folds(truth.scene_id, CROSS_FIT_PARTS)
     blends = []
     for part in np.unique(part_of_row):
         is_held_out = part_of_row == part

@@ -20,7 +20,7 @@ SEED = 0
 class BlendNetwork(Trainable):
     """`settings` are the constructor's keyword arguments, which are stored with the weights."""
 
-    training_plan: ClassVar[TrainParams]
+    training_plan: ClassVar[TrainParams]  # lengthened, if need be, to one pass over the samples
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -53,7 +53,10 @@ class LearnedBlender(Blender):
             rows = shuffled(positions, len(opinions), SEED)
             return {name: array[rows] for name, array in arrays.items()}
 
-        trainer = Trainer(network, kind.training_plan, SEED, batch_at, len(opinions))
+        plan = kind.training_plan.model_copy(
+            update={"epoch_size": max(kind.training_plan.epoch_size or 0, len(opinions))}
+        )
+        trainer = Trainer(network, plan, SEED, batch_at, len(opinions))
         trainer.fit()
         return cls(trainer.backend.model_to_validate)
 

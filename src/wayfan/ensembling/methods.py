@@ -21,24 +21,24 @@ class Method:
     weights: tuple[float, ...] | None = None  # given, in place of fitted ones
     uses_labels: bool = True
 
-    @property
-    def cross_fit_parts(self) -> int:
-        return 2 if self.name in NETWORKS else 4
-
     def fit(self, opinions: Opinions, truth: Truth | None) -> Blender:
         """Without `truth`, members get equal weights."""
+        labels = truth if self.uses_labels else None
         if self.name in NETWORKS:
-            labels = truth if self.uses_labels else None
             return LearnedBlender.fit(NETWORKS[self.name], self._network_settings(opinions, labels), opinions, labels)
+        return self._weighted(opinions, labels)
+
+    def _weighted(self, opinions: Opinions, labels: Truth | None) -> WeightedBlender:
         equal = (1 / len(opinions.forecasts),) * len(opinions.forecasts)
-        blender = WeightedBlender("gmm" if self.name == "gmm" else "kmeans", self.modes, self.weights or equal)
-        return blender if self.weights or truth is None else blender.fitted(opinions, truth, self.metric)
+        blender = WeightedBlender("kmeans" if self.name == "kmeans" else "gmm", self.modes, self.weights or equal)
+        return blender if self.weights or labels is None else blender.fitted(opinions, labels, self.metric)
 
     def _network_settings(self, opinions: Opinions, labels: Truth | None) -> dict[str, Any]:
         return {
             "modes": self.modes,
             "steps": opinions.forecasts[0].modes.shape[2],
             "member_modes": [forecast.modes.shape[1] for forecast in opinions.forecasts],
+            "weights": None if self.name == "stack" else self._weighted(opinions, labels).weights,
             "features": 0 if opinions.embedding is None else opinions.embedding.shape[1],
             "loss": None if labels is None else "nll" if self.metric == "nll" else "wta",
         }

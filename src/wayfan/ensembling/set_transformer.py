@@ -1,6 +1,6 @@
 """`set_transformer`: induced set attention over the pooled modes, pooled onto K seeds (Lee et al., 2019).
 
-Each seed starts from one mode of the equally weighted `gmm` blend, and the network learns a correction to it. Learning
+Each seed starts from one mode of the `gmm` blend, and the network learns a correction to it. Learning
 to cluster from nothing would take far more samples than a validation split has.
 """
 
@@ -24,13 +24,13 @@ LOG_CONFIDENCE_FLOOR = -12.0  # a confidence of exactly 0 must not become an inf
 
 
 class SetTransformer(BlendNetwork):
-    """Settings: `member_modes` (a count for each member), `modes`, `steps`, and `loss` (None without labels)."""
+    """Settings: `member_modes` and `weights` (for each member), `modes`, `steps`, and `loss` (None without labels)."""
 
     training_plan = TrainParams(
         nb_epochs=1,
-        epoch_size=64_000,
+        epoch_size=16_000,
         batch_size=128,
-        initial_lr=1e-3,
+        initial_lr=2e-4,
         weight_decay=0.1,
         num_workers=0,
         precision="fp32",
@@ -50,7 +50,7 @@ class SetTransformer(BlendNetwork):
         nn.init.zeros_(self.confidence.weight)
 
     def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
-        pooled = pool(opinions.forecasts)
+        pooled = pool(opinions.forecasts, self.settings["weights"])
         start = reduce_forecast(pooled, self.settings["modes"], "gmm")
         return {
             "pooled": pooled.modes,

@@ -36,7 +36,9 @@ class Stack(BlendNetwork):
 
     def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
         assert opinions.embedding is not None
-        return {"embedding": opinions.embedding}
+        # Embeddings need not hold the agent's speed, as heads may add it afterwards. The members' first step does.
+        first_steps = [np.einsum("nk,nkd->nd", part.confidence, part.modes[:, :, 0]) for part in opinions.forecasts]
+        return {"embedding": opinions.embedding, "base_step": np.mean(first_steps, 0, dtype=np.float32)}
 
     def forward(self, batch: Tensors) -> Tensors:
-        return self.head(self.standardise(batch["embedding"]))
+        return self.head(self.standardise(batch["embedding"]), batch["base_step"])

@@ -70,7 +70,7 @@ def fit_on_held_out(
         blend = blender.blend(opinions)
     else:
         log.info(f"Fitting {method.name} on {len(truth):,} held-out samples.")
-        blender, blend = method.fit(opinions, truth), cross_fit(method.fit, opinions, truth, method.cross_fit_parts)
+        blender, blend = method.fit(opinions, truth), cross_fit(method.fit, opinions, truth)
     return blender, blend
 
 
