@@ -7,9 +7,9 @@ import pytest
 from helpers import files_in
 
 import wayfan
+from wayfan.core.prefetch import prefetch
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.folds import assign_folds
-from wayfan.data.prefetch import prefetch
 
 
 @pytest.fixture

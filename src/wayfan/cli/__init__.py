@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from wayfan.cli import commands
 from wayfan.cli.parser import build_parser
 from wayfan.core.errors import WayfanError
 
@@ -32,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [_Lines()], False
     log.setLevel(logging.INFO)
     try:
-        return getattr(commands, args.command)(args) or 0
+        return args.run_command(args) or 0
     except (WayfanError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
     except (MemoryError, RuntimeError, ValueError) as error:

@@ -10,7 +10,7 @@ import numpy as np
 
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.mixture import Reducer, pool, reduce_forecast
-from wayfan.data.prefetch import prefetch
+from wayfan.core.prefetch import prefetch
 from wayfan.ensembling.blender import Blender, Opinions
 from wayfan.metrics.scores import score
 

@@ -9,7 +9,7 @@ import torch
 
 from wayfan.core.batch import Batch
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.data.prefetch import prefetch
+from wayfan.core.prefetch import prefetch
 from wayfan.data.samples import Samples
 from wayfan.models.base import Model, Tensors
 from wayfan.training.devices import Placement

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.prefetch import prefetch
 from wayfan.core.progress import Progress
 from wayfan.core.seeding import keyed_seed
-from wayfan.data.prefetch import prefetch
 from wayfan.metrics.scores import Scores
 from wayfan.models.base import Tensors, Trainable
 from wayfan.training.backend import Backend

@@ -1,4 +1,4 @@
-"""Build batches ahead of their use. Threads are enough, as the kernels release the GIL, and they share the store."""
+"""Work ahead of the consumer. Threads are enough, as kernels and file readers release the GIL and share memory."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable

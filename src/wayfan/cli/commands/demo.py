@@ -1,0 +1,19 @@
+"""Write a simulated competition, in the file formats of Kaggle's Lyft data."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from wayfan.cli import flags
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    parser.add_argument("--scenes", type=flags.number_or(), metavar="N", help="scenes in all three splits together")
+    parser.add_argument("--seed", type=flags.number_or(), default=0, metavar="N")
+
+
+def run(args: Namespace) -> None:
+    from wayfan.simulation.competition import DEFAULT_SCENES, write_competition
+
+    write_competition(args.folder, DEFAULT_SCENES if args.scenes is None else args.scenes, args.seed)
+    print(f"Wrote a simulated competition to {args.folder}. The labels of its test split are in gt.csv.")

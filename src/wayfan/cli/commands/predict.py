@@ -1,0 +1,35 @@
+"""Write a run's validation forecasts into oof/, or its test submission."""
+
+from argparse import ArgumentParser, Namespace
+
+from wayfan.cli import flags
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--split", choices=("val", "test"), default="val", help="(default: val)")
+    parser.add_argument(
+        "--epoch",
+        type=lambda text: [flags.number_or("best", "last")(part) for part in text.split(",")],
+        action="extend",
+        metavar="N|best|last",
+        help="the checkpoint (default: best); several, as in 8,9,10, are merged",
+    )
+    flags.add_data(parser)
+    flags.add_out(parser, "the submission (default for test: submissions/RUN.csv)")
+    parser.add_argument("--tta", action="store_true", help="merge in the forecasts of mirrored scenes")
+
+
+def run(args: Namespace) -> None:
+    from wayfan.metrics.scores import describe
+    from wayfan.workflows import outputs
+    from wayfan.workflows.predictor import Choice
+    from wayfan.workflows.runs import Run
+
+    run, choice = Run.existing(args.run), Choice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
+    if args.split == "test":
+        print(f"Wrote {outputs.submit(run, args.data, choice, args.out)}.")
+        return
+    metrics = outputs.validate(run, args.data, choice, args.out)
+    print(f"{run.name}: {describe(metrics, metrics['simulated'])}.")
+    print(f"Wrote {run.oof / choice.variant}/{f' and {args.out}' if args.out else ''}.")

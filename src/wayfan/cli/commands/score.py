@@ -1,0 +1,21 @@
+"""Score a submission against ground truth."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from wayfan.cli import flags
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("submission", type=Path, metavar="SUBMISSION")
+    parser.add_argument("truth", type=Path, metavar="TRUTH", help="a gt.csv, or an OOF file")
+    flags.add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    from wayfan.metrics.scores import describe
+    from wayfan.workflows.submissions import score_submission
+
+    scores = score_submission(args.submission, args.truth)
+    print(json.dumps(scores) if args.json else f"{args.submission}: {describe(scores, scores['simulated'])}.")
