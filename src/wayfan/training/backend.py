@@ -1,21 +1,24 @@
-"""One optimiser step on one device: forward, backward, unscale, clip, step."""
+"""One optimiser step, on one process or under DDP: forward, backward, unscale, clip, step."""
 
 from collections import defaultdict
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wayfan.core.errors import WayfanError
 from wayfan.models.base import Tensors, Trainable
+from wayfan.training.ddp import replicated
 from wayfan.training.devices import Placement
+from wayfan.training.freezing import freeze
+from wayfan.training.objective import Objective
 from wayfan.training.optimisers import build_optimiser
 from wayfan.training.params import TrainParams
-from wayfan.training.schedules import rate_factors
+from wayfan.training.ranks import SOLO, Ranks
+from wayfan.training.schedules import RateTable
 from wayfan.training.shadows import BufferGuard, Ema
-
-_LABEL_KEYS = ("target", "target_valid")
 
 
 class Backend:
@@ -25,43 +28,46 @@ class Backend:
     optimiser the host never waits for a step. Other optimisers need the decision on the host, once a step.
     """
 
-    def __init__(self, model: Trainable, params: TrainParams, steps_per_epoch: int) -> None:
-        self.placement = Placement.choose(params)
-        device = self.placement.device
-        self.model = self.placement.place(model)
-        self._params = params
-        self._forward = torch.compile(model) if params.compile else model
-        self._labels = {*_LABEL_KEYS, *getattr(model, "labels", ())}
+    def __init__(self, model: Trainable, params: TrainParams, steps_per_epoch: int, ranks: Ranks = SOLO) -> None:
+        if params.batch_size < ranks.size:
+            raise WayfanError(f"train_params.batch_size is {params.batch_size}, too few for {ranks.size} ranks.")
+        self.ranks, self._params = ranks, params
+        self.placement = Placement.choose(params, ranks)
+        self.model = self.placement.place(self._with_chosen_norms(model))
+        self._frozen_norms = freeze(model, params)
+        ranks.copy_from_first(model.state_dict().values())
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self._optimiser = build_optimiser(model, params) if self._weights else None
-        self._scaler = torch.amp.GradScaler(device.type, enabled=self.placement.precision == "fp16")
         self._ema = Ema(model, params.ema_decay) if params.ema_decay and self._weights else None
         self._guard = BufferGuard(model)
-        self._applied_steps = torch.zeros((), dtype=torch.int64, device=device)
-        factors = rate_factors(params, max(steps_per_epoch, 1), np.arange(params.nb_epochs * steps_per_epoch))
-        self._rate_factors = torch.tensor(factors, dtype=torch.float32, device=device)
+        self._applied_steps = torch.zeros((), dtype=torch.int64, device=self.placement.device)
+        self._rates = RateTable(params, steps_per_epoch)
+        self._scaler = torch.amp.GradScaler(self.placement.device.type, enabled=self.placement.precision == "fp16")
+        self._optimiser = build_optimiser(model, params) if self._weights else None
+        objective = Objective(model, self.placement, params.compile)
+        self._objective = self._distributed(objective) if self._weights else objective
+        self.start_training()
 
     @property
     def model_to_validate(self) -> Any:
         """Of the same type as the model."""
         return self._ema.model if self._ema else self.model
 
+    def start_training(self) -> None:
+        """Put the model in training mode, but for its frozen batch norms."""
+        self.model.train()
+        for norm in self._frozen_norms:
+            norm.eval()
+
+    def align_statistics(self) -> None:
+        """Give every rank the first one's running statistics, which are the ones that are saved."""
+        self.ranks.copy_from_first(self.model_to_validate.buffers())
+
     def step(self, batch: Tensors) -> Tensors:
-        """Returns scalars on the device: `loss/...`, `rate`, `gradient_norm` and `applied`."""
-        assert self._optimiser is not None
+        """`batch` is this rank's share. Gives scalars on the device: `loss/...`, `rate`, `gradient_norm`, `applied`."""
         self._guard.remember()
         terms = self._accumulate_gradients(self.placement.send(batch))
-        self._scaler.unscale_(self._optimiser)
-        norm = nn.utils.get_total_norm(
-            [weight.grad for weight in self._weights if weight.grad is not None], foreach=True
-        )
-        if self._params.grad_clip:
-            nn.utils.clip_grads_with_norm_(self._weights, self._params.grad_clip, norm, foreach=True)
-        is_applied = torch.isfinite(norm + terms["total"])
-        factor = self._rate_factors.take(self._applied_steps)
-        self._update_weights(self._optimiser, factor, is_applied)
-        self._scaler.update()
-        self._optimiser.zero_grad()
+        factor = self._rates.factor(self._applied_steps)
+        norm, is_applied = self._update_weights(terms["total"], factor)
         self._guard.keep_if(is_applied)
         if self._ema:
             self._ema.update(self._applied_steps, is_applied)
@@ -69,23 +75,52 @@ class Backend:
         losses = {f"loss/{name}": value for name, value in terms.items()}
         return {**losses, "rate": factor * self._params.initial_lr, "gradient_norm": norm, "applied": is_applied}
 
-    def _accumulate_gradients(self, batch: Tensors) -> Tensors:
-        size = len(next(iter(batch.values())))
-        means: dict[str, Any] = defaultdict(float)
-        passes = min(self._params.accumulation_steps, size)
-        for start, stop in pairwise(size * number // passes for number in range(passes + 1)):
-            part = {name: tensor[start:stop] for name, tensor in batch.items()}
-            with self.placement.autocast():
-                output = self._forward({name: tensor for name, tensor in part.items() if name not in self._labels})
-            terms = self.model.loss({name: tensor.float() for name, tensor in output.items()}, part)
-            terms["total"] = torch.stack(list(terms.values())).sum()
-            share = (stop - start) / size
-            self._scaler.scale(terms["total"] * share).backward()
-            for name, value in terms.items():
-                means[name] += value.detach() * share
-        return means
+    def _with_chosen_norms(self, model: Trainable) -> Trainable:
+        if self._params.batch_norm != "synchronised" or self.ranks.size == 1:
+            return model
+        if self.placement.device.type == "cpu":
+            raise WayfanError(
+                "PyTorch synchronises batch norm only between GPUs. On CPUs, set train_params.batch_norm to local or "
+                "frozen, or use one rank."
+            )
+        from timm.layers import convert_sync_batchnorm  # torch's own drops the activation of timm's fused layers
 
-    def _update_weights(self, optimiser: torch.optim.Optimizer, factor: Tensor, is_applied: Tensor) -> None:
+        return convert_sync_batchnorm(model)
+
+    def _distributed(self, objective: Objective) -> Any:
+        return objective if self.ranks.size == 1 else replicated(objective)
+
+    def _accumulate_gradients(self, batch: Tensors) -> Tensors:
+        """Returns the means of the loss's terms over the whole batch, on all ranks."""
+        size, ranks = len(next(iter(batch.values()))), self.ranks
+        whole = size if ranks.size == 1 else self._params.batch_size
+        passes = min(self._params.accumulation_steps, whole // ranks.size)
+        means: dict[str, Any] = defaultdict(float)
+        for start, stop in pairwise(size * number // passes for number in range(passes + 1)):
+            part, share = {name: tensor[start:stop] for name, tensor in batch.items()}, (stop - start) / whole
+            # Ranks' gradients are averaged, so their number is multiplied back in.
+            for name, value in self._pass(part, share * ranks.size, is_last=stop == size).items():
+                means[name] += value.detach() * share
+        if ranks.size == 1:
+            return means
+        return dict(zip(means, ranks.sum(torch.stack(list(means.values()))), strict=True))
+
+    def _pass(self, part: Tensors, weight: float, is_last: bool) -> Tensors:
+        with nullcontext() if is_last or self.ranks.size == 1 else self._objective.no_sync():
+            terms = self._objective(part)
+            self._scaler.scale(terms["total"] * weight).backward()
+        return terms
+
+    def _update_weights(self, loss: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the gradient's norm, and whether the step was applied."""
+        optimiser = self._optimiser
+        assert optimiser is not None
+        self._scaler.unscale_(optimiser)
+        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        if self._params.grad_clip:
+            nn.utils.clip_grads_with_norm_(self._weights, self._params.grad_clip, norm, foreach=True)
+        is_applied = torch.isfinite(norm + loss)
         is_fused = bool(optimiser.defaults.get("fused"))
         for group in optimiser.param_groups:
             group["lr"] = group["base_lr"] * (factor if is_fused else factor.item())
@@ -93,11 +128,15 @@ class Backend:
             optimiser.found_inf = (~is_applied).float()  # type: ignore[attr-defined]  # as GradScaler tells it
         if is_fused or is_applied.item():
             optimiser.step()
+        self._scaler.update()
+        optimiser.zero_grad()
+        return norm, is_applied
 
     def state_dict(self) -> dict[str, Any]:
+        """Every rank must ask together. It is the same whatever the backend and the number of ranks."""
         return {
             "model_state_dict": self.model.state_dict(),
-            "optimizer_state_dict": self._optimiser.state_dict() if self._optimiser else {},
+            "optimizer_state_dict": self._optimiser_state() if self._optimiser else {},
             "scaler_state_dict": self._scaler.state_dict(),
             "applied_steps": int(self._applied_steps),
             **({"ema_state_dict": self._ema.model.state_dict()} if self._ema else {}),
@@ -106,9 +145,18 @@ class Backend:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model_state_dict"])
         if self._optimiser:
-            self._optimiser.load_state_dict(state["optimizer_state_dict"])
+            self._load_optimiser_state(state["optimizer_state_dict"])
         if state["scaler_state_dict"]:
             self._scaler.load_state_dict(state["scaler_state_dict"])
         if self._ema:
             self._ema.model.load_state_dict(state["ema_state_dict"])
         self._applied_steps.fill_(state["applied_steps"])
+        self._rates.forget()
+
+    def _optimiser_state(self) -> dict[str, Any]:
+        assert self._optimiser is not None
+        return self._optimiser.state_dict()
+
+    def _load_optimiser_state(self, state: dict[str, Any]) -> None:
+        assert self._optimiser is not None
+        self._optimiser.load_state_dict(state)

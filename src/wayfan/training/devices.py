@@ -11,6 +11,7 @@ from torch import nn
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Tensors
 from wayfan.training.params import TrainParams
+from wayfan.training.ranks import SOLO, Ranks
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -22,14 +23,18 @@ class Placement:
     precision: str
 
     @classmethod
-    def choose(cls, params: TrainParams) -> Self:
+    def choose(cls, params: TrainParams, ranks: Ranks = SOLO) -> Self:
+        """The GPU that the launcher gave this rank overrides the one that `device` numbers."""
         name = params.device if params.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
         device = torch.device(name)
         if device.type == "cpu":  # most CPUs emulate half precision, several times slower
             return cls(device, "fp32" if params.precision == "auto" else params.precision)
-        if (device.index or 0) >= torch.cuda.device_count():
-            raise WayfanError(f"train_params.device is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
-        torch.cuda.set_device(device.index or 0)
+        if ranks.local_rank is None and ranks.size > 1:
+            raise WayfanError("Each rank needs --local_rank, the number of its GPU.")
+        device = torch.device("cuda", (device.index or 0) if ranks.local_rank is None else ranks.local_rank)
+        if device.index >= (count := torch.cuda.device_count()):
+            raise WayfanError(f"train_params.device or --local_rank asks for {device}, but PyTorch sees {count} GPUs.")
+        torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
         best = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         return cls(device, best if params.precision == "auto" else params.precision)

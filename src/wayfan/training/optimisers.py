@@ -66,7 +66,7 @@ def parameter_groups(model: Trainable, params: TrainParams) -> list[dict[str, An
     """A part is a dotted prefix of parameters' names; the longest match wins. Biases and norms never decay."""
     multipliers = {REST: 1.0, **model.rate_multipliers(params.optimizer.lower()), **params.lr_multipliers}
     named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-    parts = {part for name in named for part in _prefixes(name)}
+    parts = {part for name, _ in model.named_parameters() for part in _prefixes(name)}
     for part in multipliers.keys() - parts - {REST}:
         hint = suggest(part, {REST, *(name.partition(".")[0] for name in named)})
         raise WayfanError(f"train_params.lr_multipliers names '{part}', which is not a part of this model. {hint}")

@@ -21,12 +21,15 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 class TrainParams(Settings):
     nb_epochs: int = Field(10, ge=1, le=100_000)
+    total_steps: int | None = Field(None, ge=1, le=1 << 40)  # the run's length in place of nb_epochs
     epoch_size: PositiveInt | None = None  # samples; the whole training split when not given
     batch_size: int = Field(64, ge=1, le=1 << 20)  # samples in one optimiser step
     accumulation_steps: PositiveInt = 1  # the batch is split into this many passes
     val_epoch_size: PositiveInt | None = None
     val_period: PositiveInt = 1  # epochs
     init_from: str | None = None
+    train_only: tuple[str, ...] | None = None  # parts of the model; all of it when not given
+    batch_norm: Literal["local", "synchronised", "frozen"] = "local"
 
     optimizer: str = "adamw"
     optimizer_params: dict[str, Any] = Field(default_factory=dict)
@@ -49,3 +52,6 @@ class TrainParams(Settings):
     save_period: PositiveInt = 1  # epochs between numbered checkpoints
     save_seconds: PositiveFloat = 600  # the longest that last.pt goes without an update
     log_period: PositiveInt = 50  # steps
+
+    def steps_in_run(self, steps_per_epoch: int) -> int:
+        return self.total_steps or self.nb_epochs * steps_per_epoch

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from wayfan.training.params import TrainParams
 
 WARM_UP = 0.1  # of the run
+_TABLE_STEPS = 4096
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,36 @@ class Clock:
     total: int  # steps in the run
     per_epoch: int
 
+    @property
+    def epochs(self) -> float:
+        return self.total / self.per_epoch
+
 
 def rate_factors(params: TrainParams, steps_per_epoch: int, steps: np.ndarray) -> np.ndarray:
     """The multiple of `initial_lr` at each of these steps."""
-    clock = Clock(steps, steps / steps_per_epoch, params.nb_epochs * steps_per_epoch, steps_per_epoch)
+    clock = Clock(steps, steps / steps_per_epoch, params.steps_in_run(steps_per_epoch), steps_per_epoch)
     return SCHEDULES[params.scheduler](params, clock)
+
+
+class RateTable:
+    """The factors of the next few thousand steps, on the device, which alone knows how many steps were skipped."""
+
+    def __init__(self, params: TrainParams, steps_per_epoch: int) -> None:
+        self._params, self._steps_per_epoch = params, max(steps_per_epoch, 1)
+        self.forget()
+
+    def forget(self) -> None:
+        """For when the count of steps jumps."""
+        self._uses_left = 0
+
+    def factor(self, step: Tensor) -> Tensor:
+        """`step` may grow by at most one between calls."""
+        if not self._uses_left:
+            self._first, self._uses_left = int(step), _TABLE_STEPS
+            factors = rate_factors(self._params, self._steps_per_epoch, self._first + np.arange(_TABLE_STEPS))
+            self._factors = torch.tensor(factors, dtype=torch.float32, device=step.device)
+        self._uses_left -= 1
+        return self._factors.take(step - self._first)
 
 
 def _cosine(progress: np.ndarray, start: float, end: float) -> np.ndarray:
@@ -39,11 +67,11 @@ def _every_period(params: TrainParams, clock: Clock) -> np.ndarray:
 
 
 def _annealing(params: TrainParams, clock: Clock) -> np.ndarray:
-    return _cosine(clock.epoch / (params.scheduler_period or params.nb_epochs), 1, 1e-3)
+    return _cosine(clock.epoch / (params.scheduler_period or clock.epochs), 1, 1e-3)
 
 
 def _warm_restarts(params: TrainParams, clock: Clock) -> np.ndarray:
-    periods, growth = clock.epoch / (params.scheduler_period or params.nb_epochs), params.scheduler_t_mult
+    periods, growth = clock.epoch / (params.scheduler_period or clock.epochs), params.scheduler_t_mult
     if growth == 1:
         return _cosine(periods % 1, 1, 1e-3)
     # Cycle n lasts growth^n periods. The 1e-9 keeps a restart from being rounded into the cycle before it.

@@ -1,36 +1,50 @@
-"""Reasons to stop early and cleanly: a limit on this call, or a signal."""
+"""Reasons to stop early and cleanly: a limit on this call, a signal, or a file."""
 
 import signal
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
 
 class Stopper:
-    """Shared by all the folds that one command trains."""
+    """This process's lease, shared by all the folds that one command trains. The job stops when any rank's ends."""
 
-    def __init__(self, max_steps: int | None = None, max_duration: float | None = None) -> None:
+    def __init__(
+        self, max_steps: int | None = None, max_duration: float | None = None, stop_file: Path | None = None
+    ) -> None:
         self._steps_left = float("inf") if max_steps is None else max_steps
         self._deadline = time.monotonic() + (float("inf") if max_duration is None else max_duration)
+        self.stop_file = stop_file  # its existence acts like the deadline
         self.signal: int | None = None
 
     def count_step(self) -> None:
         self._steps_left -= 1
 
+    def note_saved(self, steps_to_go: int, is_finished: bool) -> None:
+        """Every step counted so far is in a checkpoint. A run with no steps to go may still await its validation."""
+
     @property
     def is_out_of_time(self) -> bool:
         """Ends a validation too. A limit on steps does not: an epoch that is reached is completed."""
-        return self.signal is not None or time.monotonic() >= self._deadline
+        is_told = self.signal is not None or (self.stop_file is not None and self.stop_file.exists())
+        return is_told or time.monotonic() >= self._deadline
 
     @property
     def forbids_step(self) -> bool:
         return self._steps_left <= 0 or self.is_out_of_time
 
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.signal is None else 128 + self.signal
+
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Ctrl-C or SIGTERM asks for a stop. A second Ctrl-C interrupts at once."""
-        signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        """Ctrl-C, SIGTERM or SIGUSR1 asks for a stop. A second Ctrl-C interrupts at once."""
+        signals = _SIGNALS if threading.current_thread() is threading.main_thread() else []
         previous = {number: signal.signal(number, self._on_signal) for number in signals}
         try:
             yield

@@ -20,6 +20,7 @@ from wayfan.models.base import Tensors, Trainable
 from wayfan.training.backend import Backend
 from wayfan.training.meter import Meter
 from wayfan.training.params import TrainParams
+from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,10 @@ class Position:
 
 
 class Observer:
-    """What happens around the loop. This one does nothing, which suits small fits that live in memory."""
+    """What happens around the loop. This one does nothing, which suits small fits that live in memory.
+
+    Every rank calls every method. If one rank calls `state`, all must.
+    """
 
     def log_steps(self, reading: Mapping[str, float], step: int) -> None: ...
 
@@ -52,7 +56,10 @@ class Observer:
 
 
 class Trainer:
-    """`batch_at` turns global sample positions into arrays: the model's inputs and its labels."""
+    """`batch_at` turns global sample positions into arrays: the model's inputs and its labels.
+
+    Each of several `ranks` is asked for its share of a batch's positions. All start from the first one's weights.
+    """
 
     def __init__(
         self,
@@ -63,11 +70,13 @@ class Trainer:
         sample_count: int,
         observer: Observer | None = None,
         stopper: Stopper | None = None,
+        ranks: Ranks = SOLO,
     ) -> None:
-        can_learn = any(weight.requires_grad for weight in model.parameters())
-        self.epochs = params.nb_epochs if can_learn else 1
+        can_learn = params.train_only != () and any(weight.requires_grad for weight in model.parameters())
         self.steps_per_epoch = math.ceil((params.epoch_size or sample_count) / params.batch_size) if can_learn else 0
-        self.backend = Backend(model, params, self.steps_per_epoch)
+        self.steps = params.steps_in_run(self.steps_per_epoch) if can_learn else 0
+        self.epochs = -(-self.steps // self.steps_per_epoch) if can_learn else 1
+        self.ranks, self.backend = ranks, Backend(model, params, self.steps_per_epoch, ranks)
         self.position = Position()
         self._params, self._seed, self._batch_at = params, seed, batch_at
         self._observer, self._stopper = observer or Observer(), stopper or Stopper()
@@ -89,32 +98,39 @@ class Trainer:
 
     def _train_epoch(self) -> bool:
         position, params = self.position, self._params
-        steps = range(position.step, (position.epoch + 1) * self.steps_per_epoch)
-        title, done = f"Epoch {position.epoch + 1}/{self.epochs}", self.steps_per_epoch - len(steps)
-        self.backend.model.train()
+        first = position.epoch * self.steps_per_epoch
+        steps = range(position.step, min(first + self.steps_per_epoch, self.steps))
+        self.backend.start_training()
         self._meter.restart()
         with (
-            Progress(title, self.steps_per_epoch, "steps", done) as bar,
+            Progress(
+                f"Epoch {position.epoch + 1}/{self.epochs}", steps.stop - first, "steps", steps.start - first
+            ) as bar,
             closing(prefetch(self._load, steps, params.num_workers)) as batches,
         ):
             for batch in self._meter.timing(batches):
-                if self._stopper.forbids_step:
+                must_stop, must_save = self.ranks.any_of(self._stopper.forbids_step, self._is_save_due())
+                if must_stop:
                     break
+                if must_save:
+                    self._save(ends_epoch=False)
                 self._step(batch)
                 bar.advance()
                 if position.step % params.log_period == 0:
                     bar.show(self._report())
-                if time.monotonic() - self._last_save >= params.save_seconds:
-                    self._save(ends_epoch=False)
         self._report()
         return position.step == steps.stop
 
+    def _is_save_due(self) -> bool:
+        return time.monotonic() - self._last_save >= self._params.save_seconds
+
     def _load(self, step: int) -> Tensors:
         size = self._params.batch_size
-        return self.backend.placement.stage(self._batch_at(np.arange(step * size, (step + 1) * size)))
+        positions = np.arange(step * size, (step + 1) * size)[self.ranks.share(size)]
+        return self.backend.placement.stage(self._batch_at(positions))
 
     def _step(self, batch: Tensors) -> None:
-        seed = keyed_seed(self._seed, "dropout", self.position.step)
+        seed = keyed_seed(self._seed, "dropout", self.position.step * self.ranks.size + self.ranks.rank)
         torch.default_generator.manual_seed(seed)
         if self.backend.placement.device.type == "cuda":
             torch.cuda.manual_seed(seed)
@@ -125,6 +141,7 @@ class Trainer:
     def _end_epoch(self) -> bool:
         position, epoch = self.position, self.position.epoch + 1
         is_due = epoch % self._params.val_period == 0 or epoch == self.epochs
+        self.backend.align_statistics()
         scores = self._observer.validate(self.backend, position.step) if is_due else {}
         if scores is None:
             return False

@@ -1,0 +1,34 @@
+"""Which of a model's weights and batch-norm statistics training may move."""
+
+from fnmatch import fnmatchcase
+
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from wayfan.core.errors import WayfanError, suggest
+from wayfan.training.params import TrainParams
+
+
+def freeze(model: nn.Module, params: TrainParams) -> list[nn.Module]:
+    """Fix the weights that `train_only` leaves out. Returns the batch norms whose statistics must stay as they are."""
+    weights = dict(model.named_parameters())
+    for part in params.train_only or ():
+        if not any(weight.requires_grad and _is_in(name, part) for name, weight in weights.items()):
+            hint = suggest(part, {name.partition(".")[0] for name in weights})
+            raise WayfanError(f"train_params.train_only names '{part}', which is not a part of this model. {hint}")
+    for name, weight in weights.items():
+        if not _is_trained(name, params):
+            weight.requires_grad_(False)
+    return [
+        module
+        for name, module in model.named_modules()
+        if isinstance(module, _BatchNorm) and (params.batch_norm == "frozen" or not _is_trained(name, params))
+    ]
+
+
+def _is_trained(name: str, params: TrainParams) -> bool:
+    return params.train_only is None or any(_is_in(name, part) for part in params.train_only)
+
+
+def _is_in(name: str, part: str) -> bool:
+    return fnmatchcase(name, part) or fnmatchcase(name, f"{part}.*")

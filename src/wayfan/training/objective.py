@@ -1,0 +1,24 @@
+"""A model and its loss as one module, so that a wrapper sees every use of the weights."""
+
+import torch
+from torch import nn
+
+from wayfan.models.base import Tensors, Trainable
+from wayfan.training.devices import Placement
+
+_LABEL_KEYS = ("target", "target_valid")
+
+
+class Objective(nn.Module):
+    def __init__(self, model: Trainable, placement: Placement, is_compiled: bool) -> None:
+        super().__init__()
+        self.model, self._placement = model, placement
+        self._network = torch.compile(model).__call__ if is_compiled else model.__call__  # not a second submodule
+        self._labels = {*_LABEL_KEYS, *getattr(model, "labels", ())}
+
+    def forward(self, batch: Tensors) -> Tensors:
+        """The terms of the loss and their `total`, in float32. The network is shown no label."""
+        with self._placement.autocast():
+            output = self._network({name: tensor for name, tensor in batch.items() if name not in self._labels})
+        terms = self.model.loss({name: tensor.float() for name, tensor in output.items()}, batch)
+        return {**terms, "total": torch.stack(list(terms.values())).sum()}
