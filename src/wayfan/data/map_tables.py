@@ -18,6 +18,7 @@ from wayfan.formats.base import Source
 OUTLINE_TOLERANCE = 0.04  # metres
 PIECE_METRES = 20.0  # the longest that a piece can be
 PIECE_POINTS = 6
+DRIVABLE_AREA = -(1 << 31)  # the element of every such area
 
 SCHEMA: Schema = {
     "map_outline_start": ("i8", ()),
@@ -25,7 +26,7 @@ SCHEMA: Schema = {
     "map_widest_radius": ("f4", ()),
     "outline_centre": ("f8", (2,)),
     "outline_radius": ("f4", ()),
-    "outline_element": ("i4", ()),  # a lane's index, or -1 - a crosswalk's index
+    "outline_element": ("i4", ()),  # a lane's index, -1 - a crosswalk's index, or DRIVABLE_AREA
     "outline_turn": ("i4", ()),  # the point at which a lane's second boundary starts
     "outline_point_start": ("i8", ()),
     "outline_point": ("f4", (2,)),  # metres from the centre, anticlockwise

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from wayfan.core.kernels import kernel
+from wayfan.core.kernels import filling_kernel
 from wayfan.core.scene import Kind
-from wayfan.data.inputs.nearest import offer, path_end
+from wayfan.data.inputs.nearest import empty_rankings, offer, path_end
 from wayfan.data.layout import Layout
 from wayfan.data.polylines import squared_distance_to_segment
-from wayfan.data.scene_tables import Tracks
+from wayfan.data.scene_tables import MAX_TRACKS_IN_SCENE, Tracks
 from wayfan.data.store import SceneStore
-from wayfan.data.views import find_row, heading_in_view, is_seen, seen_position, size_in_view, velocity_in_view
+from wayfan.data.views import heading_in_view, is_seen, seen_position, size_in_view, velocity_in_view
 
 # The last axis of a state: metres, a unit vector, m/s, metres, a flag, and one flag for each Kind but clutter.
 POSITION, HEADING, VELOCITY, SIZE, VALID, KIND = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, 8), 8, slice(9, 13)
@@ -19,7 +19,7 @@ _FIRST_KIND = KIND.start - Kind.VEHICLE
 
 def agent_state(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
     """float32 [B, history + 1, STATE_FEATURES]: the target alone."""
-    return _states(store.tracks, views, views["track"][:, None].copy(), layout.history_lags)[:, 0]
+    return _states(store, views, views["track"][:, None].copy(), layout.history_lags)[:, 0]
 
 
 def all_agents_state(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
@@ -29,45 +29,68 @@ def all_agents_state(store: SceneStore, views: np.ndarray, layout: Layout) -> np
 
 def nearest_states(store: SceneStore, views: np.ndarray, layout: Layout, lags: np.ndarray) -> np.ndarray:
     vector = layout.vector
-    chosen = _nearest_tracks(store.tracks, views, vector.max_agents, vector.radius, vector.look_ahead)
-    return _states(store.tracks, views, chosen, lags)
+    chosen, distances = empty_rankings(len(views), vector.max_agents, vector.radius)
+    _rank_tracks(store.tracks, views, vector.look_ahead, chosen, distances)
+    return _states(store, views, chosen, lags)
 
 
-@kernel
-def _nearest_tracks(tracks: Tracks, views: np.ndarray, count: int, radius: float, look_ahead: float) -> np.ndarray:
-    """int [B, count], padded with -1."""
-    chosen, distances = np.full((len(views), count), -1), np.empty(count)
+def _states(store: SceneStore, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """Of the tracks `chosen` [B, N], which are padded with -1."""
+    rows = np.full((len(views), len(lags), chosen.shape[1] + 1), -1)
+    _find_rows(store.tracks, views, chosen, lags, np.zeros(MAX_TRACKS_IN_SCENE, np.uint16), rows)
+    states = np.zeros((*chosen.shape, len(lags), STATE_FEATURES), np.float32)
+    _describe(store.tracks, views, lags, rows, states)
+    return states
+
+
+@filling_kernel
+def _rank_tracks(
+    tracks: Tracks, views: np.ndarray, look_ahead: float, chosen: np.ndarray, distances: np.ndarray
+) -> None:
     for sample, view in enumerate(views):
-        nearest = chosen[sample]
-        distances[:] = radius**2
-        nearest[0], distances[0] = view.track, -1.0
+        nearest, squares = chosen[sample], distances[sample]
+        nearest[0], squares[0] = view.track, -1.0
         end_x, end_y = path_end(tracks, view, look_ahead)
         for row in range(tracks.row_start[view.frame], tracks.row_start[view.frame + 1]):
             x, y = seen_position(tracks, view, row)
             if tracks.track[row] != view.track and is_seen(view, tracks.kind[row], tracks.track[row], 0, x, y):
-                offer(nearest, distances, tracks.track[row], squared_distance_to_segment(x, y, end_x, end_y))
-    return chosen
+                offer(nearest, squares, tracks.track[row], squared_distance_to_segment(x, y, end_x, end_y))
 
 
-@kernel
-def _states(tracks: Tracks, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray) -> np.ndarray:
-    states = np.zeros((len(views), chosen.shape[1], len(lags), STATE_FEATURES), np.float32)
+@filling_kernel
+def _find_rows(
+    tracks: Tracks, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray, rank_of_track: np.ndarray, rows: np.ndarray
+) -> None:
+    """Fill rows [B, lags, 1 + N] in one pass over each frame. Ranks count from 1, and other tracks land on 0."""
     for sample, view in enumerate(views):
-        for slot in range(chosen.shape[1]):
-            track = chosen[sample, slot]
-            for step in range(len(lags) if track >= 0 else 0):
-                is_now = slot == 0 and lags[step] == 0
-                row = view.row if is_now else find_row(tracks, view, view.frame - lags[step], track)
+        for slot, track in enumerate(chosen[sample]):
+            if track >= 0:
+                rank_of_track[track] = slot + 1
+        for step, lag in enumerate(lags):
+            frame = view.frame - lag
+            if frame >= view.first_frame:
+                for row in range(tracks.row_start[frame + 1] - 1, tracks.row_start[frame] - 1, -1):
+                    rows[sample, step, rank_of_track[tracks.track[np.uint64(row)]]] = row
+        for track in chosen[sample]:
+            rank_of_track[max(track, 0)] = 0
+
+
+@filling_kernel
+def _describe(tracks: Tracks, views: np.ndarray, lags: np.ndarray, rows: np.ndarray, states: np.ndarray) -> None:
+    for sample, view in enumerate(views):
+        for step, lag in enumerate(lags):
+            for slot in range(states.shape[1]):
+                row = view.row if slot == 0 and lag == 0 else rows[sample, step, slot + 1]
                 if row < 0:
                     continue
                 x, y = seen_position(tracks, view, row)
-                if not is_seen(view, tracks.kind[row], track, lags[step], x, y):
+                if not is_seen(view, tracks.kind[row], tracks.track[row], lag, x, y):
                     continue
                 cos, sin = heading_in_view(view, tracks.yaw[row])
                 vx, vy = velocity_in_view(tracks, view, row)
                 length, width = size_in_view(tracks, view, row)
+                state = states[sample, slot, step]
                 for feature, value in enumerate((x, y, cos, sin, vx, vy, length, width, 1.0)):
-                    states[sample, slot, step, feature] = value
+                    state[feature] = value
                 if tracks.kind[row] != Kind.CLUTTER.value:
-                    states[sample, slot, step, _FIRST_KIND + tracks.kind[row]] = 1
-    return states
+                    state[_FIRST_KIND + tracks.kind[row]] = 1

@@ -1,4 +1,4 @@
-"""Drawing on uint8 planes [H, W]. Whole-number coordinates are the centres of pixels.
+"""Drawing on contiguous uint8 planes [H, W]. Whole-number coordinates are the centres of pixels.
 
 A `grid` is (a, b, c, d), with column = a x + b and row = c y + d for a point in the sample's frame.
 Indices are cast to unsigned so that numba leaves out its handling of negative ones.
@@ -7,37 +7,16 @@ Indices are cast to unsigned so that numba leaves out its handling of negative o
 import math
 
 import numpy as np
+from numpy import float32, uint64
 
-from wayfan.core.kernels import fast_kernel, inline
+from wayfan.core.kernels import filling_kernel, inline
 
 Grid = tuple[float, float, float, float]
+Linear = tuple[float, float, float]  # (a, b, c) for a x + b y + c
+Placing = tuple[Linear, Linear]  # gives the column and the row of a shape's point
+
+_RUN = 16  # a loop over just so many pixels compiles to a few vector instructions
 _ONE = 1 << 16  # lines advance in fixed point
-
-
-@fast_kernel
-def draw_box(
-    plane: np.ndarray, grid: Grid, x: float, y: float, cos: float, sin: float, length: float, width: float
-) -> None:
-    """Add to each pixel the share of it that a box covers, so that ink keeps the box's area and centre.
-
-    The share is the product of the overlaps along the box's two axes, which is exact when they are the grid's.
-    """
-    per_column, per_row = 1 / grid[0], 1 / grid[2]  # metres
-    along_pixel, across_pixel = math.hypot(cos * per_column, sin * per_row), math.hypot(sin * per_column, cos * per_row)
-    half_length, half_width = (length + along_pixel) / 2, (width + across_pixel) / 2
-    column, row = grid[0] * x + grid[1], grid[2] * y + grid[3]
-    columns = _span(column, (half_length * abs(cos) + half_width * abs(sin)) * abs(grid[0]), plane.shape[1])
-    rows = _span(row, (half_length * abs(sin) + half_width * abs(cos)) * abs(grid[2]), plane.shape[0])
-    most_along, most_across = min(length, along_pixel), min(width, across_pixel)
-    ink = 255 / (along_pixel * across_pixel)
-    for pixel_row in rows:
-        left = (pixel_row - row) * per_row
-        for pixel_column in columns:
-            ahead = (pixel_column - column) * per_column
-            along = min(half_length - abs(ahead * cos + left * sin), most_along)
-            across = min(half_width - abs(left * cos - ahead * sin), most_across)
-            at = np.uint64(pixel_row), np.uint64(pixel_column)
-            plane[at] = min(plane[at] + int(max(along, 0.0) * max(across, 0.0) * ink + 0.5), 255)
 
 
 @inline
@@ -46,78 +25,164 @@ def is_off_plane(plane: np.ndarray, grid: Grid, x: float, y: float, reach: float
     half_height, half_width = plane.shape[0] / 2, plane.shape[1] / 2
     columns_away = abs(grid[0] * x + grid[1] - half_width) - reach * abs(grid[0])
     rows_away = abs(grid[2] * y + grid[3] - half_height) - reach * abs(grid[2])
-    return columns_away > half_width + 2 or rows_away > half_height + 2
+    return max(columns_away - half_width, rows_away - half_height) > 2
 
 
-@inline
-def _span(centre: float, reach: float, size: int) -> range:
-    return range(int(min(max(centre - reach + 1, 0.0), size)), int(min(max(centre + reach + 1, 0.0), size)))
+@filling_kernel
+def draw_box(
+    plane: np.ndarray, grid: Grid, x: float, y: float, cos: float, sin: float, length: float, width: float
+) -> None:
+    """Add to each pixel the share of it that a box covers, so that ink keeps the box's area and centre.
 
-
-@inline
-def draw_line(ink: np.ndarray, column: float, row: float, end_column: float, end_row: float) -> None:
-    """An anti-aliased line, one pixel wide (Wu's method), on a plane that has a margin of one pixel on every side."""
-    is_steep = abs(end_row - row) > abs(end_column - column)
-    # `major` is the axis that the line mostly runs along.
-    major, minor, end_major, end_minor = (
-        (row, column, end_row, end_column) if is_steep else (column, row, end_column, end_row)
-    )
-    majors, minors = (ink.shape[0] - 2, ink.shape[1] - 2) if is_steep else (ink.shape[1] - 2, ink.shape[0] - 2)
-    slope = (end_minor - minor) / (end_major - major) if end_major != major else 0.0
-    first = int(min(max(min(major, end_major) + 1, 0.0), majors))
-    stop = int(min(max(max(major, end_major) + 1, 0.0), majors))
-    place, advance = int((minor + 1 + slope * (first - major)) * _ONE), int(slope * _ONE)
-    for step in range(first + 1, stop + 1):
-        near, share = np.uint64(place >> 16), (place >> 8) & 255
-        if near <= np.uint64(minors):
-            at = (np.uint64(step), near) if is_steep else (near, np.uint64(step))
-            beside = (at[0], near + np.uint64(1)) if is_steep else (near + np.uint64(1), at[1])
-            ink[at], ink[beside] = max(ink[at], 255 - share), max(ink[beside], share)
-        place += advance
-
-
-@inline
-def mark_edge(crossings: np.ndarray, column: float, row: float, end_column: float, end_row: float) -> None:
-    """Note, in int8 [H + 1, W], where a polygon's edge crosses each column. See `sum_crossings`."""
-    height, width = crossings.shape[0] - 1, crossings.shape[1]
-    first = int(min(max(min(column, end_column) + 1, 0.0), width))
-    stop = int(min(max(max(column, end_column) + 1, 0.0), width))
-    if first < stop:
-        slope, sign = (end_row - row) / (end_column - column), 1 if end_column > column else -1
-        for step in range(first, stop):
-            crossings[np.uint64(min(max(row + 1 + slope * (step - column), 0.0), height)), np.uint64(step)] += sign
-
-
-@fast_kernel
-def sum_crossings(crossings: np.ndarray, plane: np.ndarray, inside: int, outside: int) -> None:
-    """Fill all marked polygons at once, and clear the marks. They must all wind the same way.
-
-    Summed down a column, the crossings count the polygons that hold each pixel.
+    The share is the product of the overlaps along the box's two axes, which is exact when they are the grid's.
     """
-    inside_value, outside_value = np.uint8(inside), np.uint8(outside)
-    for row in range(plane.shape[0]):
-        depth, below, pixels = crossings[row], crossings[row + 1], plane[row]
-        for column in range(len(pixels)):
-            pixels[column] = inside_value if depth[column] else outside_value
-        for column in range(len(pixels)):
-            below[column] += depth[column]
-    clear(crossings)
-
-
-@fast_kernel
-def blend(plane: np.ndarray, ink: np.ndarray, value: int) -> None:
-    """Move each pixel towards `value` by the share that `draw_line` left in `ink`."""
-    shade = np.uint16(np.uint8(value))
-    for row in range(plane.shape[0]):
-        pixels, shares = plane[row], ink[row + 1, 1:]
-        for column in range(len(pixels)):
-            share = np.uint16(shares[column]) + np.uint16(shares[column] >> 7)
-            pixels[column] = np.uint16(pixels[column] * np.uint16(256 - share) + shade * share) >> np.uint16(8)
+    column, row = grid[0] * x + grid[1], grid[2] * y + grid[3]
+    along, half_length = _box_axis(grid, cos, sin, length)
+    across, half_width = _box_axis(grid, -sin, cos, width)
+    first, stop = _span(column, (half_length * abs(cos) + half_width * abs(sin)) * abs(grid[0]), plane.shape[1])
+    top, bottom = _span(row, (half_length * abs(sin) + half_width * abs(cos)) * abs(grid[2]), plane.shape[0])
+    for start in range(first, stop, _RUN):
+        for pixel_row in range(top, bottom):
+            pixels, right, down = plane[uint64(pixel_row)], float32(start - column), float32(pixel_row - row)
+            if start + _RUN <= len(pixels):
+                _ink_run(pixels, start, _RUN, right, down, along, across)
+            else:
+                _ink_run(pixels, start, stop - start, right, down, along, across)
 
 
 @inline
-def clear(array: np.ndarray) -> None:
-    """Zero a contiguous array, in the form of loop that compiles to memset."""
-    flat = array.reshape(-1)
-    for index in range(len(flat)):
-        flat[index] = 0
+def _box_axis(grid: Grid, cos: float, sin: float, size: float) -> tuple[tuple, float]:
+    """What `_overlap` needs for the axis that points along (cos, sin), and how many metres ink reaches along it."""
+    per_column, per_row = cos / grid[0], sin / grid[2]
+    pixel = math.sqrt(per_column**2 + per_row**2)
+    per_metre, reach = 1 / pixel, (size + pixel) / 2
+    most = min(size * per_metre, 1.0)
+    return (
+        float32(per_column * per_metre),
+        float32(per_row * per_metre),
+        float32(reach * per_metre),
+        float32(most),
+    ), reach
+
+
+@inline
+def _overlap(axis: tuple, right: float32, down: float32) -> float32:
+    """The share of a pixel, so far from a box's centre, that lies within the box's extent on one axis."""
+    per_column, per_row, reach, most = axis
+    return max(min(reach - abs(right * per_column + down * per_row), most), float32(0))
+
+
+@inline
+def _ink_run(
+    pixels: np.ndarray, start: int, count: int, right: float32, down: float32, along: tuple, across: tuple
+) -> None:
+    for step in range(count):
+        here, at = right + float32(step), uint64(start + step)
+        share = _overlap(along, here, down) * _overlap(across, here, down)
+        pixels[at] = np.int32(min(float32(pixels[at]) + share * float32(255) + float32(0.5), float32(255)))
+
+
+@inline
+def _span(centre: float, reach: float, size: int) -> tuple[int, int]:
+    return _pixel_after(centre - reach, size), _pixel_after(centre + reach, size)
+
+
+@inline
+def _pixel_after(coordinate: float, size: int) -> int:
+    return int(min(max(coordinate + 1, 0.0), float(size)))
+
+
+@inline
+def _place(placing: Placing, points: np.ndarray, point: int) -> tuple[float, float]:
+    x, y = points[point, 0], points[point, 1]
+    column, row = placing
+    return column[0] * x + column[1] * y + column[2], row[0] * x + row[1] * y + row[2]
+
+
+@filling_kernel
+def draw_polyline(ink: np.ndarray, placing: Placing, points: np.ndarray, is_closed: bool) -> None:
+    """Anti-aliased, and one pixel wide."""
+    height, width = ink.shape
+    pixels = ink.reshape(-1)
+    column, row = _place(placing, points, -1 if is_closed else 0)
+    for point in range(0 if is_closed else 1, len(points)):
+        end_column, end_row = _place(placing, points, point)
+        if abs(end_row - row) > abs(end_column - column):
+            _draw_line(pixels, (row, end_row, height, width), (column, end_column, width, 1))
+        else:
+            _draw_line(pixels, (column, end_column, width, 1), (row, end_row, height, width))
+        column, row = end_column, end_row
+
+
+@inline
+def _draw_line(pixels: np.ndarray, major: tuple, minor: tuple) -> None:
+    """Wu's method. Each axis is (start, end, size, stride), and `major` is the one that the line mostly runs along."""
+    start, end, steps, stride = major
+    side, end_side, sides, side_stride = minor
+    first, stop = _pixel_after(min(start, end), steps), _pixel_after(max(start, end), steps)
+    if first < stop and max(side, end_side) > -1 and min(side, end_side) < sides:
+        slope = (end_side - side) / (end - start)
+        place, advance = int((side + 1 + slope * (first - start)) * _ONE) - _ONE, int(slope * _ONE)
+        for step in range(first, stop):
+            near, share = place >> 16, np.uint8(place >> 8)
+            at = step * stride + near * side_stride
+            if uint64(near) < uint64(sides):
+                pixels[uint64(at)] = max(pixels[uint64(at)], ~share)
+            if uint64(near + 1) < uint64(sides):
+                pixels[uint64(at + side_stride)] = max(pixels[uint64(at + side_stride)], share)
+            place += advance
+
+
+@filling_kernel
+def mark_polygon(plane: np.ndarray, placing: Placing, points: np.ndarray) -> None:
+    """Add 1 or -1, by direction, where a polygon's edges cross each column. `fill_polygons` does the rest."""
+    height, width = plane.shape
+    column, row = _place(placing, points, -1)
+    for point in range(len(points)):
+        end_column, end_row = _place(placing, points, point)
+        after, end_after = _pixel_after(column, width), _pixel_after(end_column, width)
+        if after != end_after and min(row, end_row) < height - 1:
+            first, stop = min(after, end_after), max(after, end_after)
+            sign = 1 if end_after > after else -1
+            slope = (end_row - row) / (end_column - column)
+            place, advance = int((row + 1 + slope * (first - column)) * _ONE), int(slope * _ONE)
+            for step in range(first, stop):
+                below = max(place >> 16, 0)
+                if below < height:
+                    plane[uint64(below), uint64(step)] += sign
+                place += advance
+        column, row = end_column, end_row
+
+
+@filling_kernel
+def fill_polygons(plane: np.ndarray) -> None:
+    """Turn marks into 255 inside any of their polygons, which must all wind the same way, and 0 outside.
+
+    Summed down a column, the marks count the polygons that hold each pixel.
+    """
+    for row in range(1, len(plane)):
+        above, below = plane[row - 1], plane[row]
+        for column in range(len(above)):
+            below[column] += above[column]
+    pixels = plane.reshape(-1)
+    for pixel in range(len(pixels)):
+        pixels[pixel] = 255 if pixels[pixel] else 0
+
+
+@filling_kernel
+def paint(rgb: np.ndarray, ink: np.ndarray, colour: np.ndarray) -> None:
+    """Move each pixel of rgb [3, H, W] towards a colour, by its share of ink."""
+    shares = ink.reshape(-1)
+    for channel in range(3):
+        pixels, shade = rgb[channel].reshape(-1), np.uint16(colour[channel])
+        for pixel in range(len(pixels)):
+            share = np.uint16(shares[pixel]) + np.uint16(shares[pixel] >> 7)
+            pixels[pixel] = np.uint16(pixels[pixel] * np.uint16(256 - share) + shade * share) >> np.uint16(8)
+
+
+@inline
+def fill(array: np.ndarray, value: int) -> None:
+    """In the form of loop that compiles to memset."""
+    cells = array.reshape(-1)
+    for index in range(len(cells)):
+        cells[index] = value

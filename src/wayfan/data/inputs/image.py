@@ -2,40 +2,52 @@
 
 import numpy as np
 
-from wayfan.core.kernels import kernel
-from wayfan.core.scene import Kind
+from wayfan.core.kernels import filling_kernel
+from wayfan.core.scene import Kind, Light
 from wayfan.data.buffers import recycled_bytes
-from wayfan.data.inputs.drawing import Grid, blend, clear, draw_box, is_off_plane, sum_crossings
-from wayfan.data.inputs.outlines import blank_cutout, outlines_in_view, trace
+from wayfan.data.inputs.drawing import (
+    Grid,
+    draw_box,
+    draw_polyline,
+    fill,
+    fill_polygons,
+    is_off_plane,
+    mark_polygon,
+    paint,
+)
+from wayfan.data.inputs.outlines import blank_cutout, ground_of, is_shown, lay_on_grid, outlines_near
 from wayfan.data.layout import Layout
-from wayfan.data.map_tables import Outlines
+from wayfan.data.map_tables import DRIVABLE_AREA, Outlines
 from wayfan.data.scene_tables import Lights, Tracks
 from wayfan.data.store import SceneStore
 from wayfan.data.views import View, heading_in_view, is_seen, light_of_lane, seen_position, size_in_view
 
 BACKGROUND = 255
-LANE_COLOUR = (17, 17, 31)
-# Lane boundaries in the order of Light, then crosswalks. Later layers are drawn on top.
-LAYER_COLOURS = np.array([(255, 217, 82), (0, 255, 0), (255, 255, 0), (255, 0, 0), (255, 117, 69)], np.uint8)
-_CROSSWALK_LAYER = len(LAYER_COLOURS) - 1
+AREA_COLOUR, LANE_COLOUR, CROSSWALK_COLOUR = (140, 140, 150), (17, 17, 31), (255, 117, 69)
+BOUNDARY_COLOURS = (255, 217, 82), (0, 255, 0), (255, 255, 0), (255, 0, 0)  # in the order of Light
+
+# The map's layers, from the bottom up. The first two are filled, and the others are lines.
+_COLOURS = np.array([AREA_COLOUR, LANE_COLOUR, *BOUNDARY_COLOURS, CROSSWALK_COLOUR], np.uint8)
+_AREAS, _LANES, _BOUNDARIES, _CROSSWALKS = 0, 1, 2, 2 + len(Light)
 
 
 def image(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
     """uint8 [B, 2 x box frames + 3, H, W]."""
-    images = recycled_bytes((len(views), layout.image_channels, *layout.raster.shape()))
+    height, width = layout.raster.shape()
+    images = recycled_bytes((len(views), layout.image_channels, height, width))
     grid = layout.raster.raster_from_agent()
     _draw_agents(store.tracks, views, grid, layout.box_lags, images)
-    _draw_maps(store.outlines, store.lights, views, grid, images)
+    _draw_maps(store.outlines, store.lights, views, grid, np.zeros((len(_COLOURS), height, width), np.uint8), images)
     return images
 
 
-@kernel
+@filling_kernel
 def _draw_agents(tracks: Tracks, views: np.ndarray, grid: Grid, lags: np.ndarray, images: np.ndarray) -> None:
     for sample, view in enumerate(views):
         for channel, lag in enumerate(lags):
             others, own = images[sample, channel], images[sample, len(lags) + channel]
-            clear(own)
-            clear(others)
+            fill(own, 0)
+            fill(others, 0)
             if view.frame - lag < view.first_frame:
                 continue
             for row in range(tracks.row_start[view.frame - lag], tracks.row_start[view.frame - lag + 1]):
@@ -50,35 +62,44 @@ def _draw_agents(tracks: Tracks, views: np.ndarray, grid: Grid, lags: np.ndarray
                     draw_box(own if tracks.track[row] == view.track else others, grid, x, y, cos, sin, length, width)
 
 
-@kernel
-def _draw_maps(outlines: Outlines, lights: Lights, views: np.ndarray, grid: Grid, images: np.ndarray) -> None:
-    channels, height, width = images.shape[1:]
-    crossings = np.zeros((height + 1, width), np.int8)
-    inks = np.zeros((len(LAYER_COLOURS), height + 2, width + 2), np.uint8)
-    for sample, view in enumerate(views):
-        is_used = np.zeros(len(inks), np.bool_)
-        for outline in outlines_in_view(outlines, view, grid, height, width):
-            element = outlines.outline_element[outline]
-            layer = _CROSSWALK_LAYER if element < 0 else light_of_lane(lights, view, view.frame, element)
-            trace(outlines, view, grid, outline, crossings, inks[layer])
-            is_used[layer] = True
-        _paint(images[sample, channels - 3 :], view, grid, crossings, inks, is_used)
-
-
-@kernel
-def _paint(
-    rgb: np.ndarray, view: View, grid: Grid, crossings: np.ndarray, inks: np.ndarray, is_used: np.ndarray
+@filling_kernel
+def _draw_maps(
+    outlines: Outlines, lights: Lights, views: np.ndarray, grid: Grid, inks: np.ndarray, images: np.ndarray
 ) -> None:
-    """Turn what was traced into colours, and clear it for the next sample."""
-    sum_crossings(crossings, rgb[0], 0, BACKGROUND)
-    for colour in (2, 1, 0):  # red is last, as it holds the fill that the others are made from
-        is_open, pixels, lane = rgb[0].reshape(-1), rgb[colour].reshape(-1), np.uint8(LANE_COLOUR[colour])
-        for pixel in range(len(pixels)):
-            pixels[pixel] = is_open[pixel] | lane
+    """`inks` [layers, H, W] are blank before and after each sample."""
+    for sample, view in enumerate(views):
+        used = _trace(outlines, lights, view, grid, inks)
+        rgb = images[sample, -3:]
+        fill(rgb, BACKGROUND)
         for layer in range(len(inks)):
-            if is_used[layer]:
-                blend(rgb[colour], inks[layer], LAYER_COLOURS[layer, colour])
-        blank_cutout(rgb[colour], view, grid, BACKGROUND)
-    for layer in range(len(inks)):
-        if is_used[layer]:
-            clear(inks[layer])
+            if used >> layer & 1:
+                ink = inks[layer]
+                if layer < _BOUNDARIES:
+                    fill_polygons(ink)
+                paint(rgb, ink, _COLOURS[layer])
+                fill(ink, 0)
+        blank_cutout(rgb, view, grid, BACKGROUND)
+
+
+@filling_kernel
+def _trace(outlines: Outlines, lights: Lights, view: View, grid: Grid, inks: np.ndarray) -> int:
+    """Put each outline in view on its layers. Returns a bit for each layer that was used."""
+    used, ground = 0, ground_of(grid, inks.shape[1], inks.shape[2])
+    for outline in outlines_near(outlines, view, ground):
+        if not is_shown(outlines, view, ground, outline):
+            continue
+        placing, points = lay_on_grid(outlines, view, grid, outline)
+        element, turn = outlines.outline_element[outline], outlines.outline_turn[outline]
+        if element == DRIVABLE_AREA:
+            mark_polygon(inks[_AREAS], placing, points)
+            used |= 1 << _AREAS
+        elif element < 0:
+            draw_polyline(inks[_CROSSWALKS], placing, points, True)
+            used |= 1 << _CROSSWALKS
+        else:
+            boundaries = _BOUNDARIES + light_of_lane(lights, view, view.frame, element)
+            mark_polygon(inks[_LANES], placing, points)
+            draw_polyline(inks[boundaries], placing, points[:turn], False)
+            draw_polyline(inks[boundaries], placing, points[turn:], False)
+            used |= 1 << _LANES | 1 << boundaries
+    return used

@@ -1,16 +1,19 @@
 """The map near an agent as short polylines, nearest first, in the sample's frame. Padding is all zeros."""
 
+import math
+
 import numpy as np
 
-from wayfan.core.kernels import kernel
+from wayfan.core.kernels import filling_kernel, inline
 from wayfan.core.scene import Light
-from wayfan.data.inputs.nearest import offer, path_end
+from wayfan.data.inputs.nearest import empty_rankings, offer, path_end
 from wayfan.data.layout import Layout
 from wayfan.data.map_tables import PIECE_METRES, PIECE_POINTS, Pieces
 from wayfan.data.polylines import squared_distance_to_segment
 from wayfan.data.scene_tables import CENTIMETRE, Lights, Tracks
 from wayfan.data.store import SceneStore
 from wayfan.data.views import (
+    View,
     first_east_of,
     is_cut_out,
     is_element_dropped,
@@ -29,59 +32,74 @@ PIECE_FEATURES = _FIRST_TAG + _CROSSWALK_TAG + 1
 def map_pieces(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
     """float32 [B, max_map_pieces, PIECE_FEATURES]."""
     vector = layout.vector
-    chosen = _nearest_pieces(store.pieces, store.tracks, views, vector.max_map_pieces, vector.radius, vector.look_ahead)
-    return _describe(store.pieces, store.lights, views, chosen)
+    chosen, distances = empty_rankings(len(views), vector.max_map_pieces, vector.radius)
+    _rank_pieces(store.pieces, store.tracks, views, vector.look_ahead, chosen, distances)
+    features = np.zeros((*chosen.shape, PIECE_FEATURES), np.float32)
+    _describe(store.pieces, store.lights, views, chosen, features)
+    return features
 
 
-@kernel
-def _nearest_pieces(
-    pieces: Pieces, tracks: Tracks, views: np.ndarray, count: int, radius: float, look_ahead: float
-) -> np.ndarray:
-    """int [B, count], padded with -1. A piece is as near as its nearest point."""
-    chosen, distances = np.full((len(views), count), -1), np.empty(count)
-    centres, points = pieces.piece_centre, pieces.piece_points
+@filling_kernel
+def _rank_pieces(
+    pieces: Pieces, tracks: Tracks, views: np.ndarray, look_ahead: float, chosen: np.ndarray, distances: np.ndarray
+) -> None:
+    """Pieces are sorted by x. Walk both ways from the middle of the target's path, while a nearer one could come."""
+    centres = pieces.piece_centre
     for sample, view in enumerate(views):
         if view.map < 0:
             continue
-        nearest = chosen[sample]
-        distances[:] = radius**2
-        end_x, end_y = path_end(tracks, view, look_ahead)
-        slack = PIECE_METRES / 2 * view.scale  # no point is farther than this from its piece's centre
-        reach = (radius + slack + np.hypot(end_x, end_y)) / view.scale
-        stop = pieces.map_piece_start[view.map + 1]
-        first = first_east_of(centres, pieces.map_piece_start[view.map], stop, view.x - reach)
-        for piece in range(first, first_east_of(centres, first, stop, view.x + reach)):
-            if abs(centres[piece, 1] - view.y) > reach:
-                continue
-            x, y = point_in_view(view, centres[piece, 0], centres[piece, 1])
-            is_too_far = squared_distance_to_segment(x, y, end_x, end_y) > (np.sqrt(distances[-1]) + slack) ** 2
-            if is_too_far or is_cut_out(view, x, y) or is_element_dropped(view, pieces.piece_element[piece]):
-                continue
-            least = np.inf
-            for point in range(PIECE_POINTS):
-                dx, dy = vector_in_view(
-                    view, points[piece, point, 0] * CENTIMETRE, points[piece, point, 1] * CENTIMETRE
-                )
-                least = min(least, squared_distance_to_segment(x + dx, y + dy, end_x, end_y))
-            offer(nearest, distances, piece, least)
-    return chosen
+        nearest, squares = chosen[sample], distances[sample]
+        end = path_end(tracks, view, look_ahead)
+        half_x, half_y = tracks.velocity[view.row, 0], tracks.velocity[view.row, 1]
+        half_x, half_y = half_x * (CENTIMETRE * look_ahead / 2), half_y * (CENTIMETRE * look_ahead / 2)
+        first, stop = pieces.map_piece_start[view.map], pieces.map_piece_start[view.map + 1]
+        middle = first_east_of(centres, first, stop, view.x + half_x)
+        reach, step, is_walking = _reach(view, squares), 0, True
+        while is_walking:
+            is_walking = False
+            for piece in (middle + step, middle - step - 1):
+                if first <= piece < stop and abs(centres[piece, 0] - view.x - half_x) < reach + abs(half_x):
+                    is_walking = True
+                    if abs(centres[piece, 1] - view.y - half_y) < reach + abs(half_y):
+                        offer(nearest, squares, piece, _squared_distance(pieces, view, piece, end))
+                        reach = _reach(view, squares)
+            step += 1
 
 
-@kernel
-def _describe(pieces: Pieces, lights: Lights, views: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    features = np.zeros((len(views), chosen.shape[1], PIECE_FEATURES), np.float32)
+@inline
+def _reach(view: View, squares: np.ndarray) -> float:
+    """How far from the path, in the world's metres, the centre of a piece can be that would still be ranked."""
+    return math.sqrt(squares[-1]) / view.scale + PIECE_METRES / 2
+
+
+@inline
+def _squared_distance(pieces: Pieces, view: View, piece: int, end: tuple[float, float]) -> float:
+    """From the target's path to the piece's nearest point; infinite for a piece that is hidden."""
+    x, y = point_in_view(view, pieces.piece_centre[piece, 0], pieces.piece_centre[piece, 1])
+    least = np.inf
+    if not (is_cut_out(view, x, y) or is_element_dropped(view, pieces.piece_element[piece])):
+        for point in range(PIECE_POINTS):
+            dx, dy = _from_centre(pieces, view, piece, point)
+            least = min(least, squared_distance_to_segment(x + dx, y + dy, end[0], end[1]))
+    return least
+
+
+@inline
+def _from_centre(pieces: Pieces, view: View, piece: int, point: int) -> tuple[float, float]:
     points = pieces.piece_points
+    return vector_in_view(view, points[piece, point, 0] * CENTIMETRE, points[piece, point, 1] * CENTIMETRE)
+
+
+@filling_kernel
+def _describe(pieces: Pieces, lights: Lights, views: np.ndarray, chosen: np.ndarray, features: np.ndarray) -> None:
     for sample, view in enumerate(views):
         for slot, piece in enumerate(chosen[sample]):
             if piece < 0:
                 break
             x, y = point_in_view(view, pieces.piece_centre[piece, 0], pieces.piece_centre[piece, 1])
             for point in range(PIECE_POINTS):
-                dx, dy = vector_in_view(
-                    view, points[piece, point, 0] * CENTIMETRE, points[piece, point, 1] * CENTIMETRE
-                )
+                dx, dy = _from_centre(pieces, view, piece, point)
                 features[sample, slot, 2 * point], features[sample, slot, 2 * point + 1] = x + dx, y + dy
             element = pieces.piece_element[piece]
             tag = _CROSSWALK_TAG if element < 0 else light_of_lane(lights, view, view.frame, element)
             features[sample, slot, _FIRST_TAG + tag] = 1
-    return features

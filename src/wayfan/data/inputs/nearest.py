@@ -7,6 +7,11 @@ from wayfan.data.scene_tables import CENTIMETRE, Tracks
 from wayfan.data.views import View, vector_in_view
 
 
+def empty_rankings(samples: int, count: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """For `offer`: items [B, count], all -1, and the squared distances that they must beat."""
+    return np.full((samples, count), -1), np.full((samples, count), float(radius) ** 2)
+
+
 @inline
 def path_end(tracks: Tracks, view: View, seconds: float) -> tuple[float, float]:
     """Where the target's present velocity would take it, in the sample's frame."""

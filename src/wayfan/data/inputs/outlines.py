@@ -1,64 +1,62 @@
-"""Find the lanes and crosswalks that a raster shows, and trace them onto it."""
-
-import math
+"""Find the lanes, crosswalks and drivable areas that a raster shows, and lay them on its grid."""
 
 import numpy as np
 
-from wayfan.core.kernels import fast_kernel, kernel
-from wayfan.data.inputs.drawing import Grid, draw_line, mark_edge
-from wayfan.data.map_tables import Outlines
+from wayfan.core.kernels import filling_kernel, inline
+from wayfan.data.inputs.drawing import Grid, Placing
+from wayfan.data.map_tables import DRIVABLE_AREA, Outlines
 from wayfan.data.views import View, first_east_of, is_element_dropped, point_in_view, vector_in_view
 
+Ground = tuple[float, float, float, float]  # what a plane shows: its middle's x and y, and its reach along each
 
-@kernel
-def outlines_in_view(outlines: Outlines, view: View, grid: Grid, height: int, width: int) -> np.ndarray:
-    """int [N]: the outlines whose bounding circles touch the raster."""
-    if view.map < 0:
-        return np.empty(0, np.int64)
+
+@inline
+def ground_of(grid: Grid, height: int, width: int) -> Ground:
+    """In the sample's frame, with a pixel to spare."""
     middle_x, middle_y = ((width - 1) / 2 - grid[1]) / grid[0], ((height - 1) / 2 - grid[3]) / grid[2]
-    reach_x, reach_y = (width / 2 + 1) / abs(grid[0]), (height / 2 + 1) / abs(grid[2])
+    return middle_x, middle_y, (width / 2 + 1) / abs(grid[0]), (height / 2 + 1) / abs(grid[2])
+
+
+@filling_kernel
+def outlines_near(outlines: Outlines, view: View, ground: Ground) -> range:
+    """Those in a north-south strip of the map that holds all that could be shown."""
+    if view.map < 0:
+        return range(0, 0)
+    middle_x, middle_y, reach_x, reach_y = ground
     east = view.x + (view.cos * middle_x - view.sin * view.flip * middle_y) / view.scale
     reach = (abs(view.cos) * reach_x + abs(view.sin) * reach_y) / view.scale + outlines.map_widest_radius[view.map]
     centres, end = outlines.outline_centre, outlines.map_outline_start[view.map + 1]
     first = first_east_of(centres, outlines.map_outline_start[view.map], end, east - reach)
-    stop = first_east_of(centres, first, end, east + reach)
-    found, count = np.empty(stop - first, np.int64), 0
-    for outline in range(first, stop):
-        x, y = point_in_view(view, centres[outline, 0], centres[outline, 1])
-        is_near = (
-            max(abs(x - middle_x) - reach_x, abs(y - middle_y) - reach_y)
-            < outlines.outline_radius[outline] * view.scale
-        )
-        if is_near and not is_element_dropped(view, outlines.outline_element[outline]):
-            found[count] = outline
-            count += 1
-    return found[:count]
+    return range(first, first_east_of(centres, first, end, east + reach))
 
 
-@fast_kernel
-def trace(outlines: Outlines, view: View, grid: Grid, outline: int, crossings: np.ndarray, ink: np.ndarray) -> None:
-    """Mark a lane's area in `crossings`, and draw its boundaries, or a crosswalk's edge, in `ink`."""
-    first, stop = outlines.outline_point_start[outline], outlines.outline_point_start[outline + 1]
-    is_lane, turn = outlines.outline_element[outline] >= 0, first + outlines.outline_turn[outline]
-    centre_x, centre_y = point_in_view(view, outlines.outline_centre[outline, 0], outlines.outline_centre[outline, 1])
-    points = outlines.outline_point
-    column = row = math.nan
-    for end in range(first - 1, stop):
-        point = end if end >= first else stop - 1
-        x, y = vector_in_view(view, points[point, 0], points[point, 1])
-        end_column, end_row = grid[0] * (centre_x + x) + grid[1], grid[2] * (centre_y + y) + grid[3]
-        if end >= first:
-            if is_lane:
-                mark_edge(crossings, column, row, end_column, end_row)
-            if not (is_lane and end in (first, turn)):  # a lane's two ends stay open
-                draw_line(ink, column, row, end_column, end_row)
-        column, row = end_column, end_row
+@inline
+def is_shown(outlines: Outlines, view: View, ground: Ground, outline: int) -> bool:
+    """Whether its bounding circle touches the ground, and it has not been dropped."""
+    x, y = point_in_view(view, outlines.outline_centre[outline, 0], outlines.outline_centre[outline, 1])
+    gap = max(abs(x - ground[0]) - ground[2], abs(y - ground[1]) - ground[3])
+    if gap >= outlines.outline_radius[outline] * view.scale:
+        return False
+    element = outlines.outline_element[outline]
+    return element == DRIVABLE_AREA or not is_element_dropped(view, element)
 
 
-@kernel
-def blank_cutout(plane: np.ndarray, view: View, grid: Grid, value: int) -> None:
+@inline
+def lay_on_grid(outlines: Outlines, view: View, grid: Grid, outline: int) -> tuple[Placing, np.ndarray]:
+    """How to place an outline's points, and those points [P, 2]."""
+    x, y = point_in_view(view, outlines.outline_centre[outline, 0], outlines.outline_centre[outline, 1])
+    east, north = vector_in_view(view, 1.0, 0.0), vector_in_view(view, 0.0, 1.0)
+    column = grid[0] * east[0], grid[0] * north[0], grid[0] * x + grid[1]
+    row = grid[2] * east[1], grid[2] * north[1], grid[2] * y + grid[3]
+    starts = outlines.outline_point_start
+    return (column, row), outlines.outline_point[starts[outline] : starts[outline + 1]]
+
+
+@filling_kernel
+def blank_cutout(planes: np.ndarray, view: View, grid: Grid, value: int) -> None:
+    """On each of planes [N, H, W]."""
     if view.cut_reach > 0:
         column, columns = grid[0] * view.cut_x + grid[1] + 1, view.cut_reach * abs(grid[0])
         row, rows = grid[2] * view.cut_y + grid[3] + 1, view.cut_reach * abs(grid[2])
         top, bottom = max(int(row - rows), 0), max(int(row + rows), 0)
-        plane[top:bottom, max(int(column - columns), 0) : max(int(column + columns), 0)] = value
+        planes[:, top:bottom, max(int(column - columns), 0) : max(int(column + columns), 0)] = value

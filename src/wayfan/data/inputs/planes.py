@@ -3,11 +3,11 @@
 import numpy as np
 
 from wayfan.core.frames import rotate
-from wayfan.core.kernels import kernel
+from wayfan.core.kernels import filling_kernel
 from wayfan.core.scene import Light
 from wayfan.data.inputs.agents import nearest_states
-from wayfan.data.inputs.drawing import Grid, draw_box, sum_crossings
-from wayfan.data.inputs.outlines import blank_cutout, outlines_in_view, trace
+from wayfan.data.inputs.drawing import Grid, draw_box, fill_polygons, mark_polygon
+from wayfan.data.inputs.outlines import blank_cutout, ground_of, is_shown, lay_on_grid, outlines_near
 from wayfan.data.layout import Layout
 from wayfan.data.map_tables import Outlines
 from wayfan.data.scene_tables import Lights
@@ -23,9 +23,9 @@ IMAGE_4X_CHANNELS = len(LIGHT_SECONDS_AGO) * _STATES
 def image_4x(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
     """uint8 [B, 12, H / 4, W / 4]: for now, 1 s and 2 s ago, the lanes under no known light, green, yellow and red."""
     shape = layout.raster.shape(SHRINK)
-    planes = np.empty((len(views), IMAGE_4X_CHANNELS, *shape), np.uint8)
+    planes = np.zeros((len(views), IMAGE_4X_CHANNELS, *shape), np.uint8)
     lags = np.rint(np.array(LIGHT_SECONDS_AGO) / layout.step_seconds).astype(np.int64)
-    _paint_lights(store.outlines, store.lights, views, layout.raster.raster_from_agent(shape), lags, planes)
+    _fill_lanes(store.outlines, store.lights, views, layout.raster.raster_from_agent(shape), lags, planes)
     return planes
 
 
@@ -46,7 +46,7 @@ def corners(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
     return rotate(local * unscale[:, None], views["yaw"]) + np.stack([views["x"], views["y"]], 1)[:, None]
 
 
-@kernel
+@filling_kernel
 def draw_boxes(planes: np.ndarray, grid: Grid, boxes: np.ndarray) -> None:
     """One of boxes [B, N, 6] (x, y, cos, sin, length, width) on each of planes [B, N, H, W]."""
     for sample in range(boxes.shape[0]):
@@ -56,19 +56,19 @@ def draw_boxes(planes: np.ndarray, grid: Grid, boxes: np.ndarray) -> None:
                 draw_box(planes[sample, slot], grid, x, y, cos, sin, length, width)
 
 
-@kernel
-def _paint_lights(
+@filling_kernel
+def _fill_lanes(
     outlines: Outlines, lights: Lights, views: np.ndarray, grid: Grid, lags: np.ndarray, planes: np.ndarray
 ) -> None:
-    height, width = planes.shape[2:]
-    crossings, unused_ink = np.zeros((_STATES, height + 1, width), np.int8), np.zeros((height + 2, width + 2), np.uint8)
+    ground = ground_of(grid, planes.shape[2], planes.shape[3])
     for sample, view in enumerate(views):
-        in_view = outlines_in_view(outlines, view, grid, height, width)
-        for moment, lag in enumerate(lags):
-            for outline in in_view:
-                state = light_of_lane(lights, view, view.frame - lag, outlines.outline_element[outline])
-                trace(outlines, view, grid, outline, crossings[state], unused_ink)
-            for state in range(_STATES):
-                plane = planes[sample, moment * _STATES + state]
-                sum_crossings(crossings[state], plane, 255, 0)
-                blank_cutout(plane, view, grid, 0)
+        for outline in outlines_near(outlines, view, ground):
+            lane = outlines.outline_element[outline]
+            if lane >= 0 and is_shown(outlines, view, ground, outline):
+                placing, points = lay_on_grid(outlines, view, grid, outline)
+                for moment, lag in enumerate(lags):
+                    state = light_of_lane(lights, view, view.frame - lag, lane)
+                    mark_polygon(planes[sample, moment * _STATES + state], placing, points)
+        for channel in range(planes.shape[1]):
+            fill_polygons(planes[sample, channel])
+        blank_cutout(planes[sample], view, grid, 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wayfan.core.kernels import kernel
+from wayfan.core.kernels import filling_kernel
 from wayfan.data.inputs.planes import draw_boxes
 from wayfan.data.layout import Layout
 from wayfan.data.scene_tables import Tracks
@@ -29,7 +29,7 @@ def occupancy(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarra
     return maps
 
 
-@kernel
+@filling_kernel
 def _follow(tracks: Tracks, views: np.ndarray, leads: np.ndarray, target: np.ndarray, valid: np.ndarray) -> None:
     for sample, view in enumerate(views):
         for step, lead in enumerate(leads):
