@@ -1,12 +1,18 @@
 """Augmentation edits views before anything is drawn, so it is nearly free and moves inputs and targets together."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from wayfan.core.kernels import kernel
-from wayfan.core.seeding import keyed_bits, keyed_normal, keyed_uniform
+from wayfan.core.seeding import keyed_bits, keyed_normal, keyed_seed, keyed_uniform
 from wayfan.core.settings import Probability, Settings
 from wayfan.data.layout import Layout
+from wayfan.data.policy import Policy, read_policy
 from wayfan.data.views import jitter, turn
 
 
@@ -23,35 +29,59 @@ class AugmentParams(Settings):
     drop_map: Probability = 0  # likewise for each lane and crosswalk
     cutout: Probability = 0  # the chance that all but the target is hidden in one square
     cutout_size: PositiveFloat = 20.0  # that square's side, in metres
+    policy: Policy | None = None  # a file's name, whose content the run keeps; applied on top of the keys above
+
+    @field_validator("policy", mode="before")
+    @classmethod
+    def _read_file(cls, value: Any) -> Any:
+        return read_policy(Path(value)) if isinstance(value, str | Path) else value
 
 
 def augment(views: np.ndarray, params: AugmentParams, layout: Layout, seed: int, positions: np.ndarray) -> None:
     """Edit views in place. The result for a sample depends on the seed and its global position alone."""
+    views["key"] = keyed_bits(seed, "view", positions)
+    fixed = {name: amount for name, amount in params if name not in ("cutout_size", "policy") and amount}
+    _apply(views, fixed, params.cutout_size, layout, seed, positions)
+    if (policy := params.policy) is not None:
+        for slot, drawn in enumerate(policy.draw(seed, positions)):
+            amounts: dict[str, Any] = defaultdict(float)
+            for number, operation in enumerate(policy.operations):
+                amounts[operation.name] += operation.magnitude * (drawn == number)
+            _apply(views, amounts, params.cutout_size, layout, keyed_seed(seed, "operation", slot), positions)
+    if views["noise"].any():
+        _move_origins_with_jitter(views)
+
+
+def _apply(
+    views: np.ndarray, amounts: Mapping[str, Any], cutout_size: float, layout: Layout, seed: int, positions: np.ndarray
+) -> None:
+    """Add to what the views already hold. An amount is one number, or one for each view; 0 changes nothing."""
 
     def uniform(purpose: str) -> np.ndarray:
         return keyed_uniform(seed, purpose, positions)
 
-    views["key"] = keyed_bits(seed, "view", positions)
-    views["drop_neighbours"], views["drop_map"] = params.drop_neighbours, params.drop_map
-    if params.mirror:
-        views["flip"][uniform("mirror") < params.mirror] = -1
-    if params.rotate:
-        turn(views, np.radians(params.rotate) * (2 * uniform("rotate") - 1))
-    if params.scale:
-        views["scale"] = np.exp(params.scale * keyed_normal(seed, "scale", positions))
-    if params.shift:
-        views["x"] += params.shift * (2 * uniform("shift x") - 1)
-        views["y"] += params.shift * (2 * uniform("shift y") - 1)
-    if params.position_noise:
-        views["noise"] = params.position_noise
-        _move_origins_with_jitter(views)
-    if params.drop_history:
-        is_cut = uniform("drop history") < params.drop_history
+    if "mirror" in amounts:
+        views["flip"][uniform("mirror") < amounts["mirror"]] *= -1
+    if "rotate" in amounts:
+        turn(views, np.radians(amounts["rotate"]) * (2 * uniform("rotate") - 1))
+    if "scale" in amounts:
+        views["scale"] *= np.exp(amounts["scale"] * keyed_normal(seed, "scale", positions))
+    if "shift" in amounts:
+        views["x"] += amounts["shift"] * (2 * uniform("shift x") - 1)
+        views["y"] += amounts["shift"] * (2 * uniform("shift y") - 1)
+    if "position_noise" in amounts:
+        views["noise"] = np.hypot(views["noise"], amounts["position_noise"])
+    if "drop_history" in amounts:
+        is_cut = uniform("drop history") < amounts["drop_history"]
         views["own_history"][is_cut] = (uniform("kept history") * layout.history_lags[-1])[is_cut]
-    if params.cutout:
+    for name in {"drop_neighbours", "drop_map"} & amounts.keys():
+        views[name] += (1 - views[name]) * amounts[name]
+    if "cutout" in amounts:
         a, b, c, d = layout.raster.raster_from_agent(shape=(1, 1))
-        views["cut_x"], views["cut_y"] = (uniform("cut x") - 0.5 - b) / a, (uniform("cut y") - 0.5 - d) / c
-        views["cut_reach"] = (uniform("cutout") < params.cutout) * params.cutout_size / 2
+        is_cut = uniform("cutout") < amounts["cutout"]
+        views["cut_x"][is_cut] = ((uniform("cut x") - 0.5 - b) / a)[is_cut]
+        views["cut_y"][is_cut] = ((uniform("cut y") - 0.5 - d) / c)[is_cut]
+        views["cut_reach"][is_cut] = cutout_size / 2
 
 
 @kernel

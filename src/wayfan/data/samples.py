@@ -31,13 +31,19 @@ class Samples:
         self, samples: Sequence[int] | np.ndarray, inputs: Sequence[str] | None = None, mirror: bool = False
     ) -> Batch:
         """These samples, not augmented, with the model's inputs or with the named ones."""
-        views = self._views(np.asarray(samples, np.int64))
+        views = self.views(np.asarray(samples, np.int64))
         views["flip"] = -1 if mirror else 1
         return self._build(views, self.inputs if inputs is None else inputs)
 
     def training_batch(self, positions: np.ndarray, seed: int, augmentation: AugmentParams) -> Batch:
         """The shuffled and augmented samples at these global positions."""
-        views = self._views(shuffled(positions, len(self), seed))
+        return self.augmented_batch(shuffled(positions, len(self), seed), positions, seed, augmentation)
+
+    def augmented_batch(
+        self, samples: np.ndarray, positions: np.ndarray, seed: int, augmentation: AugmentParams
+    ) -> Batch:
+        """These samples, each augmented as the one at its global position would be."""
+        views = self.views(samples)
         augment(views, augmentation, self.layout, seed, positions)
         return self._build(views, self.inputs + self.labels)
 
@@ -46,7 +52,8 @@ class Samples:
         count = min(limit or len(self), len(self))
         return np.arange(count) * len(self) // count
 
-    def _views(self, samples: np.ndarray) -> np.ndarray:
+    def views(self, samples: np.ndarray) -> np.ndarray:
+        """Which scene, frame and track each of these samples is, as records of `views.VIEW`."""
         return plain_views(self.store, *self.index.locate(samples))
 
     def _build(self, views: np.ndarray, inputs: Sequence[str]) -> Batch:

@@ -1,7 +1,8 @@
 """An experiment: one section for each component, each owned by that component."""
 
 import logging
-from typing import Any, Literal, get_args
+import re
+from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeInt, SerializeAsAny, ValidationError
 
@@ -14,6 +15,8 @@ from wayfan.formats.base import DataParams, Format
 from wayfan.models.base import Model, ModelParams
 from wayfan.models.registry import built_in_types, find_model_type
 from wayfan.training.params import TrainParams
+from wayfan.transfer.matching import with_matching
+from wayfan.transfer.params import AdaptParams, MatchingParams, SearchParams
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +32,9 @@ class Experiment(Settings):
     augment_params: AugmentParams = AugmentParams()
     model_params: SerializeAsAny[ModelParams]
     train_params: TrainParams = TrainParams()
+    matching_params: MatchingParams = MatchingParams()
+    search_params: SearchParams = SearchParams()
+    adapt_params: AdaptParams = AdaptParams()
 
     @property
     def format(self) -> Format:
@@ -36,7 +42,8 @@ class Experiment(Settings):
 
     @property
     def model_type(self) -> type[Model]:
-        return find_model_type(self.model_params.model_type)
+        forecaster = find_model_type(self.model_params.model_type)
+        return with_matching(forecaster, self.matching_params) if self.matching_params.enabled else forecaster
 
     def layout(self, step_seconds: float) -> Layout:
         return Layout(self.model_params, self.raster_params, self.vector_params, step_seconds)
@@ -85,21 +92,21 @@ def _validated(settings_type: Any, values: dict[str, Any], *section: str) -> Any
 
 
 def _explain(error: Any, settings_type: type[BaseModel], section: tuple[str, ...]) -> str:
-    key = ".".join(map(str, (*section, *error["loc"])))
+    key = ".".join(map(str, (*section, *error["loc"]))).removesuffix(".[key]")
     owner: Any = settings_type
     for name in error["loc"][:-1]:
         owner = owner.model_fields[name].annotation if name in getattr(owner, "model_fields", {}) else None
     if error["type"] == "extra_forbidden":
         return f"Unknown key {key}. {_nearest_key(str(error['loc'][-1]), owner)}"
-    if error["type"] == "literal_error" and owner is not None:
-        choices = map(str, get_args(owner.model_fields[error["loc"][-1]].annotation))
+    if error["type"] == "literal_error":
+        choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", ", "))
         return f"{key} cannot be {error['input']!r:.60}. {suggest(str(error['input']), choices)}"
     fault = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     return f"{key}: {fault}." if isinstance(error["input"], dict) else f"{key} is {error['input']!r:.60}: {fault}."
 
 
-def _nearest_key(name: str, owner: type[BaseModel]) -> str:
+def _nearest_key(name: str, owner: Any) -> str:
     for section, entry in Experiment.model_fields.items():
         if name in getattr(entry.annotation, "model_fields", {}):
             return f"It belongs in {section}."
-    return suggest(name, [*owner.model_fields, *(["base"] if owner is Experiment else [])])
+    return suggest(name, [*getattr(owner, "model_fields", ()), *(["base"] if owner is Experiment else [])])

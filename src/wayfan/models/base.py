@@ -23,6 +23,8 @@ class ModelParams(WindowParams):
 class Trainable(nn.Module):
     """All that the training loop needs: `forward` from a batch to outputs, and a loss."""
 
+    ranks: Any = None  # the trainer's `Ranks`, for a loss that reads every rank's part of the batch
+
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         """Named scalar terms, each a mean over the batch. They are logged one by one, and their sum is minimised."""
         raise NotImplementedError
@@ -60,6 +62,10 @@ class Model(Trainable):
     def predict(self, batch: Tensors) -> Tensors:
         """Override this when the modes must be decoded from what `forward` returns."""
         return self(batch)
+
+    def group_scores(self, output: Tensors, batch: Tensors) -> Tensors:
+        """Validation scores of the type's own: named scalars for one group of samples, drawn at random, with labels."""
+        return {}
 
     def load_pretrained(self) -> None:
         """Fetch published weights. Called when a run starts, and never when a checkpoint is loaded."""

@@ -69,6 +69,8 @@ def _best_of_run(run: Run, fold: Fold) -> Path:
 
 def _copy_matching(weights: dict[str, Tensor], model: Model, path: Path) -> None:
     own = model.state_dict()
+    own_names = {_unwrapped(name): name for name in own}
+    weights = {own_names.get(_unwrapped(name), name): value for name, value in weights.items()}
     name = "pooling.weights"  # one for each cell, so they are stretched to another raster size
     if name in own and name in weights and own[name].shape != weights[name].shape:
         stretched = F.interpolate(weights[name][None], own[name].shape[1:], mode="bilinear")[0]
@@ -79,3 +81,8 @@ def _copy_matching(weights: dict[str, Tensor], model: Model, path: Path) -> None
     model.load_state_dict(matching, strict=False)
     left = [name for name in own if name not in matching]
     log.info(f"Took {len(matching)} of {len(own)} tensors from {path}." + (f" New: {first_few(left)}." if left else ""))
+
+
+def _unwrapped(name: str) -> str:
+    """A contrastive model holds a forecaster, whose weights fit that forecaster on its own."""
+    return name.removeprefix("forecaster.")
