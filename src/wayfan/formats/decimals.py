@@ -21,20 +21,22 @@ def format_rows(values: np.ndarray) -> list[bytes]:
 
 @kernel
 def _print_rows(values: np.ndarray, text: np.ndarray) -> np.ndarray:
+    """Unsigned throughout, as that divides and indexes faster."""
     bounds = np.zeros(len(values) + 1, np.int64)
-    end = 0
+    one, ten, end = np.uint64(1), np.uint64(10), np.uint64(0)
     for row in range(len(values)):
         for value in values[row]:
-            text[end], text[end + 1] = _COMMA, _MINUS
-            start = end + (2 if value < 0 else 1)
-            units = np.int64(np.rint(abs(value) * 10**_DECIMALS))
-            end, rest = start + _DECIMALS + 2, units // 10 ** (_DECIMALS + 1)
+            text[end], text[end + one] = _COMMA, _MINUS
+            start = end + one + np.uint64(value < 0)
+            units = np.uint64(np.rint(abs(value) * 10**_DECIMALS))
+            point, rest = start + one, units // np.uint64(10 ** (_DECIMALS + 1))
             while rest:
-                end, rest = end + 1, rest // 10
-            for place in range(end - 1, start - 1, -1):
-                if place == end - _DECIMALS - 1:
-                    text[place] = _POINT
-                else:
-                    text[place], units = _ZERO + units % 10, units // 10
+                point, rest = point + one, rest // ten
+            text[point], end = _POINT, point + np.uint64(_DECIMALS + 1)
+            for place in range(_DECIMALS):
+                text[end - np.uint64(place + 1)], units = _ZERO + np.uint8(units % ten), units // ten
+            while point > start:
+                point -= one
+                text[point], units = _ZERO + np.uint8(units % ten), units // ten
         bounds[row + 1] = end
     return bounds

@@ -16,10 +16,12 @@ from wayfan.core.frames import rotate
 from wayfan.core.joining import name_rows
 from wayfan.formats.decimals import MAX_MAGNITUDE, format_rows
 from wayfan.formats.delimited import TextBlock, TextTable
+from wayfan.formats.plain_numbers import read_plain_numbers
 
 MODES = 3
 CONFIDENCE_TOLERANCE = 1.001e-5  # the competition's own
 _KEYS = ("timestamp", "track_id")
+_ROWS_AT_ONCE = 512  # their text stays in cache
 
 
 def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
@@ -33,9 +35,8 @@ def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
                 raise WayfanError(f"A Kaggle submission holds at most {MODES} modes, and this forecast has {modes}.")
             if file.tell() == 0:
                 file.write(_header(_confidence_columns(MODES) + _point_columns(MODES, steps)))
-            confidence = np.pad(forecast.confidence, ((0, 0), (0, MODES - modes)))
-            offsets = np.pad(rotate(forecast.modes, forecast.yaw), ((0, 0), (0, MODES - modes), (0, 0), (0, 0)))
-            file.write(_lines(forecast, confidence / confidence.sum(1, keepdims=True), offsets))
+            for start in range(0, len(forecast), _ROWS_AT_ONCE):
+                file.write(_submission_lines(forecast.take(slice(start, start + _ROWS_AT_ONCE))))
 
 
 def write_truth(path: Path, truth: Truth) -> None:
@@ -51,11 +52,9 @@ def read_submission(path: Path) -> Forecast:
         raise WayfanError(f"{path} holds ground truth, not a submission. The submission comes first.")
     modes = max(_count_columns(table, "conf_{}"), 1)
     steps = _count_steps(table, modes)
-    parts = []
-    for block, identity, confidence, points in _read(table, _confidence_columns(modes), _point_columns(modes, steps)):
-        _check_confidences(block, confidence)
-        parts.append(Forecast(**identity, modes=points.reshape(-1, modes, steps, 2), log_confidence=log_of(confidence)))
-    return Forecast.concatenate(parts)
+    identity, confidence, points = _read(table, _confidence_columns(modes), _point_columns(modes, steps))
+    _check_confidences(table, confidence)
+    return Forecast(**identity, modes=points.reshape(-1, modes, steps, 2), log_confidence=log_of(confidence))
 
 
 def departures_from_plain_csv(path: Path) -> list[str]:
@@ -73,12 +72,11 @@ def read_truth(path: Path) -> Truth:
         raise WayfanError(f"{path} has no avail_0 column, so it holds no labels to score against.")
     steps = _count_steps(table, modes=1)
     flag_columns = [f"avail_{step}" for step in range(steps)]
-    parts = []
-    for block, identity, flags, points in _read(table, flag_columns, _point_columns(1, steps)):
-        for row, step in np.argwhere((flags != 0) & (flags != 1))[:1]:
-            block.refuse(row, flag_columns[step], "should be 0 or 1")
-        parts.append(Truth(**identity, target=points.reshape(-1, steps, 2), valid=flags == 1))
-    return Truth.concatenate(parts)
+    identity, flags, points = _read(table, flag_columns, _point_columns(1, steps))
+    for row, step in np.argwhere((flags != 0) & (flags != 1))[:1]:
+        block, row = _find(table, row)
+        block.refuse(row, flag_columns[step], "should be 0 or 1")
+    return Truth(**identity, target=points.reshape(-1, steps, 2), valid=flags == 1)
 
 
 def _confidence_columns(modes: int) -> list[str]:
@@ -91,6 +89,13 @@ def _point_columns(modes: int, steps: int) -> list[str]:
 
 def _header(columns: Sequence[str]) -> bytes:
     return ",".join([*_KEYS, *columns]).encode() + b"\r\n"
+
+
+def _submission_lines(forecast: Forecast) -> bytes:
+    padding = ((0, 0), (0, MODES - forecast.modes.shape[1]))
+    confidence = np.pad(forecast.confidence, padding)
+    offsets = np.pad(rotate(forecast.modes, forecast.yaw), (*padding, (0, 0), (0, 0)))
+    return _lines(forecast, confidence / confidence.sum(1, keepdims=True), offsets)
 
 
 def _lines(rows: Rows, weights: np.ndarray, points: np.ndarray) -> bytes:
@@ -118,24 +123,44 @@ def _count_steps(table: TextTable, modes: int) -> int:
 
 def _read(
     table: TextTable, weight_columns: list[str], point_columns: list[str]
-) -> Iterable[tuple[TextBlock, dict[str, np.ndarray], np.ndarray, np.ndarray]]:
-    table.require(weight_columns + point_columns)
-    block = None
+) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    """The fields of `Rows`, then float64 [N, weights] and [N, points]."""
+    columns = weight_columns + point_columns
+    table.require(columns)
+    ids, values = read_plain_numbers(table.path, _KEYS, columns) or _read_carefully(table, columns)
+    identity = dict(zip(_KEYS, ids.T.copy(), strict=True))
+    identity |= {
+        "scene_id": np.full(len(ids), "", object),
+        "origin": np.zeros((len(ids), 2)),
+        "yaw": np.zeros(len(ids)),
+    }
+    return identity, values[:, : len(weight_columns)], values[:, len(weight_columns) :]
+
+
+def _read_carefully(table: TextTable, columns: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    ids, values = [], []
     for block in table.blocks():
-        rows = len(block.lines)
-        identity = {key: block.integers(key) for key in _KEYS}
-        identity |= {"scene_id": np.full(rows, "", object), "origin": np.zeros((rows, 2)), "yaw": np.zeros(rows)}
-        weights, points = (
-            np.array([block.numbers(name) for name in names]).T for names in (weight_columns, point_columns)
-        )
-        yield block, identity, weights, points
-    if block is None:
+        ids.append(np.stack([block.integers(key) for key in _KEYS], 1))
+        values.append(np.stack([block.numbers(name) for name in columns], 1))
+    if not ids:
         raise WayfanError(f"{table.path} has a header but no rows.")
+    return np.concatenate(ids), np.concatenate(values)
 
 
-def _check_confidences(block: TextBlock, confidence: np.ndarray) -> None:
+def _check_confidences(table: TextTable, confidence: np.ndarray) -> None:
     for row, mode in np.argwhere(confidence < 0)[:1]:
+        block, row = _find(table, row)
         block.refuse(row, f"conf_{mode}", "is a negative confidence")
-    total = confidence.sum(1)
-    for row in np.flatnonzero(np.abs(total - 1) > CONFIDENCE_TOLERANCE)[:1]:
-        raise WayfanError(f"{block.path}, line {block.lines[row]}: the confidences sum to {total[row]:.6f}, not 1.")
+    totals = confidence.sum(1)
+    for faulty in np.flatnonzero(np.abs(totals - 1) > CONFIDENCE_TOLERANCE)[:1]:
+        block, row = _find(table, faulty)
+        raise WayfanError(f"{table.path}, line {block.lines[row]}: the confidences sum to {totals[faulty]:.6f}, not 1.")
+
+
+def _find(table: TextTable, row: int) -> tuple[TextBlock, int]:
+    """The text of a row that is to be refused: its block, and its place there."""
+    for block in table.blocks():
+        if row < len(block.lines):
+            return block, row
+        row -= len(block.lines)
+    raise WayfanError(f"{table.path} changed while it was being read.")
