@@ -3,15 +3,10 @@
 python benchmarks/blend_speed.py     (needs 1.5 GB of temporary disk space)
 """
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
+from measuring import WAYFAN, cost_of_command, print_table, scratch_folder
 
 from wayfan.core.forecast import Forecast
 from wayfan.formats.lyft.kaggle_csv import write_submission
@@ -37,18 +32,16 @@ def synthetic_member(member: int) -> Iterator[Forecast]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"member{member}.csv") for member in range(MEMBERS)]
+    with scratch_folder() as folder:
+        paths = [folder / f"member{member}.csv" for member in range(MEMBERS)]
         for member, path in enumerate(paths):
             write_submission(path, synthetic_member(member))
-        began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, "-m", "wayfan", "ensemble", *paths, "--method", "gmm"], cwd=folder)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-    if status:
-        sys.exit("The blend failed.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    print(f"{AGENTS:,} agents x {MEMBERS} members x {MODES} modes: {seconds:.1f} s, peak memory {peak:.2f} GB")
+        cost = cost_of_command(*WAYFAN, "ensemble", *paths, "--method", "gmm", folder=folder)
+    name = f"{MEMBERS} members of {AGENTS:,} rows and {MODES} modes, by `gmm`"
+    print_table(
+        ["Blending", "Clock", "CPU", "Peak memory"],
+        [[name, f"{cost.wall:.0f} s", f"{cost.cpu:.0f} s", f"{cost.peak_bytes / 1e9:.2f} GB"]],
+    )
 
 
 if __name__ == "__main__":

@@ -1,12 +1,17 @@
-"""l5kit's side of raster_speed.py, run in l5kit's own environment. Each line of input asks for one measurement."""
+"""l5kit's side of the benchmarks, run in l5kit's own environment. Each line of input asks for one job to be timed."""
 
+import json
 import sys
 import time
+from contextlib import redirect_stdout
 
 import cv2
 import numpy as np
 from l5kit.data import ChunkedDataset, LocalDataManager
 from l5kit.dataset import AgentDataset
+from l5kit.dataset.select_agents import TH_DISTANCE_AV, TH_EXTENT_RATIO, TH_YAW_DEGREE, get_valid_agents
+from l5kit.evaluation import compute_metrics_csv, write_pred_csv
+from l5kit.evaluation.metrics import neg_multi_log_likelihood
 from l5kit.rasterization import build_rasterizer
 
 SETTINGS = {
@@ -25,19 +30,44 @@ SETTINGS = {
 }
 
 
-def main(root: str, count: int) -> None:
+class Jobs:
+    def open(self, root: str) -> int:
+        store = ChunkedDataset(f"{root}/scenes/train.zarr").open()
+        self.samples = AgentDataset(SETTINGS, store, build_rasterizer(SETTINGS, LocalDataManager(root)))
+        return len(self.samples)
+
+    def draw(self, numbers: list[int]) -> None:
+        for number in numbers:
+            assert self.samples[number]["image"].shape == (25, 224, 224)
+
+    def select(self, root: str) -> int:
+        """The work of `select_agents`, without its pool, its report and its writing. Counts the samples."""
+        store, count = ChunkedDataset(f"{root}/scenes/train.zarr").open(), 0
+        for frames in store.scenes["frame_index_interval"]:
+            past, future = get_valid_agents(frames, store, 0.5, TH_YAW_DEGREE, TH_EXTENT_RATIO, TH_DISTANCE_AV)[0].T
+            count += int(((past >= 10) & (future >= 1)).sum())
+        return count
+
+    def load(self, path: str) -> None:
+        self.forecast = dict(np.load(path))
+
+    def write(self, path: str) -> None:
+        write_pred_csv(path, **self.forecast)
+
+    def score(self, submission: str, truth: str) -> float:
+        return float(compute_metrics_csv(truth, submission, [neg_multi_log_likelihood])["neg_multi_log_likelihood"])
+
+
+def main() -> None:
     cv2.setNumThreads(1)
-    store = ChunkedDataset(f"{root}/scenes/train.zarr").open()
-    samples = AgentDataset(SETTINGS, store, build_rasterizer(SETTINGS, LocalDataManager(root)))
-    rng = np.random.default_rng(0)
-    for index in rng.integers(len(samples), size=count):  # fills its caches
-        samples[index]
-    for _ in sys.stdin:
-        began = time.process_time()
-        for index in rng.integers(len(samples), size=count):
-            assert samples[index]["image"].shape == (25, 224, 224)
-        print("rate", count / (time.process_time() - began), flush=True)
+    jobs = Jobs()
+    for line in sys.stdin:
+        job, *arguments = json.loads(line)
+        wall, cpu = time.perf_counter(), time.process_time()
+        with redirect_stdout(sys.stderr):
+            result = getattr(jobs, job)(*arguments)
+        print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu, result]), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main()

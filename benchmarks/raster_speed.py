@@ -1,67 +1,85 @@
-"""Shuffled 25 x 224 x 224 training samples per CPU-second: wayfan beside l5kit, taking turns in one run.
+"""Shuffled training samples a second: 25 x 224 x 224 rasters beside l5kit, on one core and on two; and vector batches.
 
-python benchmarks/raster_speed.py DATA --l5kit-python PATH     (docs/benchmarks.md says how to install l5kit)
+python benchmarks/raster_speed.py DATA --l5kit-python PATH
 """
 
-import argparse
-import shutil
-import statistics
-import subprocess
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
+from measuring import L5KIT_SHAPE, Cost, cost_of, l5kit_peer, parser_for, print_table, scratch_folder, writable_copy
 
 import wayfan
+from wayfan.core.prefetch import prefetch
+from wayfan.data.layout import VectorParams
 from wayfan.data.samples import Samples
 
-L5KIT_SHAPE = {
-    "raster_params": {"raster_size": [224, 224], "pixel_size": [0.5, 0.5], "ego_center": [0.25, 0.5]},
-    "model_params": {"history_num_frames": 10, "history_box_frames": None},
-    "data_params": {"min_history": 10, "min_future": 1},
-}
-BATCH_SIZE, OUR_SAMPLES, THEIR_SAMPLES, ROUNDS = 32, 12_800, 200, 5
+RASTER_BATCH, OUR_RASTERS, THEIR_RASTERS = 32, 6400, 100  # the last two are for each round
+VECTOR_BATCH, VECTOR_SAMPLES = 128, 25_600
+ROUNDS = 7
 
 
-def our_rate(samples: Samples, seed: int) -> float:
-    order = np.random.default_rng(seed).permutation(len(samples))[:OUR_SAMPLES]
-    began = time.process_time()
-    for start in range(0, len(order), BATCH_SIZE):
-        assert samples.batch(order[start : start + BATCH_SIZE]).image.shape[1:] == (25, 224, 224)
-    return len(order) / (time.process_time() - began)
+class Round(NamedTuple):
+    """Samples a second. The sides take turns, so that both meet the same moods of the machine."""
+
+    l5kit: float  # per CPU-second
+    wayfan: float  # per CPU-second
+    one_thread: float  # by the clock
+    two_threads: float  # by the clock
 
 
-@contextmanager
-def l5kit_rates(python: str, data: Path) -> Iterator[Iterator[float]]:
-    with tempfile.TemporaryDirectory() as scratch:  # l5kit writes into the store that it opens
-        copy = shutil.copytree(data, Path(scratch) / "data", copy_function=shutil.copyfile)
-        for folder in [copy, *filter(Path.is_dir, copy.rglob("*"))]:
-            folder.chmod(0o755)
-        command = [python, Path(__file__).with_name("l5kit_peer.py"), copy, str(THEIR_SAMPLES)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+def draw(samples: Samples, numbers: np.ndarray, threads: int) -> None:
+    for batch in prefetch(samples.batch, numbers.reshape(-1, RASTER_BATCH), threads):
+        assert batch.image.shape == (RASTER_BATCH, 25, 224, 224)
 
-            def ask() -> float:
-                print(file=peer.stdin, flush=True)
-                return float(next(line for line in peer.stdout if line.startswith("rate ")).split()[1])
 
-            yield iter(ask, None)
+def raster_round(samples: Samples, l5kit: Callable[..., Cost], seed: int) -> Round:
+    ours, more, theirs = np.random.default_rng(seed).integers(len(samples), size=(3, OUR_RASTERS))
+    peer = l5kit("draw", theirs[:THEIR_RASTERS].tolist())
+    alone, paired = cost_of(draw, samples, ours, 0), cost_of(draw, samples, more, 2)
+    return Round(THEIR_RASTERS / peer.cpu, *(OUR_RASTERS / seconds for seconds in (alone.cpu, alone.wall, paired.wall)))
+
+
+def vector_rate(data: Path, overrides: dict) -> float:
+    """As the trainer asks for them: shuffled and augmented, with their targets."""
+    experiment = wayfan.load_experiment("lyft_small_vector", data, overrides)
+    samples = wayfan.open_split(experiment, "train")
+
+    def build(seed: int) -> None:
+        for positions in np.arange(VECTOR_SAMPLES).reshape(-1, VECTOR_BATCH):
+            samples.training_batch(positions, seed, experiment.augment_params)
+
+    return median(VECTOR_SAMPLES / cost_of(build, seed).cpu for seed in range(3))
+
+
+def row(name: str, values: list[float], style: str) -> list[str]:
+    return [name, f"{median(values):{style}}", f"{min(values):{style}} to {max(values):{style}}"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--l5kit-python", required=True, help="the Python of an environment that has l5kit")
-    args = parser.parse_args()
-    samples = wayfan.open_split(wayfan.load_experiment("lyft_small_raster", args.data, L5KIT_SHAPE), "train")
-    samples.batch([0])  # compiles
-    with l5kit_rates(args.l5kit_python, args.data) as theirs:
-        rounds = [(next(theirs), our_rate(samples, seed)) for seed in range(ROUNDS)]
-    for their, our in rounds:
-        print(f"l5kit {their:6.1f}   wayfan {our:7.0f}   {our / their:5.1f} times")
-    print(f"Median: {statistics.median(our / their for their, our in rounds):.1f} times l5kit's samples per CPU-second")
+    args = parser_for(__doc__, l5kit=True).parse_args()
+    with scratch_folder() as folder, l5kit_peer(args.l5kit_python) as l5kit:
+        samples = wayfan.open_split(wayfan.load_experiment("lyft_small_raster", args.data, L5KIT_SHAPE), "train")
+        assert l5kit("open", writable_copy(args.data, folder)).result == len(samples)
+        _warm_up, *rounds = (raster_round(samples, l5kit, seed) for seed in range(1 + ROUNDS))
+        print_table(
+            ["Rasters", "Median", "Range"],
+            [
+                row("l5kit, samples per CPU-second", [each.l5kit for each in rounds], ",.0f"),
+                row("wayfan, samples per CPU-second", [each.wayfan for each in rounds], ",.0f"),
+                row("wayfan over l5kit", [each.wayfan / each.l5kit for each in rounds], ".0f"),
+                row("wayfan on two threads, samples a second", [each.two_threads for each in rounds], ",.0f"),
+                row("Two threads over one", [each.two_threads / each.one_thread for each in rounds], ".2f"),
+            ],
+        )
+        sizes = {
+            "`lyft_small_vector`: 8 agents, 20 map pieces": {},
+            "The defaults: 16 agents, 32 map pieces": {"vector_params": VectorParams().model_dump()},
+        }
+        rates = [[name, f"{vector_rate(args.data, overrides):,.0f}"] for name, overrides in sizes.items()]
+        print_table(["Vector batches", "Samples per CPU-second"], rates)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,60 @@
+"""Write and score a synthetic submission of Kaggle's size, beside l5kit.
+
+python benchmarks/submission_speed.py --l5kit-python PATH
+"""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+from blend_speed import AGENTS, synthetic_member
+from measuring import WAYFAN, Cost, cost_of, cost_of_command, l5kit_peer, parser_for, print_table, scratch_folder
+
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.formats.lyft.kaggle_csv import write_submission, write_truth
+from wayfan.workflows.submissions import score_submission
+
+
+def write_labels(path: Path, forecast: Forecast) -> None:
+    """Another member's first mode stands for the truth. Some futures end early."""
+    target = Forecast.concatenate(list(synthetic_member(1))).modes[: len(forecast), 0]
+    valid = np.arange(target.shape[1]) < np.random.default_rng(0).integers(10, 100, (len(target), 1))
+    write_truth(path, Truth(**forecast.identity(), target=target, valid=valid))
+
+
+def save_for_l5kit(path: Path, forecast: Forecast) -> None:
+    ids = {"timestamps": forecast.timestamp, "track_ids": forecast.track_id}
+    np.savez(path, **ids, coords=forecast.modes, confs=forecast.confidence)
+
+
+def row(name: str, theirs: Cost, ours: Cost) -> list[str]:
+    return [name, f"{theirs.cpu:.1f} s", f"{ours.cpu:.2f} s", f"{theirs.cpu / ours.cpu:.0f}"]
+
+
+def main() -> None:
+    args = parser_for(__doc__, data=False, l5kit=True).parse_args()
+    forecast = Forecast.concatenate(list(synthetic_member(0)))
+    with scratch_folder() as folder, l5kit_peer(args.l5kit_python) as l5kit:
+        ours, theirs, truth = (folder / name for name in ("ours.csv", "theirs.csv", "gt.csv"))
+        for rows in (forecast.take(slice(10)), forecast):  # the first round loads the kernels
+            write_labels(truth, rows)
+            writing, scoring = cost_of(write_submission, ours, [rows]), cost_of(score_submission, ours, truth)
+        command = cost_of_command(*WAYFAN, "score", ours, truth, "--json")
+        save_for_l5kit(folder / "forecast.npz", forecast)
+        l5kit("load", folder / "forecast.npz")
+        their_writing, their_scoring = l5kit("write", theirs), l5kit("score", theirs, truth)
+    for nll in (scoring.result["nll"], json.loads(command.result)["nll"]):
+        assert math.isclose(nll, their_scoring.result, rel_tol=1e-9)
+    print_table(
+        [f"{AGENTS:,} rows of 3 modes", "l5kit", "wayfan", "Times faster"],
+        [
+            row("Writing", their_writing, writing),
+            row("Scoring", their_scoring, scoring),
+            row("Scoring, with the start of `wayfan score`", their_scoring, command),
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
