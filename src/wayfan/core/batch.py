@@ -15,7 +15,7 @@ class Batch:
     target_valid: np.ndarray  # bool [B, T]
     scene_id: np.ndarray  # str [B]
     track_id: np.ndarray  # int64 or str [B]
-    timestamp: np.ndarray  # int64 [B], at the last observed step
+    timestamp: np.ndarray  # [B], the data's own value at the last observed step
     origin: np.ndarray  # float64 [B, 2], the agent's position in the world
     yaw: np.ndarray  # float64 [B], its heading in the world
 

@@ -19,7 +19,7 @@ class Rows:
 
     scene_id: np.ndarray  # str [N]
     track_id: np.ndarray  # int64 or str [N]
-    timestamp: np.ndarray  # int64 [N]
+    timestamp: np.ndarray  # [N], the data's own value: int64, float64 or str
     origin: np.ndarray  # float64 [N, 2]
     yaw: np.ndarray  # float64 [N]
 
@@ -39,7 +39,12 @@ class Rows:
         return {field.name: getattr(self, field.name) for field in fields(Rows)}
 
     def label(self, row: int) -> str:
-        return f"track {self.track_id[row]} at {self.timestamp[row]}"
+        scene = f" in scene {self.scene_id[row]}" if self.scene_id[row] else ""
+        return f"track {self.track_id[row]} at {self.timestamp[row]}{scene}"
+
+    def in_world(self, points: np.ndarray) -> np.ndarray:
+        """float64: the rows' points [N, ..., 2] in the world."""
+        return rotate(points, self.yaw) + self.origin.reshape(-1, *[1] * (points.ndim - 2), 2)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -62,11 +67,24 @@ class Forecast(Rows):
             return self
         return replace(self, modes=rotate(self.modes, self.yaw - yaw), yaw=yaw)
 
+    def moved_to(self, rows: Rows) -> Self:
+        """The same forecast in the frames of other rows about the same samples, and under their ids."""
+        modes = self.turned_to(rows.yaw).modes
+        if self.knows_places and rows.knows_places and not np.array_equal(self.origin, rows.origin):
+            modes = modes + rotate(self.origin - rows.origin, -rows.yaw)[:, None, None]
+        return type(self)(**rows.identity(), modes=modes, log_confidence=self.log_confidence)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Truth(Rows):
     target: np.ndarray  # float [N, T, 2], metres
     valid: np.ndarray  # bool [N, T]
+
+
+def anchor(points: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """For world points [N, ..., 2]: frames that start at each row's first point, and the points in them."""
+    origin = points.reshape(len(points), -1, 2)[:, 0].copy()
+    return {"origin": origin, "yaw": np.zeros(len(points))}, points - origin.reshape(-1, *[1] * (points.ndim - 2), 2)
 
 
 def log_of(confidence: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a reader yields: scenes and maps in world metres, with nothing of their file format left."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 
 import numpy as np
@@ -40,6 +40,7 @@ class Lane:
 class RoadMap:
     lanes: Sequence[Lane] = ()
     crosswalks: Sequence[np.ndarray] = ()  # float64 [P, 2] outlines
+    drivable_areas: Sequence[np.ndarray] = ()  # likewise, and not always convex
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ class Observations:
     past: np.ndarray  # int [N], reliable frames before this one
     future: np.ndarray  # int [N], reliable frames after this one
 
+    @classmethod
+    def by_frame(cls, *parts: "Observations") -> "Observations":
+        """The rows of all the parts, which may be in any order, sorted."""
+        order = np.argsort(np.concatenate([part.frame for part in parts]), kind="stable")
+        return cls(*(np.concatenate([getattr(part, own.name) for part in parts])[order] for own in fields(cls)))
+
 
 @dataclass(frozen=True)
 class LaneLights:
@@ -69,9 +76,11 @@ class LaneLights:
 
 @dataclass(frozen=True)
 class Scene:
-    id: str  # the same wherever this recording appears, so that leaks between splits can be found
-    timestamps: np.ndarray  # int64 [F], the data's own time values, about evenly spaced
+    id: str
+    timestamps: np.ndarray  # int64 or str [F], the data's own time value for each of the evenly spaced frames
     observations: Observations
     lights: LaneLights = field(default_factory=LaneLights)
     map_index: int = -1  # which of its source's maps it lies on; -1 for none
     groups: Mapping[str, str] = field(default_factory=dict)  # coarser units for folds, such as {"drive": ...}
+    recording: str = ""  # the same wherever these observations appear, so that leaks are found; the id if empty
+    lags: np.ndarray | None = None  # float [F], seconds from each timestamp to its frame, where they differ

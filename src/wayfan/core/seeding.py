@@ -1,5 +1,6 @@
 """Randomness as a pure function of a seed and a position, so that there is no generator state to save."""
 
+import hashlib
 import zlib
 
 import numpy as np
@@ -25,6 +26,13 @@ def keyed_normal(seed: int, purpose: str, positions: np.ndarray) -> np.ndarray:
     """float64 [N], standard normal."""
     radius = np.sqrt(-2 * np.log1p(-keyed_uniform(seed, purpose + "/radius", positions)))
     return radius * np.cos(2 * np.pi * keyed_uniform(seed, purpose + "/angle", positions))
+
+
+def choose_share(names: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
+    """bool [N]: that share of the distinct names, and at least one. A larger share holds every smaller one."""
+    distinct, number = np.unique(names, return_inverse=True)
+    keys = [hashlib.sha256(f"{seed} {name}".encode(errors="surrogateescape")).hexdigest() for name in distinct]
+    return (np.argsort(np.argsort(keys)) < max(round(share * len(distinct)), 1))[number]
 
 
 def scramble(bits: np.ndarray) -> np.ndarray:

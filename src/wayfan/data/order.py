@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wayfan.core.seeding import keyed_bits, scramble
+from wayfan.core.seeding import keyed_bits, keyed_uniform, scramble
 
 _ROUNDS = 6
 
@@ -17,6 +17,19 @@ def shuffled(positions: np.ndarray, count: int, seed: int) -> np.ndarray:
         samples[pending] = _feistel(samples[pending], keys[pending], half_bits)
         pending = pending[samples[pending] >= count]
     return samples.astype(np.int64)
+
+
+class BalancedOrder:
+    """Draws with replacement: a scene by its size to the power `1 - balance`, then any of its samples."""
+
+    def __init__(self, scene_start: np.ndarray, balance: float) -> None:
+        self._start, self._size = scene_start, np.diff(scene_start)
+        weights = np.cumsum(np.where(self._size > 0, self._size ** (1.0 - balance), 0))
+        self._bounds = weights / max(weights[-1], 1)
+
+    def draw(self, positions: np.ndarray, seed: int) -> np.ndarray:
+        scenes = np.searchsorted(self._bounds, keyed_uniform(seed, "scene", positions), "right")
+        return self._start[scenes] + (keyed_uniform(seed, "order", positions) * self._size[scenes]).astype(np.int64)
 
 
 def _feistel(values: np.ndarray, keys: np.ndarray, half_bits: np.uint64) -> np.ndarray:

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.progress import Progress
 from wayfan.core.scene import Kind, Observations, Role, Scene
 from wayfan.data.columns import ColumnWriter, Schema
+from wayfan.data.labels import append_labels
 from wayfan.formats.base import MAX_RELIABLE_FRAMES, Source
 
 CENTIMETRE = 0.01
@@ -24,13 +26,15 @@ SCHEMA: Schema = {
     "scene_map": ("i8", ()),
     "track_id": ("i8", ()),  # left empty when the ids are text
     "track_origin": ("f8", (2,)),  # where the track was first seen, in the world
-    "timestamp": ("i8", ()),
+    "timestamp": ("i8", ()),  # likewise
+    "lag": ("f4", ()),  # seconds from a frame's timestamp to the frame; empty unless the data was resampled
     "row_start": ("i8", ()),
     "light_start": ("i8", ()),
     "track": ("u2", ()),  # counted within the scene
     "offset": ("f4", (2,)),  # metres from the track's origin: small, so float32 is exact enough anywhere on Earth
     "yaw": ("f4", ()),
     "velocity": ("i2", (2,)),  # cm/s
+    "exact_velocity": ("f4", (2,)),  # m/s; empty unless the source asks for it
     "size": ("u2", (2,)),  # cm
     "kind": ("u1", ()),
     "role": ("u1", ()),
@@ -50,6 +54,7 @@ class Tracks(NamedTuple):
     offset: np.ndarray
     yaw: np.ndarray
     velocity: np.ndarray
+    exact_velocity: np.ndarray
     size: np.ndarray
     kind: np.ndarray
 
@@ -68,7 +73,7 @@ def write_scenes(source: Source, folder: Path) -> None:
         out.append(scene_frame_start=[0], scene_track_start=[0], row_start=[0], light_start=[0])
         for scene in source.scenes():
             _check(scene, source.path)
-            _append_scene(out, scene)
+            _append_scene(out, scene, source.exact_velocity)
             bar.advance()
         if not out.lengths["scene_map"]:
             raise WayfanError(f"{source.path} holds no scenes.")
@@ -82,12 +87,13 @@ def _check(scene: Scene, path: Path) -> None:
             raise WayfanError(f"{path}: the {name} of {where} is not finite.")
 
 
-def _append_scene(out: ColumnWriter, scene: Scene) -> None:
+def _append_scene(out: ColumnWriter, scene: Scene, exact_velocity: bool) -> None:
     frames = np.arange(len(scene.timestamps))
-    frame_of_row = _append_rows(out, scene.observations, scene.id)
+    frame_of_row = _append_rows(out, scene.observations, scene.id, exact_velocity)
     frame_of_light = _append_lights(out, scene)
+    append_labels(out, "timestamp", scene.timestamps)
     out.append(
-        timestamp=scene.timestamps,
+        lag=() if scene.lags is None else scene.lags,
         row_start=out.lengths["track"] - len(frame_of_row) + np.searchsorted(frame_of_row, frames, "right"),
         light_start=out.lengths["light_lane"] - len(frame_of_light) + np.searchsorted(frame_of_light, frames, "right"),
     )
@@ -96,31 +102,30 @@ def _append_scene(out: ColumnWriter, scene: Scene) -> None:
         scene_track_start=out.lengths["track_origin"],
         scene_map=scene.map_index,
     )
-    for name, value in {"scene": scene.id, **scene.groups}.items():
+    for name, value in {"scene": scene.id, "recording": scene.recording or scene.id, **scene.groups}.items():
         out.append_text(f"{name}_name", [value])
     out.facts["groups"] = ["scene", *scene.groups]
 
 
-def _append_rows(out: ColumnWriter, seen: Observations, scene_id: str) -> np.ndarray:
+def _append_rows(out: ColumnWriter, seen: Observations, scene_id: str, exact_velocity: bool) -> np.ndarray:
     """Returns the frame of each row that was kept."""
     # A track that is clutter throughout is never an input or a target. Most of Lyft's rows are such.
     matters = (seen.kind != Kind.CLUTTER) | (seen.role != Role.CONTEXT)
-    kept = np.flatnonzero(np.isin(seen.track_id, np.unique(seen.track_id[matters])))
-    ids, first_row, track = np.unique(seen.track_id[kept], return_index=True, return_inverse=True)
+    number, every_id = pd.factorize(seen.track_id, sort=True)
+    kept = np.flatnonzero(np.isin(number, number[matters]))
+    numbers, first_row, track = np.unique(number[kept], return_index=True, return_inverse=True)
+    ids = every_id[numbers]
     if len(ids) > MAX_TRACKS_IN_SCENE:
         raise WayfanError(f"Scene {scene_id} has {len(ids):,} tracks; the limit is {MAX_TRACKS_IN_SCENE:,}.")
     origin = seen.position[kept[first_row]]
-    out.facts["text_track_ids"] = ids.dtype.kind in "OU"
-    if out.facts["text_track_ids"]:
-        out.append_text("track_name", ids)
-    else:
-        out.append(track_id=ids)
+    append_labels(out, "track_id", ids)
     out.append(
         track_origin=origin,
         track=track,
         offset=seen.position[kept] - origin[track],
         yaw=seen.yaw[kept],
         velocity=np.rint(seen.velocity[kept] / CENTIMETRE).clip(-32767, 32767),
+        exact_velocity=seen.velocity[kept] if exact_velocity else (),
         size=np.rint(seen.size[kept] / CENTIMETRE).clip(0, 65535),
         kind=seen.kind[kept],
         role=seen.role[kept],

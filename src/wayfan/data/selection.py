@@ -6,6 +6,7 @@ import numpy as np
 
 from wayfan.core.kernels import inline, kernel
 from wayfan.core.scene import Role
+from wayfan.data.order import BalancedOrder, shuffled
 from wayfan.data.store import SceneStore
 
 
@@ -19,6 +20,7 @@ class SampleIndex:
         min_future: int,
         scenes: np.ndarray | None = None,
         frames: Sequence[int] | None = None,
+        balance: float = 0,
     ) -> None:
         columns = store.columns
         self._row_start = columns["row_start"]
@@ -30,10 +32,16 @@ class SampleIndex:
         if frames is not None:
             counts *= np.isin(np.arange(len(counts)) - np.repeat(first_frame, frame_counts), frames)
         self._sample_start = np.r_[0, np.cumsum(counts)]
-        self.scenes = np.flatnonzero(np.diff(self._sample_start[columns["scene_frame_start"]]))  # those with samples
+        self._scene_start = self._sample_start[columns["scene_frame_start"]]
+        self.scenes = np.flatnonzero(np.diff(self._scene_start))  # those with samples
+        self._order = BalancedOrder(self._scene_start, balance) if balance else None
 
     def __len__(self) -> int:
         return int(self._sample_start[-1])
+
+    def order(self, positions: np.ndarray, seed: int) -> np.ndarray:
+        """The sample to train on at each global position."""
+        return shuffled(positions, len(self), seed) if self._order is None else self._order.draw(positions, seed)
 
     def locate(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The row and the frame of each sample, both counted over the whole store."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from wayfan.data.cache import cached_columns
 from wayfan.data.columns import Columns
+from wayfan.data.labels import read_labels
 from wayfan.data.map_tables import Outlines, Pieces, write_maps
 from wayfan.data.scene_tables import Lights, Tracks, write_scenes
 from wayfan.formats.base import Source
@@ -38,14 +39,16 @@ class SceneStore:
         return self.columns.facts["groups"]
 
     def names(self, group: str = "scene", scenes: np.ndarray | None = None) -> np.ndarray:
-        """str [N]: each scene's id, or the name of its group."""
+        """str [N]: each scene's id, or the name of its group or its `recording`."""
         return self.columns.text(f"{group}_name", np.arange(self.scene_count) if scenes is None else scenes)
 
     def track_ids(self, tracks: np.ndarray) -> np.ndarray:
         """The data's own ids for tracks that are counted over the whole store."""
-        if self.columns.facts["text_track_ids"]:
-            return self.columns.text("track_name", tracks)
-        return self.columns["track_id"][tracks]
+        return read_labels(self.columns, "track_id", tracks)
+
+    def timestamps(self, frames: np.ndarray) -> np.ndarray:
+        """The data's own time values for frames that are counted over the whole store."""
+        return read_labels(self.columns, "timestamp", frames)
 
 
 def _gather(table: Any, columns: Columns) -> Any:

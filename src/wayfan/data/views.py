@@ -25,6 +25,7 @@ VIEW = np.dtype(
         ],
         # The sample's frame: its origin and heading in the world, then a scale and a sign for y.
         *[(name, "f8") for name in ("x", "y", "yaw", "cos", "sin", "scale", "flip")],
+        ("lag", "f8"),  # seconds by which all positions are taken back, to the time that the sample's timestamp names
         ("own_history", "i8"),  # frames of its own past that the target may be seen in
         ("noise", "f8"),  # metres of jitter on observed positions
         ("drop_neighbours", "f8"),  # the chance that a track is hidden
@@ -50,6 +51,10 @@ def plain_views(store: SceneStore, rows: np.ndarray, frames: np.ndarray) -> np.n
     views["x"], views["y"] = (
         columns["track_origin"][views["first_track"] + views["track"]] + columns["offset"][rows]
     ).T
+    if len(columns["lag"]):
+        views["lag"] = columns["lag"][frames]
+        views["x"] -= views["lag"] * columns["exact_velocity"][rows, 0]
+        views["y"] -= views["lag"] * columns["exact_velocity"][rows, 1]
     views["scale"] = views["flip"] = 1
     views["own_history"] = frames - views["first_frame"]
     turn(views, columns["yaw"][rows])
@@ -61,7 +66,7 @@ def identify(store: SceneStore, views: np.ndarray) -> dict[str, np.ndarray]:
     return {
         "scene_id": store.names(scenes=views["scene"].copy()),
         "track_id": store.track_ids(views["first_track"] + views["track"]),
-        "timestamp": store.columns["timestamp"][views["frame"]],
+        "timestamp": store.timestamps(views["frame"].copy()),
         "origin": np.stack([views["x"], views["y"]], 1),
         "yaw": views["yaw"].copy(),
     }
@@ -92,6 +97,8 @@ def heading_in_view(view: View, yaw: float) -> tuple[float, float]:
 def true_position(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
     track = view.first_track + tracks.track[row]
     x, y = tracks.track_origin[track, 0] + tracks.offset[row, 0], tracks.track_origin[track, 1] + tracks.offset[row, 1]
+    if view.lag != 0:
+        x, y = x - view.lag * tracks.exact_velocity[row, 0], y - view.lag * tracks.exact_velocity[row, 1]
     return point_in_view(view, x, y)
 
 
@@ -112,7 +119,10 @@ def size_in_view(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
 
 @inline
 def velocity_in_view(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
-    return vector_in_view(view, tracks.velocity[row, 0] * CENTIMETRE, tracks.velocity[row, 1] * CENTIMETRE)
+    east, north = tracks.velocity[row, 0] * CENTIMETRE, tracks.velocity[row, 1] * CENTIMETRE
+    if len(tracks.exact_velocity):
+        east, north = tracks.exact_velocity[row, 0], tracks.exact_velocity[row, 1]
+    return vector_in_view(view, east, north)
 
 
 @inline

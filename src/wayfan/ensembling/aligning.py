@@ -1,6 +1,6 @@
 """Bring members' forecasts into one order and one frame. Rows are joined by id."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -12,8 +12,12 @@ MAX_POOLED_POINTS = 500_000_000  # samples x modes x steps over all members: 4 G
 _SAME_PLACE = 0.01  # metres
 
 
-def align(forecasts: list[Forecast], names: Sequence[str], lead: int = 0) -> list[Forecast]:
-    """Put each in the order and the frame of `forecasts[lead]`. The list is changed in place, to hold one copy."""
+def align(forecasts: list[Forecast], names: Sequence[str], files: Container[int] = ()) -> list[Forecast]:
+    """Put each in the order and the frame of the first run. The list is changed in place, to hold one copy.
+
+    `files` are the members that come from submissions, whose frames are not the agents' own.
+    """
+    lead = next((index for index in range(len(names)) if index not in files), 0)
     steps = {name: forecast.modes.shape[2] for name, forecast in zip(names, forecasts, strict=True)}
     if len(set(steps.values())) > 1:
         raise WayfanError(f"The members predict different numbers of steps: {steps}.")
@@ -22,8 +26,8 @@ def align(forecasts: list[Forecast], names: Sequence[str], lead: int = 0) -> lis
     wanted = Rows(**forecasts[lead].identity())
     for index, name in enumerate(names):
         own = forecasts[index].take(match_rows(forecasts[index], wanted, f"'{name}'", f"'{names[lead]}'"))
-        if own.knows_places and np.abs(own.origin - wanted.origin).max() > _SAME_PLACE:
+        if index not in files and np.abs(own.origin - wanted.origin).max() > _SAME_PLACE:
             raise WayfanError(f"'{name}' and '{names[lead]}' place the same agents differently: their data differs.")
-        modes = own.turned_to(wanted.yaw).modes.astype(np.float32, copy=False)
+        modes = own.moved_to(wanted).modes.astype(np.float32, copy=False)
         forecasts[index] = Forecast(**wanted.identity(), modes=modes, log_confidence=own.log_confidence)
     return forecasts

@@ -16,7 +16,7 @@ NETWORKS: dict[str, type[BlendNetwork]] = {"set_transformer": SetTransformer, "s
 @dataclass(frozen=True)
 class Method:
     name: str
-    modes: int  # of the blend
+    modes: int | None  # of the blend; as many as the richest member has, if not given
     metric: str
     weights: tuple[float, ...] | None = None  # given, in place of fitted ones
     uses_labels: bool = True
@@ -28,14 +28,17 @@ class Method:
             return LearnedBlender.fit(NETWORKS[self.name], self._network_settings(opinions, labels), opinions, labels)
         return self._weighted(opinions, labels)
 
+    def _modes(self, opinions: Opinions) -> int:
+        return self.modes or max(forecast.modes.shape[1] for forecast in opinions.forecasts)
+
     def _weighted(self, opinions: Opinions, labels: Truth | None) -> WeightedBlender:
         equal = (1 / len(opinions.forecasts),) * len(opinions.forecasts)
-        blender = WeightedBlender("kmeans" if self.name == "kmeans" else "gmm", self.modes, self.weights or equal)
+        blender = WeightedBlender("kmeans" if self.name == "kmeans" else "gmm", self._modes(opinions), self.weights or equal)
         return blender if self.weights or labels is None else blender.fitted(opinions, labels, self.metric)
 
     def _network_settings(self, opinions: Opinions, labels: Truth | None) -> dict[str, Any]:
         return {
-            "modes": self.modes,
+            "modes": self._modes(opinions),
             "steps": opinions.forecasts[0].modes.shape[2],
             "member_modes": [forecast.modes.shape[1] for forecast in opinions.forecasts],
             "weights": None if self.name == "stack" else self._weighted(opinions, labels).weights,

@@ -1,5 +1,6 @@
 """Which changes to an experiment a run can carry on under."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ from wayfan.experiment.schema import Experiment
 # Where the data lies is free to change, as its content is checked by fingerprint.
 _FREE = {
     "data_params": {"root", "train", "val", "test", "test_mask", "semantic_map", "meta"},
-    "train_params": {"num_workers", "device", "compile", "val_period", "save_period", "save_seconds", "log_period"},
+    "train_params": {"num_workers", "device", "compile", "val_period", "save_period", "save_seconds", "log_period", "backend", "wandb_project"},
 }
 
 
@@ -17,6 +18,8 @@ def changes_to_result(saved: Experiment, new: Experiment) -> list[str]:
     before, after = dict(_leaves(saved.as_dict())), dict(_leaves(new.as_dict()))
     if new.train_params.nb_epochs > saved.train_params.nb_epochs:
         after["train_params.nb_epochs"] = before["train_params.nb_epochs"]
+    if (after.get(steps := "train_params.total_steps") or 0) > (before.get(steps) or math.inf):
+        after[steps] = before[steps]
     keys = [key for key in {**before, **after} if before.get(key) != after.get(key)]
     return [f"{key} (was {before.get(key)}, now {after.get(key)})" for key in keys]
 

@@ -1,13 +1,12 @@
-"""Read CSV-like text as people really save it, with errors that name the line and the column."""
+"""Read CSV-like text as people really save it."""
 
 import codecs
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import NoReturn
 
 import charset_normalizer
 import numpy as np
@@ -16,62 +15,29 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from wayfan.core.errors import WayfanError, first_few
+from wayfan.formats.cells import NUMBER_WITH, Block, Table, plain_name
 
+HEADER_LINES = 100
 HEAD_BYTES = 1 << 18  # the header must end within this
 BLOCK_BYTES = 1 << 24  # and no line may be longer than this
 SEPARATORS = ",;\t|"
+ENCODINGS = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1251", "gb18030", "cp932"]  # beside UTF-8
 
 
-@dataclass(frozen=True)
-class TextBlock:
-    """Some rows of a table, still as text, so that long ids never pass through a float."""
-
-    path: Path
-    cells: pa.RecordBatch
-    lines: np.ndarray  # int [N], each row's line in the file
-
-    def numbers(self, column: str) -> np.ndarray:
-        """float64 [N], all finite."""
-        cells = self.cells[column]
-        values = _cast(cells, pa.float64())
-        if values is None:
-            cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), ",", ".")
-            values = self._cast_or_refuse(cells, pa.float64(), column, "is not a number")
-        if not np.isfinite(values).all():
-            self.refuse(int(np.isfinite(values).argmin()), column, "is not a finite number")
-        return values
-
-    def integers(self, column: str) -> np.ndarray:
-        """int64 [N]. `7.0` is 7, but `7.000` is refused, as it may mean 7000."""
-        cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(self.cells[column]), r"[.,](0{0,2}|0{4,})$", "")
-        is_rounded = pc.match_substring_regex(cells, r"^\d([.,]\d*)?[eE]\+?\d+$").to_numpy(zero_copy_only=False)
-        if is_rounded.any():
-            fault = "has been rounded, as a spreadsheet or a float column does. Use the original file"
-            self.refuse(int(is_rounded.argmax()), column, fault)
-        return self._cast_or_refuse(cells, pa.int64(), column, "is not a whole number")
-
-    def refuse(self, row: int, column: str, fault: str) -> NoReturn:
-        text = self.cells[column][row].as_py()[:40]
-        what = repr(text) if text.strip() else "an empty cell"
-        raise WayfanError(f"{self.path}, line {self.lines[row]}, column {column}: {what} {fault}.")
-
-    def _cast_or_refuse(self, cells: pa.Array, to: pa.DataType, column: str, fault: str) -> np.ndarray:
-        values = _cast(cells, to)
-        if values is None:
-            self.refuse(
-                next(row for row in range(len(cells)) if _cast(cells[row : row + 1], to) is None), column, fault
-            )
-        return values
+TextBlock = Block
+HeaderTest = Callable[[list[str]], bool]
 
 
-class TextTable:
-    """A table whose header is the first line that has all the `key_columns`. Names are lower-cased."""
+class TextTable(Table):
+    """A table whose header is the first line that has all the `key_columns`, or whose names pass that test."""
 
-    def __init__(self, path: Path, key_columns: Sequence[str]) -> None:
+    line_word = "line"
+
+    def __init__(self, path: Path, key_columns: Sequence[str] | HeaderTest) -> None:
         self.path = path
         self._encoding, head = _read_head(path)
         self._header_line, self._separator, spelled = _find_header(path, head, key_columns)
-        names = _plain_names(spelled)
+        names = list(map(plain_name, spelled))
         quirks = {
             f"the encoding {self._encoding}": self._encoding != "utf8",
             "lines above the header": self._header_line > 1,
@@ -81,15 +47,11 @@ class TextTable:
         self.quirks = [quirk for quirk, is_present in quirks.items() if is_present]  # how it differs from plain CSV
         self.columns = [name for name in names if name]
         self._all_columns = [name or f"unnamed {index}" for index, name in enumerate(names)]
-        if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
-            raise WayfanError(f"{path} has more than one column named {first_few(repeated)}.")
+        self._decimal_mark = _decimal_mark(head[self._header_line :], self._separator)
+        if not callable(key_columns):
+            self.require(key_columns)
 
-    def require(self, columns: Sequence[str]) -> None:
-        if missing := [name for name in columns if name not in self.columns]:
-            raise WayfanError(f"{self.path} lacks the column{'s' * (len(missing) > 1)} {first_few(missing)}.")
-
-    def blocks(self) -> Iterator[TextBlock]:
-        """The rows that are not empty, a few megabytes at a time."""
+    def blocks(self) -> Iterator[Block]:
         odd_rows: list[pyarrow.csv.InvalidRow] = []
         next_line = self._header_line + 1
         try:
@@ -99,7 +61,7 @@ class TextTable:
                 next_line = lines[-1] + 1 if len(lines) else next_line
                 filled = _filled_rows(cells)
                 if filled.any():
-                    yield TextBlock(self.path, cells if filled.all() else cells.filter(filled), lines[filled])
+                    yield Block(self.path, cells, lines, decimal_mark=self._decimal_mark).take(filled)
         except (pa.ArrowInvalid, UnicodeError) as error:
             if odd_rows and not _is_blank(row := odd_rows[-1]):
                 counts = f"{row.actual_columns} cells, but the header has {row.expected_columns}"
@@ -128,7 +90,7 @@ class TextTable:
         )
 
 
-def _read_head(path: Path) -> tuple[str, str]:
+def _read_head(path: Path) -> tuple[str, list[str]]:
     """The file's encoding and its first lines. A name that ends in .gz or .bz2 is unpacked."""
     if not path.is_file():
         raise WayfanError(f"There is no file {path}.")
@@ -137,24 +99,48 @@ def _read_head(path: Path) -> tuple[str, str]:
             head = stream.read(HEAD_BYTES)
     except OSError as error:
         raise WayfanError(f"Cannot read {path}: {error}.") from error
-    match = charset_normalizer.from_bytes(head).best()
-    if match is None:
+    if (decoded := decode(head)) is None:
         raise WayfanError(f"{path} is not a text file. Unpack it, or save it as CSV.")
-    encoding = codecs.lookup(match.encoding).name
-    return "utf8" if encoding in ("ascii", "utf-8") else encoding, str(match)
+    return decoded[0], re.split(r"\r\n|\r|\n", decoded[1], maxsplit=2 * HEADER_LINES)[: 2 * HEADER_LINES]
 
 
-def _find_header(path: Path, head: str, key_columns: Sequence[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:100], start=1):
-        for separator in SEPARATORS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
-            if set(key_columns) <= set(_plain_names(cells)):
-                return number, separator, cells
-    raise WayfanError(f"{path} has no header line with the columns {' and '.join(key_columns)}.")
+def decode(start: bytes) -> tuple[str, str] | None:
+    """The encoding and the text of a file's start, which may end in the middle of a character."""
+    with suppress(UnicodeError):
+        if b"\0" not in start:
+            return "utf8", codecs.getincrementaldecoder("utf-8-sig")().decode(start)
+    match = charset_normalizer.from_bytes(start, cp_isolation=ENCODINGS).best()
+    return match and (codecs.lookup(match.encoding).name, str(match))
 
 
-def _plain_names(cells: list[str]) -> list[str]:
-    return [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+def _find_header(path: Path, head: list[str], wanted: Sequence[str] | HeaderTest) -> tuple[int, str, list[str]]:
+    is_header = wanted if callable(wanted) else set(wanted).issubset
+    lines = [
+        (number, separator, _split(line, separator))
+        for separators in (SEPARATORS, " ")
+        for number, line in enumerate(head[:HEADER_LINES], start=1)
+        for separator in separators
+        if separator in line
+    ]
+    for number, separator, cells in lines:
+        if is_header(list(map(plain_name, cells))):
+            return number, separator, cells
+    columns = "that names its columns" if callable(wanted) else f"with the columns {first_few(wanted, limit=12)}"
+    raise WayfanError(f"{path} has no header line {columns}. It starts with {head[0][:200]!r}.")
+
+
+def _decimal_mark(lines: list[str], separator: str) -> str | None:
+    """The only mark that some cell of these lines must have; failing that, the one that goes with the separator."""
+    cells = list(islice((cell.strip() for line in lines for cell in _split(line, separator)), 2000))
+    fits = ([mark for mark, pattern in NUMBER_WITH.items() if re.match(pattern, cell)] for cell in cells)
+    certain = {marks[0] for marks in fits if len(marks) == 1}
+    if len(certain) == 1:
+        return certain.pop()
+    return "," if separator == ";" and any("," in cell for cell in cells) else None
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
 
 
 def _filled_rows(cells: pa.RecordBatch) -> np.ndarray:
@@ -168,10 +154,3 @@ def _filled_rows(cells: pa.RecordBatch) -> np.ndarray:
 
 def _is_blank(row: pyarrow.csv.InvalidRow) -> bool:
     return not row.text.strip(SEPARATORS + " \r\n\x1a")
-
-
-def _cast(cells: pa.Array, to: pa.DataType) -> np.ndarray | None:
-    try:
-        return cells.cast(to).to_numpy()
-    except pa.ArrowInvalid:
-        return None

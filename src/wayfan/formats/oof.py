@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.files import atomic_write, require_version
+from wayfan.core.files import require_version
 from wayfan.core.forecast import Forecast, Truth, log_of
+from wayfan.formats.parquet import column_names, is_parquet, write_tables
+from wayfan.formats.units import Units
 
 FORMAT_VERSION = 1
 _ROWS_IN_GROUP = 8192
@@ -26,18 +28,18 @@ class Provenance:
     folds: str | None  # the fingerprint of the assignment of scenes to folds
     weights: str
     simulated: bool
+    units: Units = "m"  # of the data's own coordinates; this file is always in metres
 
 
 def write_oof(path: Path, batches: Iterable[tuple[Forecast, Truth, dict[str, np.ndarray]]], made: Provenance) -> None:
     """Stream batches of a forecast, its truth in the same frame, and further columns [B] to disk."""
     metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(made)})}
-    groups = _row_groups(_table(*batch) for batch in batches)
-    first = next(groups)
-    schema = first.schema.with_metadata(metadata)
-    with atomic_write(path) as file, pq.ParquetWriter(file, schema, use_dictionary=["scene_id"]) as writer:
-        writer.write_table(first)
-        for group in groups:
-            writer.write_table(group)
+    tables = (_table(*batch).replace_schema_metadata(metadata) for batch in batches)
+    write_tables(path, tables, _ROWS_IN_GROUP, use_dictionary=["scene_id"])
+
+
+def is_oof(path: Path) -> bool:
+    return is_parquet(path) and "target_valid" in column_names(path)
 
 
 def read_provenance(path: Path) -> Provenance:
@@ -100,14 +102,3 @@ def _rows(table: pa.Table) -> tuple[Forecast, Truth]:
         Forecast(**identity, modes=array("modes", confidence.shape[1], -1, 2), log_confidence=log_of(confidence)),
         Truth(**identity, target=array("target", -1, 2), valid=array("target_valid", -1)),
     )
-
-
-def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    pending, rows = [], 0
-    for table in tables:
-        pending.append(table)
-        if (rows := rows + len(table)) >= _ROWS_IN_GROUP:
-            yield pa.concat_tables(pending)
-            pending, rows = [], 0
-    if pending:
-        yield pa.concat_tables(pending)

@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 RESAMPLES = 2000
+MANY_SCENES = 1000  # past this the normal approximation is as good, and resampling is slow
 Interval = tuple[float, float]
 
 
@@ -20,15 +21,22 @@ class SceneSums:
         for name, total in zip(names, totals, strict=True):
             self._totals[name] += total
 
+    def state_dict(self) -> dict[str, list[float]]:
+        return {str(name): total.tolist() for name, total in self._totals.items()}
+
+    def load_state_dict(self, state: dict[str, list[float]]) -> None:
+        self._totals.update({name: np.array(total) for name, total in state.items()})
+
     def interval(self) -> Interval | None:
         """The 95% interval of the mean over samples; None with a single scene."""
         totals = np.array([total for _, total in sorted(self._totals.items()) if total[1]])
         if len(totals) < 2:
             return None
-        rng = np.random.default_rng(0)
-        sums, counts = np.array(
-            [totals[rng.integers(len(totals), size=len(totals))].sum(0) for _ in range(RESAMPLES)]
-        ).T
+        mean, samples = totals[:, 0].sum() / totals[:, 1].sum(), totals[:, 1].sum()
+        if len(totals) > MANY_SCENES:
+            error = 1.96 * np.linalg.norm(totals[:, 0] - mean * totals[:, 1]) / samples
+            return float(mean - error), float(mean + error)
+        sums, counts = totals.T[:, np.random.default_rng(0).integers(len(totals), size=(RESAMPLES, len(totals)))].sum(2)
         low, high = np.percentile(sums / counts, (2.5, 97.5))
         return float(low), float(high)
 

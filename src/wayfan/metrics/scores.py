@@ -1,6 +1,5 @@
 """Errors for each sample, on its available steps only, and their means. docs/scoring.md defines them."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,14 @@ MISS_METRES = 2.0
 _ROWS_AT_ONCE = 4096  # keeps the float64 temporaries in cache
 
 Scores = dict[str, Any]
+LABELS = {
+    "nll": "NLL",
+    "min_ade": "minADE",
+    "min_fde": "minFDE",
+    "miss_rate": "miss rate",
+    "ade_at_min_fde": "ADE at minFDE",
+    "brier_min_fde": "brier-minFDE",
+}
 
 
 def sample_errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
@@ -28,9 +35,18 @@ def _errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
     steps = truth.valid.sum(1)
     last_step = truth.valid.shape[1] - 1 - truth.valid[:, ::-1].argmax(1)
     is_padding = np.isneginf(forecast.log_confidence)
-    min_ade = np.where(is_padding, np.inf, distance.sum(2)).min(1) / np.maximum(steps, 1)
-    min_fde = np.where(is_padding, np.inf, distance[np.arange(len(truth)), :, last_step]).min(1)
-    distances = {"min_ade": min_ade, "min_fde": min_fde, "miss_rate": min_fde > MISS_METRES}
+    rows = np.arange(len(truth))
+    ade = np.where(is_padding, np.inf, distance.sum(2)) / np.maximum(steps, 1)[:, None]
+    fde = np.where(is_padding, np.inf, distance[rows, :, last_step])
+    min_fde = fde.min(1)
+    nearest = np.where(fde == min_fde[:, None], forecast.log_confidence, -np.inf).argmax(1)  # ties go to the likelier
+    distances = {
+        "min_ade": ade.min(1),
+        "min_fde": min_fde,
+        "miss_rate": min_fde > MISS_METRES,
+        "ade_at_min_fde": ade[rows, nearest],
+        "brier_min_fde": min_fde + (1 - forecast.confidence[rows, nearest]) ** 2,
+    }
     return {
         "nll": -np.logaddexp.reduce(forecast.log_confidence - squared.sum(2) / 2, axis=1),
         **{name: np.where(steps > 0, values, np.nan) for name, values in distances.items()},
@@ -38,13 +54,12 @@ def _errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
 
 
 class MeanScores:
-    """Means over any number of batches. With a `metric`, the result also has its 95% interval by scene, as `ci95`."""
+    """Means over any number of batches. With a `metric` they have 95% intervals by scene; its own is also `ci95`."""
 
     def __init__(self, metric: str | None = None) -> None:
-        self.samples = 0
-        self._metric, self._by_scene = metric, SceneSums()
-        self._sums: dict[str, float] = {}
-        self._counts: Counter[str] = Counter()
+        self.samples, self._metric = 0, metric
+        self._by_scene = {name: SceneSums() for name in (LABELS if metric else ())}
+        self._sums, self._counts = dict.fromkeys(LABELS, 0.0), dict.fromkeys(LABELS, 0)
 
     def add(self, forecast: Forecast, truth: Truth) -> None:
         self.samples += len(truth)
@@ -52,14 +67,26 @@ class MeanScores:
         for name, errors in sample_errors(forecast, truth).items():
             # Kaggle's mean counts a sample with no future, as 0. A distance does not exist for it.
             counted = errors if name == "nll" else errors[has_future]
-            self._sums[name] = self._sums.get(name, 0.0) + float(counted.sum())
+            self._sums[name] += float(counted.sum())
             self._counts[name] += len(counted)
-            if name == self._metric:
-                self._by_scene.add(errors, truth.scene_id)
+            if self._metric:
+                self._by_scene[name].add(errors, truth.scene_id)
 
     def result(self) -> Scores:
         means = {name: total / self._counts[name] for name, total in self._sums.items() if self._counts[name]}
-        return {**means, "samples": self.samples, **({"ci95": self._by_scene.interval()} if self._metric else {})}
+        if not self._metric:
+            return {**means, "samples": self.samples}
+        intervals = {name: sums.interval() for name, sums in self._by_scene.items()}
+        return {**means, "samples": self.samples, "ci95": intervals[self._metric], "intervals": intervals}
+
+    def state_dict(self) -> dict[str, Any]:
+        by_scene = {name: sums.state_dict() for name, sums in self._by_scene.items()}
+        return {"samples": self.samples, "sums": dict(self._sums), "counts": dict(self._counts), "by_scene": by_scene}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.samples, self._sums, self._counts = state["samples"], dict(state["sums"]), dict(state["counts"])
+        for name, sums in self._by_scene.items():
+            sums.load_state_dict(state["by_scene"][name])
 
 
 def score(forecast: Forecast, truth: Truth) -> Scores:
@@ -69,7 +96,9 @@ def score(forecast: Forecast, truth: Truth) -> Scores:
 
 
 def describe(scores: Scores, simulated: bool = False) -> str:
+    subsets = [f".\n  On {name}: {describe(own)}" for name, own in scores.get("subsets", {}).items()]
     return (
         f"NLL {scores['nll']:.2f}, minADE {scores['min_ade']:.3f} m, minFDE {scores['min_fde']:.3f} m, "
-        f"miss rate {scores['miss_rate']:.3f} on {scores['samples']:,} {'simulated ' if simulated else ''}samples"
+        f"brier-minFDE {scores['brier_min_fde']:.3f}, miss rate {scores['miss_rate']:.3f} "
+        f"on {scores['samples']:,} {'simulated ' if simulated else ''}samples{''.join(subsets)}"
     )

@@ -13,7 +13,7 @@ DEMO_FOLDER = Path("data/demo")
 
 def data_root(root: str | Path | None) -> Path:
     if root is not None:
-        if not Path(root).is_dir():
+        if not Path(root).exists():
             raise WayfanError(f"The data folder {root} does not exist. Check --data, or data_params.root.")
         return Path(root)
     if not DEMO_FOLDER.exists():

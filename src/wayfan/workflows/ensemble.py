@@ -18,6 +18,7 @@ from wayfan.ensembling.gain import Gain
 from wayfan.ensembling.methods import NETWORKS, Method
 from wayfan.ensembling.weighted import WeightedBlender
 from wayfan.experiment.schema import Experiment, validate_experiment
+from wayfan.formats import format_of_submission, name_of_format
 from wayfan.training.checkpoints import write_checkpoint
 from wayfan.workflows.blend_fitting import fit_on_held_out, fit_without_labels, held_out_opinions, measure
 from wayfan.workflows.data_root import data_root
@@ -108,7 +109,8 @@ def _shared_experiment(members: Sequence[Member], data: Path | None) -> Experime
     """The ensemble keeps its first run's experiment, for its data and its horizon."""
     runs = [member for member in members if isinstance(member, RunMember)]
     if not runs:
-        return validate_experiment({"data_params": {"root": data and str(data.resolve())}})
+        name = name_of_format(format_of_submission(Path(members[0].name)))
+        return validate_experiment({"data_params": {"format": name, "root": data and str(data.resolve())}})
     spacing = {member.name: member.experiment.model_params.future_step_size for member in runs}
     if len(set(spacing.values())) > 1:
         raise WayfanError(f"The members differ in future_step_size: {spacing}.")

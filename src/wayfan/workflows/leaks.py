@@ -13,13 +13,13 @@ from wayfan.training.checkpoints import Checkpoint
 
 def trained_scenes(samples: Samples, inherited: Checkpoint | None) -> torch.Tensor:
     """int64 [N]: hashes of the samples' scenes, and of those that the starting weights were trained on."""
-    own = _hashes(samples.store.names(scenes=samples.index.scenes))
+    own = _hashes(samples.store.names("recording", samples.index.scenes))
     return torch.from_numpy(np.union1d(own, own if inherited is None else inherited["trained_scenes"].numpy()))
 
 
 def refuse_leak(checkpoint: Checkpoint, path: Path, held_out: Samples, advice: str) -> None:
-    names = held_out.store.names(scenes=held_out.index.scenes)
-    if len(seen := names[np.isin(_hashes(names), checkpoint["trained_scenes"].numpy())]):
+    names, recordings = (held_out.store.names(group, held_out.index.scenes) for group in ("scene", "recording"))
+    if len(seen := names[np.isin(_hashes(recordings), checkpoint["trained_scenes"].numpy())]):
         raise WayfanError(
             f"{path} was trained on {len(seen)} of the scenes that are held out here, so its scores would be too good: "
             f"{first_few(seen.tolist(), limit=3)}. {advice}"

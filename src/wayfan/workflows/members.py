@@ -19,6 +19,7 @@ from wayfan.experiment.schema import Experiment
 from wayfan.formats import format_of_submission
 from wayfan.formats.base import Split
 from wayfan.formats.oof import Provenance, read_provenance, read_whole_oof
+from wayfan.formats.units import Units
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.inference import Prediction
 from wayfan.workflows.predict import BEST, predict_test, refresh_oof, trained_folds
@@ -58,8 +59,8 @@ class FileMember(Member):
     def fingerprint(self) -> str:
         return _digest(self.path)
 
-    def test(self) -> Forecast:
-        forecast = format_of_submission(self.path).read_submission(self.path)
+    def test(self, units: Units = "m") -> Forecast:
+        forecast = format_of_submission(self.path, units).read_submission(self.path)
         return replace(forecast, modes=forecast.modes.astype(np.float32))
 
 
@@ -140,16 +141,19 @@ def find_member(text: str, data: Path | None) -> Member:
     path = Path(text)
     if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
         return FileMember(path)
-    if path.suffix.lower() in (".csv", ".gz") and not (CHECKPOINTS / path.name).exists():
+    if path.suffix.lower() in (".csv", ".gz", ".parquet") and not (CHECKPOINTS / path.name).exists():
         raise WayfanError(f"There is no file {path}.")
     run = Run.existing(text)
     return EnsembleMember(run, data) if run.blend_path.exists() else ModelMember(run, data)
 
 
 def opinions_of_test(members: Sequence[Member]) -> Opinions:
-    """In the frame of a run if there is one: a file knows neither scenes nor headings."""
-    lead = next((index for index, member in enumerate(members) if isinstance(member, RunMember)), 0)
-    return Opinions(align([member.test() for member in members], [member.name for member in members], lead))
+    files = [index for index, member in enumerate(members) if isinstance(member, FileMember)]
+    units = next((member.experiment.format.units for member in members if isinstance(member, RunMember)), "m")
+    if files and units == "degrees":
+        raise WayfanError(f"{members[files[0]].name} is a file, and forecasts in degrees are blended from runs only.")
+    forecasts = [member.test(units) if isinstance(member, FileMember) else member.test() for member in members]
+    return Opinions(align(forecasts, [member.name for member in members], files))
 
 
 def opinions_with_embeddings(

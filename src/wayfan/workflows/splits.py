@@ -5,8 +5,11 @@ import logging
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 
 from wayfan.core.errors import WayfanError, first_few, suggest
+from wayfan.core.scene import Role
+from wayfan.core.seeding import choose_share
 from wayfan.data.folds import assign_folds
 from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
@@ -25,7 +28,8 @@ def open_split(experiment: Experiment, split: Split) -> Samples:
     """The samples of `train`, `val` or `test`. The split's scene store is built if need be."""
     if split not in get_args(Split):
         raise WayfanError(f"Unknown split '{split}'. {suggest(split, get_args(Split))}")
-    return _samples(experiment, _store(experiment, split), split)
+    store = _store(experiment, split)
+    return _samples(experiment, store, split, _share_to_train_on(experiment, store) if split == "train" else None)
 
 
 def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Samples]:
@@ -33,9 +37,11 @@ def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Sample
     if fold is not None:
         store = _store(experiment, "train")
         is_held_out = folds_of_scenes(experiment, store) == fold
-        return _samples(experiment, store, "train", ~is_held_out), _samples(experiment, store, "train", is_held_out)
+        train = _samples(experiment, store, "train", ~is_held_out & _share_to_train_on(experiment, store))
+        return train, _samples(experiment, store, "train", is_held_out)
     train, val = open_split(experiment, "train"), open_split(experiment, "val")
-    if len(shared := np.intersect1d(train.store.names(), val.store.names())):
+    is_shared = pd.Index(val.store.names("recording")).isin(train.store.names("recording"))
+    if len(shared := val.store.names()[is_shared]):
         raise WayfanError(
             f"{train.store.path} and {val.store.path} share {len(shared)} scenes, so validation would score what was "
             f"trained on: {first_few(shared.tolist())}. Choose other data_params.train or val, or use folds."
@@ -83,14 +89,20 @@ def _store(experiment: Experiment, split: Split) -> SceneStore:
     return SceneStore(experiment.format.open(experiment.data_params, root, split))
 
 
+def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:
+    share = experiment.data_params.train_share
+    return np.ones(store.scene_count, bool) if share == 1 else choose_share(store.names(), share, experiment.seed)
+
+
 def _samples(experiment: Experiment, store: SceneStore, split: Split, scenes: np.ndarray | None = None) -> Samples:
     data, model_type = experiment.data_params, experiment.model_type
-    index = SampleIndex(store, data.min_history, data.min_future, scenes, data.val_frames if split == "val" else None)
+    frames = data.val_frames if split == "val" else None
+    index = SampleIndex(store, data.min_history, data.min_future, scenes, frames, data.scene_balance)
     if not len(index):
         rule = f"min_history {data.min_history} and min_future {data.min_future}"
         why = (
             "none is marked for prediction"
-            if split == "test"
+            if split == "test" and not (store.columns["role"] == Role.CANDIDATE).any()
             else f"no agent passes the filter of data_params ({rule})"
         )
         raise WayfanError(f"{store.path} gives no samples: {why}.")

@@ -1,5 +1,6 @@
 """Score a submission, or check it without labels. Neither needs PyTorch."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,56 +12,81 @@ from wayfan.core.joining import match_rows
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
-from wayfan.formats import format_of_submission
+from wayfan.formats import FORMATS, format_of_submission, name_of_format, recognise
 from wayfan.formats.base import Format
-from wayfan.formats.oof import read_provenance, read_whole_oof
-from wayfan.metrics.scores import score
+from wayfan.formats.long_table import regridded
+from wayfan.formats.oof import is_oof, read_provenance, read_whole_oof
+from wayfan.formats.units import Units
+from wayfan.metrics.scores import Scores, score
 from wayfan.workflows.data_root import data_root
 
 
-def score_submission(submission: Path, truth_path: Path) -> dict[str, Any]:
-    """Either file may be an OOF file, which holds both a forecast and its truth."""
-    data_format = format_of_submission(submission)
-    truth, simulated = _read_truth(truth_path, data_format)
-    forecast = read_whole_oof([submission])[0] if _is_oof(submission) else data_format.read_submission(submission)
-    _require_steps(forecast, truth.valid.shape[1], submission, str(truth_path))
+def score_submission(submission: Path, truth_path: Path, units: Units = "m") -> dict[str, Any]:
+    """Either file may be an OOF file, which holds both a forecast and its truth, and knows the data's units."""
+    units = next((read_provenance(path).units for path in (truth_path, submission) if is_oof(path)), units)
+    if is_oof(submission):
+        forecast = read_whole_oof([submission])[0]
+    else:
+        forecast = format_of_submission(submission, units).read_submission(submission)
+    labels = _read_labels(truth_path, forecast, units)
+    truth = labels.truth
+    if (steps := forecast.modes.shape[2]) != truth.valid.shape[1]:
+        raise WayfanError(f"{submission} has {steps} steps, but {truth_path} has {truth.valid.shape[1]}.")
     forecast = forecast.take(match_rows(forecast, truth, str(submission), str(truth_path)))
     if not truth.valid.any():
         raise WayfanError(f"{truth_path} has no available step, so there are no labels to score against.")
-    return {**score(forecast, truth), "simulated": simulated}
+    forecast = regridded(forecast, truth, units)
+    return {**score_with_subsets(forecast, truth, labels.format), "simulated": labels.simulated}
+
+
+def score_with_subsets(forecast: Forecast, truth: Truth, data_format: Format | None) -> Scores:
+    masks = data_format.subsets(truth) if data_format else {}
+    subsets = {name: score(forecast.take(mask), truth.take(mask)) for name, mask in masks.items() if mask.any()}
+    return score(forecast, truth) | ({"subsets": subsets} if subsets else {})
 
 
 def check_submission(submission: Path, data: Path | None) -> Forecast:
     """Refuse what the competition's server would. With `data`, the rows must be exactly its test set's."""
     data_format = format_of_submission(submission)
     forecast = data_format.read_submission(submission)
+    if data is not None and name_of_format(data_format) == "table" and recognise(data_root(data)) == "ethucy":
+        data_format = FORMATS["ethucy"]
     data_format.require_complete(submission, forecast)
-    wanted = forecast if data is None else _test_rows(data_format, data)
+    wanted = forecast if data is None else _test_rows(data_format, data, forecast)
     match_rows(forecast, wanted, str(submission), f"the test set in {data}")
     return forecast
 
 
-def _test_rows(data_format: Format, data: Path) -> Rows:
+@dataclass(frozen=True)
+class _Labels:
+    truth: Truth
+    format: Format | None
+    simulated: bool
+
+
+def _read_labels(path: Path, forecast: Forecast, units: Units) -> _Labels:
+    if is_oof(path):
+        return _Labels(read_whole_oof([path])[1], None, read_provenance(path).simulated)
+    name = recognise(path)
+    if path.is_dir() and name not in ("av2", "ethucy"):
+        raise WayfanError(
+            f"{path} is a folder, with no labels to score against. Give a ground-truth file, such as gt.csv, or a "
+            "run's file in oof/."
+        )
+    data_format = FORMATS[name] if name in ("av2", "ethucy") else format_of_submission(path, units)
+    return _Labels(data_format.truth_for(path, forecast), data_format, data_format.is_simulated(path))
+
+
+def _test_rows(data_format: Format, data: Path, forecast: Forecast) -> Rows:
+    name = name_of_format(data_format)
+    if name == "ethucy":
+        return data_format.truth_for(data, forecast)
     params = data_format.params_type.model_validate({})
+    if name == "table":
+        from wayfan.formats.table.guessing import guess_params
+
+        params = guess_params([data_root(data)], {}).params
+        data = Path(params.root or data)
     store = SceneStore(data_format.open(params, data_root(data), "test"))
     index = SampleIndex(store, params.min_history, params.min_future)
     return Rows(**identify(store, plain_views(store, *index.locate(np.arange(len(index))))))
-
-
-def _is_oof(path: Path) -> bool:
-    return path.suffix == ".parquet"
-
-
-def _read_truth(path: Path, data_format: Format) -> tuple[Truth, bool]:
-    if path.is_dir():
-        raise WayfanError(
-            f"{path} is a folder, with no labels to score against. Give a ground-truth file, such as gt.csv."
-        )
-    if _is_oof(path):
-        return read_whole_oof([path])[1], read_provenance(path).simulated
-    return data_format.read_truth(path), data_format.is_simulated(path)
-
-
-def _require_steps(forecast: Forecast, steps: int, path: Path, wanted_by: str) -> None:
-    if forecast.modes.shape[2] != steps:
-        raise WayfanError(f"{path} has {forecast.modes.shape[2]} steps, but {wanted_by} has {steps}.")

@@ -6,10 +6,13 @@ from pathlib import Path
 
 from wayfan.cli import flags
 
+UNITS = ("m", "cm", "mm", "km", "ft", "yd", "degrees")
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("submission", type=Path, metavar="SUBMISSION")
-    parser.add_argument("truth", type=Path, metavar="TRUTH", help="a gt.csv, or an OOF file")
+    parser.add_argument("truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or an Argoverse 2 or ETH/UCY folder")
+    parser.add_argument("--units", choices=UNITS, default="m", help="of two long tables (default: m)")
     flags.add_json(parser)
 
 
@@ -17,5 +20,5 @@ def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
     from wayfan.workflows.submissions import score_submission
 
-    scores = score_submission(args.submission, args.truth)
+    scores = score_submission(args.submission, args.truth, args.units)
     print(json.dumps(scores) if args.json else f"{args.submission}: {describe(scores, scores['simulated'])}.")

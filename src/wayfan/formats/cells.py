@@ -1,0 +1,144 @@
+"""The cells of a table as numbers or labels, with errors that name the line and the column."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wayfan.core.errors import WayfanError, first_few
+
+_NO_VALUE = pa.array(["", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
+_ROUNDED = r"^\d([.,]\d*)?[eE]\+\d+$"
+_ROUNDED_FAULT = "has been rounded, as a spreadsheet or a float column does. Use the original file"
+# A number whose decimal mark is the key, and whose thousands may be grouped by the other mark
+NUMBER_WITH = {
+    mark: rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$" for mark, other in (".,", ",.")
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a table. Those of a text file are still text, so that long ids never pass through a float."""
+
+    path: Path
+    cells: pa.RecordBatch
+    lines: np.ndarray  # int [N], each row's line in the file
+    line_word: str = "line"
+    decimal_mark: str | None = "."  # what the rest of the file suggests, if anything
+
+    def numbers(self, column: str, may_be_empty: bool = False) -> np.ndarray:
+        """float64 [N], all finite; but NaN for an empty cell, where that is allowed."""
+        values = None if self.decimal_mark == "," else _cast(self.cells[column], pa.float64())
+        if values is None:
+            values = self._cast_or_refuse(self._plain_numbers(column), pa.float64(), column, "is not a number")
+        for row in np.flatnonzero(np.isinf(values) if may_be_empty else ~np.isfinite(values))[:1]:
+            self.refuse(row, column, "is not a finite number" if self.text(column)[row].as_py() else "is not a number")
+        return values
+
+    def integers(self, column: str) -> np.ndarray:
+        """int64 [N]. `7.0` is 7, but `7.000` is refused, as it may mean 7000."""
+        return self._cast_or_refuse(self._ids(column), pa.int64(), column, "is not a whole number")
+
+    def labels(self, column: str, may_be_empty: bool = False) -> pa.Array:
+        """Ids as text. A whole number is the same id with `.0` and without."""
+        ids = self._ids(column)
+        if not may_be_empty:
+            self._refuse_any(pc.equal(ids, ""), column, "is no id. Fill it in, or remove the row")
+        return ids
+
+    def text(self, column: str) -> pa.Array:
+        """Trimmed, and empty where there is no value."""
+        cells = self.cells[column]
+        try:
+            if pa.types.is_floating(cells.type):
+                cells = _float_text(cells)
+            return pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))
+        except pa.ArrowException:
+            raise WayfanError(f"{self.path}: the column {column} holds {cells.type}, not numbers or text.") from None
+
+    def take(self, is_kept: np.ndarray) -> "Block":
+        return self if is_kept.all() else replace(self, cells=self.cells.filter(is_kept), lines=self.lines[is_kept])
+
+    def refuse(self, row: int, column: str, fault: str) -> NoReturn:
+        text = self.text(column)[row].as_py()[:40]
+        what = repr(text) if text else "an empty cell"
+        raise WayfanError(f"{self.path}, {self.line_word} {self.lines[row]}, column {column}: {what} {fault}.")
+
+    def _ids(self, column: str) -> pa.Array:
+        ids = pc.replace_substring_regex(self.text(column), r'^(?:="(.*)"|(-?\d+)[.,](?:0{0,2}|0{4,}))$', r"\1\2")
+        self._refuse_any(pc.match_substring_regex(ids, _ROUNDED), column, _ROUNDED_FAULT)
+        return ids
+
+    def _plain_numbers(self, column: str) -> pa.Array:
+        """The cells with a decimal point and nothing between thousands; null where there is no value."""
+        cells = pc.replace_substring(self.text(column), "\N{MINUS SIGN}", "-")
+        cells = pc.replace_substring_regex(cells, r"(\d)[\pZ'\x{2019}](\d{3})", r"\1\2")
+        cells = pc.replace_substring_regex(cells, r"(\d{4})[\pZ'\x{2019}](\d{3})", r"\1\2")
+        cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), _NO_VALUE), None, cells)
+        fits = {mark: pc.match_substring_regex(cells, pattern).fill_null(True) for mark, pattern in NUMBER_WITH.items()}
+        marks = [mark for mark, fit in fits.items() if pc.all(fit, min_count=0).as_py()]
+        if not marks:
+            usual = max(fits, key=lambda mark: pc.sum(fits[mark]).as_py())
+            self._refuse_any(pc.invert(fits[usual]), column, "is not a number like the others in its column")
+        if len(marks) == 2 and self.decimal_mark is None:
+            fault = "may have a decimal comma or a thousands separator. Save the file with decimal points"
+            self._refuse_any(pc.match_substring(cells, ","), column, fault)
+        mark = marks[0] if len(marks) == 1 else self.decimal_mark or "."
+        return pc.replace_substring(pc.replace_substring(cells, "," if mark == "." else ".", ""), ",", ".")
+
+    def _refuse_any(self, is_faulty: pa.Array, column: str, fault: str) -> None:
+        if (row := pc.index(is_faulty, True).as_py()) >= 0:
+            self.refuse(row, column, fault)
+
+    def _cast_or_refuse(self, cells: pa.Array, to: pa.DataType, column: str, fault: str) -> np.ndarray:
+        values = _cast(cells, to)
+        if values is None:
+            self.refuse(
+                next(row for row in range(len(cells)) if _cast(cells[row : row + 1], to) is None), column, fault
+            )
+        return values
+
+
+class Table(ABC):
+    """Named columns in a file, or in memory. Names are as `plain_name` gives them."""
+
+    path: Path
+    columns: list[str]
+    line_word = "row"
+
+    def require(self, columns: Sequence[str]) -> None:
+        if missing := [name for name in columns if name not in self.columns]:
+            others = f" It has {first_few(self.columns, limit=30)}." if len(self.columns) <= 60 else ""
+            raise WayfanError(f"{self.path} lacks the column{'s' * (len(missing) > 1)} {first_few(missing)}.{others}")
+        if repeated := [name for name, count in Counter(self.columns).items() if count > 1 and name in columns]:
+            raise WayfanError(f"{self.path} has more than one column named {first_few(repeated)}.")
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """The rows that are not empty, a few megabytes at a time."""
+
+
+def plain_name(name: object) -> str:
+    """`Track ID` is `track_id`, and `x [m]` is `x_m`."""
+    return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")
+
+
+def _float_text(cells: pa.Array) -> pa.Array:
+    """Arrow would print a whole number of eleven digits with an exponent, though a float holds it exactly."""
+    is_whole = pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells).cast(pa.float64()), 2.0**53))
+    whole = pc.if_else(is_whole, cells, None).cast(pa.int64()).cast(pa.string())
+    return pc.if_else(pc.is_nan(cells), None, pc.coalesce(whole, cells.cast(pa.string())))
+
+
+def _cast(cells: pa.Array, to: pa.DataType) -> np.ndarray | None:
+    try:
+        return cells.cast(to, safe=not pa.types.is_floating(to)).to_numpy(zero_copy_only=False)
+    except pa.ArrowException:
+        return None

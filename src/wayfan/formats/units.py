@@ -1,0 +1,59 @@
+"""Between the data's own coordinates and the metres that everything else works in."""
+
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from wayfan.core.extras import import_extra
+
+Units = Literal["m", "cm", "mm", "km", "ft", "yd", "degrees"] | PositiveFloat  # a number is metres for each unit
+
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "yd": 0.9144}
+
+# Degrees go onto a transverse Mercator around the nearest whole meridian. As on a Gauss-Krüger grid, x says which
+# meridian that is, so a point can be turned back with nothing else known.
+_ZONE_WIDTH = 1e7
+
+
+def to_metres(points: np.ndarray, units: Units) -> np.ndarray:
+    """Points [..., 2] of one scene. Degrees are (longitude, latitude) on WGS 84."""
+    if units != "degrees":
+        return points * metres_in(units)
+    east = np.radians(points[..., 0])
+    meridian = round(np.degrees(np.arctan2(np.sin(east).mean(), np.cos(east).mean())))
+    x, y = _projection(meridian)(points[..., 0], points[..., 1])
+    return np.stack([x + meridian * _ZONE_WIDTH, y], -1)
+
+
+def from_metres(points: np.ndarray, units: Units) -> np.ndarray:
+    if units != "degrees":
+        return points / metres_in(units)
+    meridians, degrees = np.rint(points[..., 0] / _ZONE_WIDTH), np.empty_like(points)
+    for meridian in np.unique(meridians):
+        x, y = points[meridians == meridian].T
+        degrees[meridians == meridian] = np.stack(_projection(meridian)(x - meridian * _ZONE_WIDTH, y, inverse=True), -1)
+    return degrees
+
+
+def on_grid_of(points: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """Projected points [N, ..., 2], each row projected anew around the meridian that its origin [N, 2] lies on."""
+    degrees, meridians = from_metres(points, "degrees"), np.rint(origins[:, 0] / _ZONE_WIDTH)
+    moved = np.empty_like(points)
+    for meridian in np.unique(meridians):
+        own = degrees[meridians == meridian]
+        x, y = _projection(meridian)(own[..., 0], own[..., 1])
+        moved[meridians == meridian] = np.stack([x + meridian * _ZONE_WIDTH, y], -1)
+    return moved
+
+
+def metres_in(units: Units) -> float:
+    """For lengths. Those beside degrees are in metres."""
+    return METRES.get(units, 1.0) if isinstance(units, str) else units
+
+
+@cache
+def _projection(meridian: float) -> Any:
+    pyproj = import_extra("pyproj", "geo", "Reading latitude and longitude")
+    return pyproj.Proj(proj="tmerc", lon_0=meridian, ellps="WGS84")
