@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "load_experiment": "wayfan.experiment.loading",
     "open_split": "wayfan.workflows.splits",
+    "open_run": "wayfan.workflows.evaluate",
+    "load_predictor": "wayfan.workflows.serving",
     "WayfanError": "wayfan.core.errors",
 }
 __all__ = list(_HOMES)

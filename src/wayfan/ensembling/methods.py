@@ -33,7 +33,9 @@ class Method:
 
     def _weighted(self, opinions: Opinions, labels: Truth | None) -> WeightedBlender:
         equal = (1 / len(opinions.forecasts),) * len(opinions.forecasts)
-        blender = WeightedBlender("kmeans" if self.name == "kmeans" else "gmm", self._modes(opinions), self.weights or equal)
+        blender = WeightedBlender(
+            "kmeans" if self.name == "kmeans" else "gmm", self._modes(opinions), self.weights or equal
+        )
         return blender if self.weights or labels is None else blender.fitted(opinions, labels, self.metric)
 
     def _network_settings(self, opinions: Opinions, labels: Truth | None) -> dict[str, Any]:

@@ -8,8 +8,19 @@ from wayfan.experiment.schema import Experiment
 
 # Where the data lies is free to change, as its content is checked by fingerprint.
 _FREE = {
+    "matching_params": {"steps"},
     "data_params": {"root", "train", "val", "test", "test_mask", "semantic_map", "meta"},
-    "train_params": {"num_workers", "device", "compile", "val_period", "save_period", "save_seconds", "log_period", "backend", "wandb_project"},
+    "train_params": {
+        "num_workers",
+        "device",
+        "compile",
+        "val_period",
+        "save_period",
+        "save_seconds",
+        "log_period",
+        "backend",
+        "wandb_project",
+    },
 }
 
 
@@ -21,11 +32,13 @@ def changes_to_result(saved: Experiment, new: Experiment) -> list[str]:
     if (after.get(steps := "train_params.total_steps") or 0) > (before.get(steps) or math.inf):
         after[steps] = before[steps]
     keys = [key for key in {**before, **after} if before.get(key) != after.get(key)]
-    return [f"{key} (was {before.get(key)}, now {after.get(key)})" for key in keys]
+    return [f"{key} (was {before.get(key)!s:.60}, now {after.get(key)!s:.60})" for key in keys]
 
 
 def _leaves(tree: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for section, content in tree.items():
+        if section in ("search_params", "adapt_params"):  # training never reads them
+            continue
         if isinstance(content, dict):
             yield from (
                 (f"{section}.{key}", value) for key, value in content.items() if key not in _FREE.get(section, ())

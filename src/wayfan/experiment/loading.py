@@ -6,6 +6,7 @@ from typing import Any
 
 from wayfan.core.errors import WayfanError, suggest
 from wayfan.core.files import require_version
+from wayfan.experiment.l5kit_style import translate
 from wayfan.experiment.schema import FORMAT_VERSION, Experiment, validate_experiment
 from wayfan.experiment.yaml_files import read_yaml
 from wayfan.models.registry import split_model_type
@@ -27,7 +28,7 @@ def load_experiment(
     for key, value in {**(overrides or {}), **({} if data is None else {"data_params.root": str(data)})}.items():
         for name in reversed(key.split(".")):
             value = {name: value}
-        tree = _merged(tree, _with_absolute_paths(value, Path.cwd()))
+        tree = _merged(tree, _with_absolute_paths(translate(value, "An override"), Path.cwd()))
     try:
         return validate_experiment(tree)
     except WayfanError as error:
@@ -49,7 +50,7 @@ def find_experiment(name: str, beside: Path | None = None) -> Path:
 def _with_bases(path: Path, heirs: list[Path]) -> dict[str, Any]:
     if path.resolve() in heirs:
         raise WayfanError(f"These experiments inherit in a circle: {' -> '.join(map(str, [*heirs, path]))}.")
-    tree = _with_absolute_paths(read_yaml(path), path.parent)
+    tree = _with_absolute_paths(translate(read_yaml(path), str(path)), path.parent)
     require_version(tree.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     if (base := tree.pop("base", None)) is None:
         return tree
@@ -57,10 +58,10 @@ def _with_bases(path: Path, heirs: list[Path]) -> dict[str, Any]:
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key. Lists, like other values, are replaced."""
+    """Sections merge key by key. Lists and policies, like other values, are replaced."""
     merged = dict(base)
     for key, value in changes.items():
-        if isinstance(base.get(key), dict) and isinstance(value, dict | None):
+        if isinstance(base.get(key), dict) and isinstance(value, dict | None) and key != "policy":
             value = _merged(base[key], value or {})
         merged[key] = value
     return merged
@@ -73,10 +74,10 @@ def _with_absolute_paths(tree: dict[str, Any], folder: Path) -> dict[str, Any]:
         path = Path(text).expanduser()
         return str((folder / path if not path.exists() and (folder / path).exists() else path).resolve())
 
-    data, model = tree.get("data_params"), tree.get("model_params")
-    if isinstance(data, dict) and isinstance(data.get("root"), str | Path):
-        tree = _merged(tree, {"data_params": {"root": absolute(data["root"])}})
-    if isinstance(model, dict):
+    for section, key in (("data_params", "root"), ("augment_params", "policy")):
+        if isinstance(tree.get(section), dict) and isinstance(place := tree[section].get(key), str | Path):
+            tree = _merged(tree, {section: {key: absolute(str(place))}})
+    if isinstance(model := tree.get("model_params"), dict):
         place, name = split_model_type(str(model.get("model_type")))
         if place.endswith(".py"):
             tree = _merged(tree, {"model_params": {"model_type": absolute(place) + (f":{name}" if name else "")}})

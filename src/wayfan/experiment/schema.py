@@ -38,7 +38,8 @@ class Experiment(Settings):
 
     @property
     def format(self) -> Format:
-        return find_format(self.data_params.format)
+        history_frames = self.model_params.history_num_frames * self.model_params.history_step_size
+        return find_format(self.data_params.format).configured(self.data_params, history_frames)
 
     @property
     def model_type(self) -> type[Model]:
@@ -56,11 +57,12 @@ def validate_experiment(tree: dict[str, Any]) -> Experiment:
     empty_sections = [key for key in Experiment.model_fields if tree.get(key) is None]
     tree = {key: value for key, value in tree.items() if key not in empty_sections}
     data, model = (_section(tree, name) for name in ("data_params", "model_params"))
-    data_type = find_format(str(data.get("format", "lyft"))).params_type
+    data_format = find_format(str(data.get("format", "lyft")))
     model_name = str(model.get("model_type", ModelParams.model_fields["model_type"].default))
     model_type = find_model_type(model_name).params_type
+    model = {key: value for key, value in data_format.model_defaults.items() if key in model_type.model_fields} | model
     sections = {
-        "data_params": _validated(data_type, data, "data_params"),
+        "data_params": _validated(data_format.params_type, data, "data_params"),
         "model_params": _validated(
             model_type, _without_other_types_keys(model, model_type, model_name), "model_params"
         ),

@@ -19,7 +19,8 @@ _ROUNDED = r"^\d([.,]\d*)?[eE]\+\d+$"
 _ROUNDED_FAULT = "has been rounded, as a spreadsheet or a float column does. Use the original file"
 # A number whose decimal mark is the key, and whose thousands may be grouped by the other mark
 NUMBER_WITH = {
-    mark: rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$" for mark, other in (".,", ",.")
+    mark: rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$"
+    for mark, other in (".,", ",.")
 }
 
 

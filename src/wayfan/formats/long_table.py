@@ -169,7 +169,9 @@ def _grid(path: Path, ids: Rows, rows: pd.DataFrame, units: Units) -> tuple[np.n
     counts = np.bincount(place, minlength=math.prod(shape))
     for row in np.flatnonzero(counts[place] > 1)[:1]:
         first, second = rows["line"][place == place[row]][:2]
-        raise WayfanError(f"{path} has duplicate rows for {ids.label(rows['sample'][row])}: lines {first} and {second}.")
+        raise WayfanError(
+            f"{path} has duplicate rows for {ids.label(rows['sample'][row])}: lines {first} and {second}."
+        )
     given = to_metres(rows[["x", "y"]].to_numpy(), units)
     points = given[~rows["sample"].duplicated()].repeat(shape[1] * shape[2], 0)
     points[place] = given

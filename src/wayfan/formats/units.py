@@ -33,7 +33,9 @@ def from_metres(points: np.ndarray, units: Units) -> np.ndarray:
     meridians, degrees = np.rint(points[..., 0] / _ZONE_WIDTH), np.empty_like(points)
     for meridian in np.unique(meridians):
         x, y = points[meridians == meridian].T
-        degrees[meridians == meridian] = np.stack(_projection(meridian)(x - meridian * _ZONE_WIDTH, y, inverse=True), -1)
+        degrees[meridians == meridian] = np.stack(
+            _projection(meridian)(x - meridian * _ZONE_WIDTH, y, inverse=True), -1
+        )
     return degrees
 
 

@@ -96,9 +96,11 @@ def score(forecast: Forecast, truth: Truth) -> Scores:
 
 
 def describe(scores: Scores, simulated: bool = False) -> str:
-    subsets = [f".\n  On {name}: {describe(own)}" for name, own in scores.get("subsets", {}).items()]
+    recall = "; recall {recall_at_1:.3f} at 1 and {recall_at_5:.3f} at 5, among {group_size}"
+    extras = [recall.format(**scores)] if "recall_at_1" in scores else []
+    extras += [f".\n  On {name}: {describe(own)}" for name, own in scores.get("subsets", {}).items()]
     return (
         f"NLL {scores['nll']:.2f}, minADE {scores['min_ade']:.3f} m, minFDE {scores['min_fde']:.3f} m, "
         f"brier-minFDE {scores['brier_min_fde']:.3f}, miss rate {scores['miss_rate']:.3f} "
-        f"on {scores['samples']:,} {'simulated ' if simulated else ''}samples{''.join(subsets)}"
+        f"on {scores['samples']:,} {'simulated ' if simulated else ''}samples{''.join(extras)}"
     )

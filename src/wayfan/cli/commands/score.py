@@ -11,7 +11,9 @@ UNITS = ("m", "cm", "mm", "km", "ft", "yd", "degrees")
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("submission", type=Path, metavar="SUBMISSION")
-    parser.add_argument("truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or an Argoverse 2 or ETH/UCY folder")
+    parser.add_argument(
+        "truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or an Argoverse 2 or ETH/UCY folder"
+    )
     parser.add_argument("--units", choices=UNITS, default="m", help="of two long tables (default: m)")
     flags.add_json(parser)
 

@@ -35,7 +35,10 @@ def read_submission(path: Path) -> Forecast:
     agent, mode = agents.ngroup().to_numpy(), agents.cumcount().to_numpy()
     for row in np.flatnonzero(mode >= MODES)[:1]:
         raise WayfanError(f"{path} has more than {MODES} modes for scenario {ids['scene_id'][row]}.")
-    modes, confidence = np.repeat(paths[mode == 0, None], mode.max() + 1, 1), np.zeros((agent.max() + 1, mode.max() + 1))
+    modes, confidence = (
+        np.repeat(paths[mode == 0, None], mode.max() + 1, 1),
+        np.zeros((agent.max() + 1, mode.max() + 1)),
+    )
     modes[agent, mode], confidence[agent, mode] = paths, np.maximum(probability, LEAST_CONFIDENCE)
     frames, modes = anchor(modes)
     forecast = Forecast(**_identity(ids[mode == 0]), **frames, modes=modes, log_confidence=log_of(confidence))

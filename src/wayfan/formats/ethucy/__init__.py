@@ -23,7 +23,13 @@ class EthUcy(LongTableFormat):
     submission_modes = 20
     submission_steps = FUTURE
     model_defaults = MappingProxyType(
-        {"history_num_frames": HISTORY, "future_num_frames": FUTURE, "num_modes": 20, "loss": "wta", "velocity_steps": 1}
+        {
+            "history_num_frames": HISTORY,
+            "future_num_frames": FUTURE,
+            "num_modes": 20,
+            "loss": "wta",
+            "velocity_steps": 1,
+        }
     )
 
     def open(self, params: DataParams, root: Path, split: Split) -> Source:
@@ -48,7 +54,9 @@ class EthUcy(LongTableFormat):
 
 def recordings_in(path: Path) -> list[Path]:
     """The files at or under `path` that have ETH/UCY's names."""
-    files = [path] if path.is_file() else [file for depth in range(3) for file in sorted(path.glob("*/" * depth + "*.txt"))]
+    files = (
+        [path] if path.is_file() else [file for depth in range(3) for file in sorted(path.glob("*/" * depth + "*.txt"))]
+    )
     return [file for file in files if file.suffix == ".txt" and reader.recording_of(file.stem) in SITE_OF_FILE]
 
 

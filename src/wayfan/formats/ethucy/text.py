@@ -26,8 +26,8 @@ def read_rows(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         raise WayfanError(f"{path}, line {lines[stamp.argmax()]}: its frames span more than {MAX_FRAMES:,}, the limit.")
     for row in np.flatnonzero((stamp - stamp.min()) % FRAME_STEP)[:1]:
         raise WayfanError(
-            f"{path}, line {lines[row]}: frames should step by {FRAME_STEP}, but it has {stamp.min()} and {stamp[row]}. "
-            "Scores on another version of a file do not compare with published ones. Add a header to read it as a table."
+            f"{path}, line {lines[row]}: frames should step by {FRAME_STEP}, but {stamp[row]} follows {stamp.min()}. "
+            "Scores on another version of a file do not compare with published ones. With a header it reads as a table."
         )
     return stamp, track, rows[:, 2:]
 

@@ -67,7 +67,9 @@ def resample(name: str, seen: Sightings, params: TableParams, step: float, endin
     lag = start + frame * step - seen.seconds
     is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
     position, around = seen.position + seen.velocity * lag[:, None], motion.frames_around(frame, is_first)
-    recorded = Observations(frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around)
+    recorded = Observations(
+        frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around
+    )
     bridges = _bridges(recorded, seen, start, step, max(params.max_gap, ALWAYS_BRIDGED * step))
     latest = _latest_rows(frame, seen.seconds)
     lags = np.where(frame[latest] == np.arange(len(latest)), lag[latest], 0)

@@ -89,7 +89,9 @@ def _with_positions(block: Block, params: TableParams) -> tuple[Block, np.ndarra
     is_seen = np.isfinite(position).all(1)
     if not is_seen.all():
         first = f"{block.line_word} {block.lines[is_seen.argmin()]}"
-        log.warning(f"{block.path}: {(~is_seen).sum():,} rows with an empty position are left out, the first at {first}.")
+        log.warning(
+            f"{block.path}: {(~is_seen).sum():,} rows with an empty position are left out, the first at {first}."
+        )
     return block.take(is_seen), position[is_seen]
 
 
@@ -103,7 +105,9 @@ def _kinds(block: Block, params: TableParams) -> np.ndarray:
     if params.agent_class is None:
         return np.full(len(block.lines), kind_of("", params), np.uint8)
     names = block.labels(params.agent_class, may_be_empty=True).dictionary_encode()
-    return np.array([kind_of(name, params) for name in names.dictionary.to_pylist()], np.uint8)[names.indices.to_numpy()]
+    return np.array([kind_of(name, params) for name in names.dictionary.to_pylist()], np.uint8)[
+        names.indices.to_numpy()
+    ]
 
 
 def _targets(block: Block, params: TableParams) -> np.ndarray:

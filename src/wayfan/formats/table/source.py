@@ -109,5 +109,7 @@ def _refuse_explosion(rows: pd.DataFrame, steps: np.ndarray, tables: Sequence[Ta
 
 def _step_of(params: TableParams) -> float:
     if params.step is None:
-        raise WayfanError("A table needs data_params.step_seconds, the time between two frames. `wayfan init` finds it.")
+        raise WayfanError(
+            "A table needs data_params.step_seconds, the time between two frames. `wayfan init` finds it."
+        )
     return params.step

@@ -1,14 +1,14 @@
 """The baseline: carry on at the mean velocity of the last few steps. It has one mode and nothing to learn."""
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt
 
-from wayfan.data.inputs.agents import POSITION, VALID
+from wayfan.data.inputs.agents import POSITION, VALID, VELOCITY
 from wayfan.models.base import Model, ModelParams, Tensors
 
 
 class ConstantVelocityParams(ModelParams):
-    velocity_steps: PositiveInt = 3  # fewer where the history is shorter, or has a gap
+    velocity_steps: NonNegativeInt = 3  # fewer where the history is shorter, or has a gap; 0 is the present velocity
 
 
 class ConstantVelocity(Model):
@@ -21,6 +21,8 @@ class ConstantVelocity(Model):
         oldest = state[..., VALID].cumprod(1).sum(1).long() - 1
         moved = position[:, 0] - position[torch.arange(len(state), device=device), oldest]
         per_frame = moved / (oldest.clamp(min=1) * self.params.history_step_size)[:, None]
+        if self.params.velocity_steps == 0:
+            per_frame = state[:, 0, VELOCITY] * self.layout.step_seconds
         leads = torch.arange(1, self.params.future_num_frames + 1, device=device) * self.params.future_step_size
         path = position[:, :1] + per_frame[:, None] * leads[:, None]
         return {"modes": path[:, None], "log_confidence": path.new_zeros(len(path), 1)}

@@ -1,0 +1,77 @@
+"""Translate experiment files that were written for l5kit. Nothing else in the package knows their keys."""
+
+import logging
+from copy import deepcopy
+from typing import Any
+
+from wayfan.core.errors import WayfanError
+
+log = logging.getLogger(__name__)
+
+L5KIT_VERSION = 4
+_LOADERS = ("train_data_loader", "val_data_loader", "valid_data_loader", "test_data_loader", "sample_data_loader")
+_RENAMED = {
+    "data_path": "data_params.root",
+    "train_data_loader.key": "data_params.train",
+    "val_data_loader.key": "data_params.val",
+    "valid_data_loader.key": "data_params.val",
+    "test_data_loader.key": "data_params.test",
+    "train_data_loader.batch_size": "train_params.batch_size",
+    "train_data_loader.num_workers": "train_params.num_workers",
+    "raster_params.semantic_map_key": "data_params.semantic_map",
+    "raster_params.dataset_meta_key": "data_params.meta",
+    "raster_params.filter_agents_threshold": "data_params.label_threshold",
+    "model_params.lr": "train_params.initial_lr",
+    "train_params.max_num_steps": "train_params.total_steps",
+}
+_WITHOUT_EFFECT = {
+    "model_params": (
+        *("history_delta_time", "future_delta_time", "step_time", "render_ego_history", "nb_raster_channels"),
+        *("model_name", "model_cls", "weight_path", "train", "predict"),
+    ),
+    "raster_params": ("satellite_map_key", "disable_traffic_light_faces", "set_origin_to_bottom"),
+    "train_params": ("checkpoint_every_n_steps", "eval_every_n_steps"),
+}
+
+
+def translate(tree: dict[str, Any], origin: str) -> dict[str, Any]:
+    """The same experiment in wayfan's keys. One that has none of l5kit's is returned as it is."""
+    original, tree = tree, deepcopy(tree)
+    for old, new in _RENAMED.items():
+        if (value := _pop(tree, old)) is not None:
+            _put(tree, new, value, f"{origin}: {old}")
+    _apply_map_type(tree, origin)
+    idle = [f"{section}.{key}" for section, keys in _WITHOUT_EFFECT.items() for key in keys]
+    idle += [f"{name}.{key}" for name in _LOADERS if isinstance(tree.get(name), dict) for key in tree[name]]
+    if idle := [key for key in idle if _pop(tree, key) is not None]:
+        log.info(f"{origin} is in l5kit's style. These keys have no effect: {', '.join(idle)}.")
+    tree = {key: value for key, value in tree.items() if key not in _LOADERS or value}
+    if tree != original and tree.get("format_version") == L5KIT_VERSION:
+        del tree["format_version"]
+    return tree
+
+
+def _apply_map_type(tree: dict[str, Any], origin: str) -> None:
+    map_type = _pop(tree, "raster_params.map_type")
+    if map_type == "box_debug":
+        tree["data_params"] = {**(tree.get("data_params") or {}), "semantic_map": None}
+    elif map_type is not None and ("semantic" not in str(map_type) or "sat" in str(map_type)):
+        raise WayfanError(
+            f"{origin}: raster_params.map_type cannot be {map_type!r:.60}, as satellite images are not drawn. "
+            "Use py_semantic, or box_debug for no map."
+        )
+
+
+def _pop(tree: dict[str, Any], key: str) -> Any:
+    section, _, name = key.rpartition(".")
+    owner = tree.get(section) if section else tree
+    if not isinstance(owner, dict) or name not in owner:
+        return None
+    return owner.pop(name)
+
+
+def _put(tree: dict[str, Any], key: str, value: Any, source: str) -> None:
+    section, name = key.split(".")
+    owner = tree[section] = tree.get(section) or {}
+    if isinstance(owner, dict) and owner.setdefault(name, value) != value:
+        raise WayfanError(f"{source} is {value!r:.60}, but {key} is {owner[name]!r:.60}. Keep one of them.")
