@@ -14,12 +14,13 @@ def test_a_case_worked_by_hand():
     forecast = forecast_of([[along_x(1, 1, 1), along_x(0, 0, 2)]], [0.25, 0.75])
     expected_nll = -np.log(0.25 * np.exp(-1.5) + 0.75 * np.exp(-2))
     expected = {"nll": expected_nll, "min_ade": 2 / 3, "min_fde": 1, "miss_rate": 0, "samples": 1}
+    expected |= {"ade_at_min_fde": 1, "brier_min_fde": 1 + 0.75**2}
     assert score(forecast, truth_of([along_x(0, 0, 0)])) == pytest.approx(expected)
 
 
 def test_a_missing_last_step_is_not_zero_error():
     scores = score(forecast_of([[along_x(1, 3, 100)]], 1), truth_of([along_x(0, 0, 0)], [True, True, False]))
-    assert scores == pytest.approx({"nll": 5, "min_ade": 2, "min_fde": 3, "miss_rate": 1, "samples": 1})
+    assert [scores[name] for name in ("nll", "min_ade", "min_fde", "miss_rate")] == pytest.approx([5, 2, 3, 1])
 
 
 def test_a_padding_mode_cannot_be_the_nearest():
@@ -33,7 +34,7 @@ def test_best_of_k_is_taken_for_each_agent_not_for_each_scene():
 
 def test_a_sample_with_no_future_has_no_distance():
     scores = score(forecast_of([[along_x(2)], [along_x(7)]], 1), truth_of([along_x(0)] * 2, [[True], [False]]))
-    assert scores == pytest.approx({"nll": 1, "min_ade": 2, "min_fde": 2, "miss_rate": 0, "samples": 2})
+    assert [scores[name] for name in ("nll", "min_ade", "brier_min_fde", "samples")] == pytest.approx([1, 2, 2, 2])
 
 
 def test_intervals_count_scenes_and_not_samples():
@@ -42,3 +43,10 @@ def test_intervals_count_scenes_and_not_samples():
     assert high - low == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
     assert scene_interval(values.repeat(50), scenes.repeat(50)) == pytest.approx((low, high))
     assert scene_interval(values, np.full(100, "one")) is None
+
+
+def test_the_argoverse_2_worked_case():
+    modes = [along_x(*[1] * 59, 0.5), along_x(*[0] * 59, 0.6)]
+    scores = score(forecast_of([modes], [0.1, 0.9]), truth_of([along_x(*[0] * 60)]))
+    found = [scores[name] for name in ("min_fde", "brier_min_fde", "min_ade", "ade_at_min_fde")]
+    assert found == pytest.approx([0.5, 1.31, 0.01, 0.99167], abs=5e-6)

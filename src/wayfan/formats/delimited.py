@@ -110,7 +110,7 @@ def decode(start: bytes) -> tuple[str, str] | None:
         if b"\0" not in start:
             return "utf8", codecs.getincrementaldecoder("utf-8-sig")().decode(start)
     match = charset_normalizer.from_bytes(start, cp_isolation=ENCODINGS).best()
-    return match and (codecs.lookup(match.encoding).name, str(match))
+    return None if match is None else (codecs.lookup(match.encoding).name, str(match))
 
 
 def _find_header(path: Path, head: list[str], wanted: Sequence[str] | HeaderTest) -> tuple[int, str, list[str]]:

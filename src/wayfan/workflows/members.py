@@ -149,7 +149,7 @@ def find_member(text: str, data: Path | None) -> Member:
 
 def opinions_of_test(members: Sequence[Member]) -> Opinions:
     files = [index for index, member in enumerate(members) if isinstance(member, FileMember)]
-    units = next((member.experiment.format.units for member in members if isinstance(member, RunMember)), "m")
+    units: Units = next((member.experiment.format.units for member in members if isinstance(member, RunMember)), "m")
     if files and units == "degrees":
         raise WayfanError(f"{members[files[0]].name} is a file, and forecasts in degrees are blended from runs only.")
     forecasts = [member.test(units) if isinstance(member, FileMember) else member.test() for member in members]
