@@ -1,12 +1,15 @@
 """A pre-norm transformer block, for attention among tokens or from queries to tokens."""
 
+import math
+from contextlib import ExitStack
 from typing import Self
 
+import torch
 from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wayfan.models.base import ModelParams
+from wayfan.models.base import ModelParams, Tensors
 from wayfan.models.parts.heads import mlp
 
 
@@ -32,12 +35,28 @@ class AttentionBlock(nn.Module):
 
     def forward(self, queries: Tensor, tokens: Tensor | None = None, present: Tensor | None = None) -> Tensor:
         """Queries [B, Q, D] read normalised tokens [B, N, D], or each other. `present` [B, N] is false for padding."""
-        normalised = self.query_norm(queries)
-        keys, values = self.key_value(normalised if tokens is None else tokens).chunk(2, -1)
-        asking, keys, values = map(self._split_heads, (self.query(normalised), keys, values))
+        asking, keys, values = self._project(queries, tokens)
         read = F.scaled_dot_product_attention(asking, keys, values, None if present is None else present[:, None, None])
         queries = queries + self.out(read.transpose(1, 2).flatten(2))
         return queries + self.feed(self.feed_norm(queries))
 
-    def _split_heads(self, tokens: Tensor) -> Tensor:
-        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+    def shares(self, queries: Tensor, tokens: Tensor, present: Tensor) -> Tensor:
+        """[B, Q, N]: how each query divides its attention among the tokens, as the mean over heads."""
+        asking, keys, _ = self._project(queries, tokens)
+        logits = asking @ keys.mT / math.sqrt(keys.shape[-1])
+        return logits.masked_fill(~present[:, None, None], -math.inf).softmax(-1).mean(1)
+
+    def _project(self, queries: Tensor, tokens: Tensor | None) -> list[Tensor]:
+        """Queries, keys and values, each [B, heads, count, D / heads]."""
+        normalised = self.query_norm(queries)
+        keys, values = self.key_value(normalised if tokens is None else tokens).chunk(2, -1)
+        return [part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (self.query(normalised), keys, values)]
+
+
+def watch_attention(model: nn.Module, blocks: nn.ModuleList, batch: Tensors) -> tuple[Tensors, Tensor]:
+    """The model's output, and the mean of the `shares` of these blocks while it ran."""
+    seen: list[Tensor] = []
+    with ExitStack() as hooks:
+        for block in blocks:
+            hooks.enter_context(block.register_forward_pre_hook(lambda own, given: seen.append(own.shares(*given))))
+        return model(batch), torch.stack(seen).mean(0)

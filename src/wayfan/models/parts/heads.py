@@ -47,7 +47,7 @@ class TrajectoryHead(nn.Module):
         """`base_step` [B, 2] is added to every step, so that the head need only learn the departure from it."""
         embedding = self.hidden(features)
         with torch.autocast(features.device.type, enabled=False):  # half precision cannot hold 100 m to a centimetre
-            raw = self.out(embedding.float()).reshape(len(features), self.modes, -1)
+            raw = self.out(embedding.float()).reshape(features.shape[0], self.modes, -1)
             knots = raw[..., 1:].unflatten(-1, (-1, self.path_from_knots.shape[1])) * 0.25
             steps = knots[:, :, :2] if base_step is None else knots[:, :, :2] + base_step.float()[:, None, :, None]
             output = {

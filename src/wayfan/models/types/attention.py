@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from wayfan.data.inputs.agents import VALID
 from wayfan.data.layout import Layout
 from wayfan.models.base import Tensors
-from wayfan.models.parts.attention import AttentionBlock, HeadsParams
+from wayfan.models.parts.attention import AttentionBlock, HeadsParams, watch_attention
 from wayfan.models.parts.heads import mlp
 from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
 from wayfan.models.parts.tracks import METRES, HistoryEncoder, present_step
@@ -43,3 +43,10 @@ class Attention(RasterModel):
             query = block(query, tokens, present)
         summary, _ = self.summarise(features, batch)
         return self.head(torch.cat([summary, query[:, 0]], 1), present_step(agents[:, 0], self.layout))
+
+    def attention_by_input(self, batch: Tensors) -> Tensors:
+        """Shares of the target's attention: [B, rows, columns] for cells and [B, agents], with 0 for itself."""
+        _, shares = watch_attention(self, self.blocks, batch)
+        cells, neighbours = shares[:, 0].tensor_split([len(self.places)], 1)
+        cells = cells.unflatten(1, self.backbone.shapes[-1][1:])
+        return {"image": cells, "all_agents_state": nn.functional.pad(neighbours, (1, 0))}

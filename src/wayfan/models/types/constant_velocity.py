@@ -18,11 +18,11 @@ class ConstantVelocity(Model):
     def forward(self, batch: Tensors) -> Tensors:
         state = batch["agent_state"][:, : self.params.velocity_steps + 1]
         position, device = state[..., POSITION], state.device
-        oldest = state[..., VALID].cumprod(1).sum(1).long() - 1
-        moved = position[:, 0] - position[torch.arange(len(state), device=device), oldest]
+        oldest = ((1 - state[..., VALID]).cumsum(1) == 0).sum(1) - 1  # the last step before any gap
+        moved = position[:, 0] - position.gather(1, oldest[:, None, None].expand(-1, 1, 2))[:, 0]
         per_frame = moved / (oldest.clamp(min=1) * self.params.history_step_size)[:, None]
         if self.params.velocity_steps == 0:
             per_frame = state[:, 0, VELOCITY] * self.layout.step_seconds
         leads = torch.arange(1, self.params.future_num_frames + 1, device=device) * self.params.future_step_size
         path = position[:, :1] + per_frame[:, None] * leads[:, None]
-        return {"modes": path[:, None], "log_confidence": path.new_zeros(len(path), 1)}
+        return {"modes": path[:, None], "log_confidence": torch.zeros_like(path[:, :1, 0])}

@@ -8,7 +8,7 @@ from wayfan.data.inputs.agents import VALID
 from wayfan.data.inputs.map_pieces import PIECE_FEATURES, POINTS, TAGS
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, Tensors
-from wayfan.models.parts.attention import AttentionBlock, HeadsParams
+from wayfan.models.parts.attention import AttentionBlock, HeadsParams, watch_attention
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 from wayfan.models.parts.tracks import LENGTH, METRES, HistoryEncoder, present_step
 
@@ -59,3 +59,10 @@ class VectorTransformer(Model):
             queries = block(queries, tokens, present)
         step = present_step(agents[:, 0], self.layout)
         return self.head(torch.cat([queries, target.expand_as(queries)], -1), base_step=step)
+
+    def attention_by_input(self, batch: Tensors) -> Tensors:
+        """Shares of the queries' attention, each weighted by its mode's confidence: [B, agents] and [B, pieces]."""
+        output, shares = watch_attention(self, self.decoder, batch)
+        shares = (output["log_confidence"].exp()[..., None] * shares).sum(1)
+        agents, pieces = shares.tensor_split([batch["all_agents_state"].shape[1]], 1)
+        return {"all_agents_state": agents, "map_pieces": pieces}

@@ -1,0 +1,110 @@
+"""Where a run's error lies, and how two runs differ, as data frames."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from wayfan.analysis.evaluation import Evaluation
+from wayfan.analysis.traits import STILL_METRES, slice_labels
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.joining import match_rows
+from wayfan.metrics.intervals import scene_interval
+from wayfan.metrics.scores import MISS_METRES
+
+_ROWS_AT_ONCE = 4096
+
+
+def scores(*runs: Evaluation) -> pd.DataFrame:
+    """Each run's mean errors. `low` and `high` bound the 95% interval, by scene, of its headline metric."""
+    rows = [
+        {"cases": len(run), **run.errors.mean(), **_interval(run.errors[run.metric], run.truth.scene_id)}
+        for run in runs
+    ]
+    return pd.DataFrame(rows, pd.Index([run.name for run in runs], name="run"))
+
+
+def by_horizon(run: Evaluation) -> pd.DataFrame:
+    """At each step, the mean metres from the truth to the likeliest mode and to the nearest, and the miss rate."""
+    distance = distances(run.forecast, run.truth)
+    likeliest, nearest = distance[np.arange(len(run)), run.forecast.log_confidence.argmax(1)], distance.min(1)
+    cases = pd.Series(run.truth.valid.sum(0))
+    columns = {"likeliest": likeliest, "nearest": nearest, "miss_rate": nearest > MISS_METRES}
+    means = {name: np.where(run.truth.valid, values, 0).sum(0, np.float64) / cases for name, values in columns.items()}
+    return pd.DataFrame({"cases": cases, **means}).set_axis(pd.Index(run.seconds_ahead.round(6), name="seconds"))
+
+
+def by_slice(run: Evaluation, by: str) -> pd.DataFrame:
+    """Mean errors by `speed`, `turning`, `kind`, `history`, or any other column of `run.cases`.
+
+    `share_of_error` is the slice's part of the sum of the headline metric.
+    """
+    groups = run.cases.groupby(slice_labels(run.cases, by), observed=True)
+    table = groups[list(run.errors)].mean()
+    table.insert(0, "cases", groups.size())
+    table.insert(1, "scenes", groups["scene_id"].nunique())
+    return table.assign(share_of_error=groups[run.metric].sum() / run.errors[run.metric].sum())
+
+
+def worst_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
+    """The rows of `run.cases` with the largest headline error. Neighbouring frames are alike, so a track gives one."""
+    return _one_for_each_track(run.cases, -run.errors[run.metric], count)
+
+
+def typical_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
+    """The rows nearest to the median error of the agents that move, one for each track."""
+    moving = run.cases[run.cases["distance"] >= STILL_METRES]
+    cases = moving if len(moving) else run.cases
+    return _one_for_each_track(cases, (cases[run.metric] - cases[run.metric].median()).abs(), count)
+
+
+def compare(first: Evaluation, second: Evaluation, by: str | None = None) -> pd.DataFrame:
+    """Two runs' headline errors on the same cases: over all of them, or by `scene_id` or another slice.
+
+    `gain` is the second's error less the first's, so it is positive where the first is better. `low` and `high` bound
+    its 95% interval, paired and by scene; they are NaN for a single scene.
+    """
+    cases = first.cases
+    pairs = pd.DataFrame({"first": cases[first.metric], "second": matched_errors(second, first)})
+    pairs = pairs.assign(gain=pairs["second"] - pairs["first"], scene=cases["scene_id"])
+    groups = pairs.groupby(pd.Series("all", cases.index) if by is None else slice_labels(cases, by), observed=True)
+    table = groups[["first", "second", "gain"]].mean().assign(low=np.nan, high=np.nan)
+    table.insert(0, "cases", groups.size())
+    table.insert(1, "scenes", groups["scene"].nunique())
+    for label in table.index[table["scenes"] > 1]:
+        group = groups.get_group(label)
+        table.loc[label, ["low", "high"]] = list(_interval(group["gain"], group["scene"].to_numpy()).values())
+    return table
+
+
+def distances(forecast: Forecast, truth: Truth) -> np.ndarray:
+    """float32 [N, K, T]: metres from each mode to the truth. 0 at unavailable steps, and infinite for padding."""
+
+    def parts() -> Iterator[np.ndarray]:
+        for start in range(0, len(truth), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            offset = (forecast.modes[rows] - truth.target[rows, None]).astype(np.float32)
+            yield np.hypot(offset[..., 0], offset[..., 1]) * truth.valid[rows, None]
+
+    distance = np.concatenate(list(parts()))
+    distance[np.isneginf(forecast.log_confidence)] = np.inf
+    return distance
+
+
+def matched_errors(run: Evaluation, other: Evaluation) -> pd.Series:
+    """The run's errors in the other's metric and order."""
+    if not np.array_equal(run.seconds_ahead, other.seconds_ahead):
+        raise WayfanError(f"'{run.name}' and '{other.name}' forecast different steps, so their errors do not compare.")
+    order = match_rows(run.truth, other.truth, f"'{run.name}'", f"'{other.name}'")
+    return run.errors[other.metric].take(order).set_axis(other.errors.index)
+
+
+def _interval(values: pd.Series, scene_id: np.ndarray) -> dict[str, float]:
+    low, high = scene_interval(values.to_numpy(), scene_id) or (np.nan, np.nan)
+    return {"low": low, "high": high}
+
+
+def _one_for_each_track(cases: pd.DataFrame, rank: pd.Series, count: int) -> pd.DataFrame:
+    ranked = cases.loc[rank[cases["future"] > 0].sort_values(kind="stable").index]
+    return ranked.drop_duplicates(["scene_id", "track_id"]).head(count)

@@ -1,0 +1,102 @@
+"""A run's held-out forecasts, joined to the scenes that they were made in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from wayfan.analysis.baseline import constant_velocity
+from wayfan.analysis.traits import traits_of
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.data.samples import Samples
+from wayfan.metrics.scores import sample_errors
+from wayfan.models.base import Model
+
+BASELINE = "constant velocity"
+
+
+@dataclass(frozen=True)
+class Part:
+    """The cases that one model held out: a fold, or the validation split."""
+
+    fold: int | None
+    samples: Samples
+    numbers: np.ndarray  # int [N]: which of the samples they are
+    load_model: Callable[[], Model] | None = None  # an ensemble has no one network
+
+
+@dataclass(frozen=True)
+class Case:
+    """One sample, with what was forecast for it, if anything was."""
+
+    samples: Samples
+    number: int
+    forecast: Forecast | None = None  # one row
+    load_model: Callable[[], Model] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """What `wayfan.open_run` returns. Its rows are cases, numbered from 0; points are in each agent's frame."""
+
+    name: str
+    model_type: str
+    metric: str  # the data set's headline score; lower is better
+    forecast: Forecast  # as it is scored, with no more modes than a submission holds
+    unreduced: Forecast  # with all of the model's modes
+    truth: Truth
+    parts: Sequence[Part]  # in the order of the rows
+    curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # fold, epoch, train_loss and the validation scores
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __repr__(self) -> str:
+        score, cases = self.cases[self.metric].mean(), f"{len(self):,} {'simulated ' * self.simulated}cases"
+        return f"<Evaluation of {self.name}: {self.metric} {score:.3f} on {cases}>"
+
+    @property
+    def simulated(self) -> bool:
+        return self.parts[0].samples.store.simulated
+
+    @property
+    def seconds_ahead(self) -> np.ndarray:
+        """float [T]: when each forecast step is."""
+        layout = self.parts[0].samples.layout
+        return layout.future_leads * layout.step_seconds
+
+    @cached_property
+    def errors(self) -> pd.DataFrame:
+        """One row for each case and one column for each metric."""
+        return pd.DataFrame(sample_errors(self.forecast, self.truth)).rename_axis("case")
+
+    @cached_property
+    def cases(self) -> pd.DataFrame:
+        """One row for each case: its ids, its traits and its errors."""
+        frames = [
+            traits_of(part.samples, part.numbers).assign(**{} if part.fold is None else {"fold": part.fold})
+            for part in self.parts
+        ]
+        return pd.concat(frames, ignore_index=True).rename_axis("case").join(self.errors)
+
+    @cached_property
+    def baseline(self) -> "Evaluation":
+        """Constant velocity on the same cases."""
+        forecast = Forecast.concatenate([constant_velocity(part.samples, part.numbers) for part in self.parts])
+        parts = [replace(part, load_model=None) for part in self.parts]
+        return Evaluation(BASELINE, "baseline", self.metric, forecast, forecast, self.truth, parts)
+
+
+def case_of(source: Evaluation | Samples, case: int) -> Case:
+    """A case of a run, or a sample of a split."""
+    if not 0 <= case < len(source):
+        raise WayfanError(f"There is no case {case}: they are numbered from 0 to {len(source) - 1}.")
+    if isinstance(source, Samples):
+        return Case(source, int(case))
+    starts = np.cumsum([0, *(len(part.numbers) for part in source.parts)])
+    index = int(np.searchsorted(starts, case, "right")) - 1
+    part, forecast = source.parts[index], source.forecast.take(slice(case, case + 1))
+    return Case(part.samples, int(part.numbers[case - starts[index]]), forecast, part.load_model)

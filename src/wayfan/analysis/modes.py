@@ -1,0 +1,80 @@
+"""Whether a run's confidences mean what they say, and whether it uses all of its modes."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from wayfan.analysis.errors import distances
+from wayfan.analysis.evaluation import Evaluation
+from wayfan.core.forecast import Forecast, Truth
+
+DEAD_SHARE = 0.05  # of an even share, 1 / K
+COLLAPSED_SHARE = 0.1  # of the likeliest mode's mean distance from the truth
+_CASES_FOR_GAPS = 2000  # every pair of modes is compared, so a sample of the cases has to do
+
+
+def calibration(run: Evaluation, bins: int = 10) -> pd.DataFrame:
+    """Modes in bands of confidence, with their mean `confidence` and the share that `won`. The two should be equal."""
+    has_future = run.truth.valid.any(1)
+    forecast, truth = run.forecast.take(has_future), run.truth.take(has_future)
+    is_real = np.isfinite(forecast.log_confidence)
+    modes = pd.DataFrame(
+        {"confidence": forecast.confidence[is_real], "won": _wins(forecast, truth, run.metric)[is_real]}
+    )
+    groups = modes.groupby((modes["confidence"] * bins).astype(int).clip(upper=bins - 1))
+    table = groups.mean()
+    table.insert(0, "modes", groups.size())
+    return table.set_axis(
+        pd.Index([f"{band / bins:.0%} to {(band + 1) / bins:.0%}" for band in table.index], name="band")
+    )
+
+
+def mode_usage(run: Evaluation) -> pd.DataFrame:
+    """One row for each of the model's modes, and for each fold, as every fold's model has an order of its own.
+
+    It has the mode's mean `confidence`; the shares of cases in which it is the `likeliest` and the `nearest`; its
+    `twin`, the mode that lies closest, and the mean `gap` to it in metres; and a `status`: dead, collapsed or ok.
+    """
+    tables, start = {}, 0
+    for part in run.parts:
+        rows = start + np.flatnonzero(run.truth.valid[start : start + len(part.numbers)].any(1))
+        tables[part.fold] = _usage(run.unreduced.take(rows), run.truth.take(rows))
+        start += len(part.numbers)
+    return tables[None] if None in tables else pd.concat(tables, names=["fold"])
+
+
+def _wins(forecast: Forecast, truth: Truth, metric: str) -> np.ndarray:
+    """float [N, K]: how the metric shares each case among the modes. The best confidences are the means of these."""
+    distance = distances(forecast, truth)
+    if metric == "nll":
+        return softmax(forecast.log_confidence - np.square(distance).sum(2, np.float64) / 2, axis=1)
+    last_step = truth.valid.shape[1] - 1 - truth.valid[:, ::-1].argmax(1)
+    cost = distance[np.arange(len(truth)), :, last_step] if "fde" in metric else distance.sum(2)
+    return np.eye(cost.shape[1])[cost.argmin(1)]
+
+
+def _usage(forecast: Forecast, truth: Truth) -> pd.DataFrame:
+    count = forecast.modes.shape[1]
+    error = distances(forecast, truth).sum(2) / truth.valid.sum(1, keepdims=True)
+    likeliest, gaps = forecast.log_confidence.argmax(1), _gaps(forecast.modes)
+    table = pd.DataFrame(
+        {
+            "confidence": forecast.confidence.mean(0),
+            "likeliest": np.bincount(likeliest, minlength=count) / len(truth),
+            "nearest": np.bincount(error.argmin(1), minlength=count) / len(truth),
+            "twin": pd.array(gaps.argmin(1) if count > 1 else [None], "Int64"),
+            "gap": gaps.min(1) if count > 1 else np.nan,
+        }
+    )
+    is_collapsed = table["gap"] < COLLAPSED_SHARE * error[np.arange(len(truth)), likeliest].mean()
+    is_dead = table[["confidence", "nearest"]].min(axis=1) < DEAD_SHARE / count
+    return table.assign(status=np.select([is_collapsed, is_dead], ["collapsed", "dead"], "ok")).rename_axis("mode")
+
+
+def _gaps(modes: np.ndarray) -> np.ndarray:
+    """[K, K]: the mean metres between each two of modes [N, K, T, 2]; infinite from a mode to itself."""
+    some = modes[:: -(-len(modes) // _CASES_FOR_GAPS)]
+    paths = some[..., 0] + 1j * some[..., 1]
+    gaps = np.array([np.abs(paths - paths[:, [mode]]).mean((0, 2)) for mode in range(paths.shape[1])], np.float64)
+    np.fill_diagonal(gaps, np.inf)
+    return gaps

@@ -1,0 +1,45 @@
+"""A case played from the start of its history to its horizon, under the forecast."""
+
+import numpy as np
+from matplotlib.animation import FuncAnimation
+from matplotlib.artist import Artist
+
+from wayfan.analysis.evaluation import Evaluation, case_of
+from wayfan.analysis.plots.scene import ASPECT, SceneView
+from wayfan.analysis.plots.style import add_legend, panels, styled
+from wayfan.data.samples import Samples
+
+
+class Clip(FuncAnimation):
+    """An animation that shows itself in a notebook."""
+
+    def _repr_html_(self) -> str:
+        return self.to_jshtml()
+
+
+@styled
+def animate_scene(source: Evaluation | Samples, case: int, max_frames: int = 30) -> FuncAnimation:
+    """In real time, skipping frames to keep within `max_frames`. `.save("scene.gif")` writes it."""
+    chosen = case_of(source, case)
+    figure, (ax,) = panels(1, 1, 5.4, 5.4 / ASPECT + 0.4)
+    view, layout = SceneView(ax, chosen), chosen.samples.layout
+    every = np.arange(max(-view.history_frames, view.around.first), min(layout.future_leads[-1], view.around.last) + 1)
+    stride = -(-len(every) // max(max_frames, 1))
+    moments = every[::-stride][::-1].tolist()  # counted from the end, so that the horizon is among them
+
+    handles = view.draw_map() | view.draw_futures()
+    fixed, title = set(ax.collections), ax.set_title("")
+
+    def show(when: int) -> list[Artist]:
+        for artist in set(ax.collections) - fixed:
+            artist.remove()
+        handles.update(view.draw_moment(when))
+        title.set_text(f"{view.title}: {when * layout.step_seconds:+.1f} s")
+        return []
+
+    for when in moments:  # the legend needs every light that will appear
+        show(when)
+    add_legend(figure, handles)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # laid out once, so that the axes hold still
+    return Clip(figure, show, moments, interval=1000 * stride * layout.step_seconds)

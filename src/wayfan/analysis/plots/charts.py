@@ -1,0 +1,148 @@
+"""Charts of runs' errors, and of what a split holds. A run keeps its colour for as long as it keeps its place."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+
+from wayfan.analysis.errors import by_horizon, compare, matched_errors
+from wayfan.analysis.evaluation import BASELINE, Evaluation
+from wayfan.analysis.modes import calibration
+from wayfan.analysis.plots import style
+from wayfan.analysis.plots.style import BLUE, GREY, add_legend, panels, styled
+from wayfan.analysis.traits import SLICES, describe_samples, slice_labels
+from wayfan.data.samples import Samples
+
+AXIS_LABELS = {"speed": "speed (m/s)", "turning": "turning", "kind": "class", "history": "steps of history"}
+MIN_MODES_IN_BAND = 10  # the share won by fewer is mostly noise
+_COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY, style.BLACK)
+_MARKERS = "osD^vPX*"
+
+
+@styled
+def plot_learning(*runs: Evaluation) -> Figure:
+    """The training loss and the headline validation score after each epoch, with a line for each fold."""
+    figure, axes = _chart(2)
+    for ax, column, label in zip(axes, ("train_loss", runs[0].metric), ("training loss", "validation {}"), strict=True):
+        for run, look in _looks(runs):
+            if column in run.curves:
+                for _, curve in run.curves.dropna(subset=column).groupby("fold", dropna=False):
+                    ax.plot(curve["epoch"], curve[column], **look)
+        ax.set(xlabel="epoch", ylabel=label.format(column))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        _logarithmic_if_wide(ax)
+    _name_runs(figure, runs, [run for run in runs if len(run.curves)])
+    return figure
+
+
+@styled
+def plot_horizon(*runs: Evaluation) -> Figure:
+    """How the distance from the truth grows with time."""
+    figure, axes = _chart(2)
+    for run, look in _looks(runs):
+        table = by_horizon(run)
+        for ax, column in zip(axes, ("likeliest", "nearest"), strict=True):
+            ax.plot(table[column], markevery=-(-len(table) // 8), **look)
+            ax.set(xlabel="seconds ahead", ylabel=f"error of the {column} mode (m)")
+    axes[1].sharey(axes[0])
+    axes[0].autoscale()
+    _name_runs(figure, runs)
+    return figure
+
+
+@styled
+def plot_slices(*runs: Evaluation) -> Figure:
+    """The headline error by speed, turning, class and history length. The number of cases is under each slice."""
+    figure, axes = _chart(len(SLICES))
+    metric, width = runs[0].metric, 0.8 / len(runs)
+    errors = pd.DataFrame(dict(enumerate(matched_errors(run, runs[0]) for run in runs)))
+    for ax, by in zip(axes, SLICES, strict=True):
+        # The first run's slices serve for all, as runs may read histories of different lengths.
+        groups = errors.groupby(slice_labels(runs[0].cases, by), observed=True)
+        cases = groups.size()
+        for place, (_, look) in enumerate(_looks(runs)):
+            means = groups[place].mean()
+            ax.bar(np.arange(len(means)) - 0.4 + (place + 0.5) * width, means, width * 0.9, color=look["color"])
+        ax.set_xticks(range(len(cases)), [f"{name}\n{count:,}" for name, count in cases.items()], fontsize=7.5)
+        ax.set(xlabel=AXIS_LABELS[by], ylabel=metric, xlim=(-0.6, max(len(cases), 3) - 0.4))
+    add_legend(figure, {run.name: Patch(color=look["color"]) for run, look in _looks(runs)})
+    return figure
+
+
+@styled
+def plot_calibration(*runs: Evaluation) -> Figure:
+    """How often modes win against their confidence. Below the diagonal, a run is too sure."""
+    figure, (ax,) = _chart(1, height=3.9)
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    for run, look in _looks(runs):
+        table = calibration(run)
+        table = table[table["modes"] >= min(MIN_MODES_IN_BAND, table["modes"].max())]
+        ax.plot(table["confidence"], table["won"], clip_on=False, **look)
+    ax.set(xlabel="confidence", ylabel="share won", xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    _name_runs(figure, runs)
+    return figure
+
+
+@styled
+def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
+    """Each scene's error under two runs. Above the diagonal, the first is better."""
+    scenes = compare(first, second, "scene_id")
+    figure, (ax,) = _chart(1, height=4.2)
+    size = 8 + 40 * scenes["cases"] / scenes["cases"].max()
+    dots = ax.scatter(scenes["first"], scenes["second"], size, color=BLUE, alpha=0.7, linewidths=0)
+    limits = (0, 1.05 * scenes[["first", "second"]].max(axis=None) or 1)
+    (diagonal,) = ax.plot(limits, limits, color=GREY, linewidth=0.8)
+    ax.set(xlim=limits, ylim=limits, aspect="equal")
+    ax.set(xlabel=f"{first.metric} of {first.name}", ylabel=f"{first.metric} of {second.name}")
+    ax.set_title(f"{first.name} is better in {(scenes['gain'] > 0).sum():,} of {len(scenes):,} scenes")
+    add_legend(figure, {"a scene, sized by its cases": dots, "equal": diagonal})
+    return figure
+
+
+@styled
+def plot_samples(samples: Samples) -> Figure:
+    """How a split's samples divide by speed, turning, class and history length."""
+    traits = describe_samples(samples)
+    figure, axes = _chart(len(SLICES))
+    for ax, by in zip(axes, SLICES, strict=True):
+        counts = traits.groupby(slice_labels(traits, by), observed=True).size()
+        ax.bar_label(ax.bar(range(len(counts)), counts, color=BLUE), fmt="{:,.0f}", fontsize=7.5)
+        ax.set_xticks(range(len(counts)), counts.index, fontsize=7.5)
+        ax.set(xlabel=AXIS_LABELS[by], ylabel="samples", xlim=(-0.6, max(len(counts), 3) - 0.4))
+    return figure
+
+
+def _chart(count: int, height: float = 2.7) -> tuple[Figure, list[Axes]]:
+    figure, axes = panels(count, 2, 4.8, height)
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(axis="y", color=style.LANE)
+        ax.set_axisbelow(True)
+    return figure, axes
+
+
+def _looks(runs: Sequence[Evaluation]) -> Iterator[tuple[Evaluation, dict[str, Any]]]:
+    """Each run with a colour and a marker of its own. The baseline is always grey."""
+    pairs = zip(cycle(_COLOURS), cycle(_MARKERS))
+    for run in runs:
+        colour, marker = (GREY, "") if run.name == BASELINE else next(pairs)
+        yield run, {"color": colour, "marker": marker, "markersize": 4, "linestyle": "-" if marker else "--"}
+
+
+def _name_runs(figure: Figure, runs: Sequence[Evaluation], shown: Sequence[Evaluation] | None = None) -> None:
+    add_legend(figure, {run.name: Line2D([], [], **look) for run, look in _looks(runs) if run in (shown or runs)})
+
+
+def _logarithmic_if_wide(ax: Axes) -> None:
+    """The first epoch's loss can dwarf the rest."""
+    values = pd.Series(np.concatenate([[], *(np.asarray(line.get_ydata()) for line in ax.lines)]))
+    if values.min() > 0 and values.max() > 20 * values.min():
+        ax.set_yscale("log")
+        ax.yaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())

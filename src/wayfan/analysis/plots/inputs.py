@@ -1,0 +1,130 @@
+"""What a network sees: exactly the arrays of a batch, and nothing else of the scene."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from wayfan.analysis.evaluation import Evaluation, case_of
+from wayfan.analysis.plots import marks
+from wayfan.analysis.plots.style import BLUE, GREY, LIGHTS, ORANGE, Handles, add_legend, in_metres, panels, styled
+from wayfan.analysis.surroundings import Sightings
+from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.scene import Light
+from wayfan.data.inputs.agents import HEADING, POSITION, SIZE, VALID
+from wayfan.data.inputs.map_pieces import POINTS, TAGS
+from wayfan.data.inputs.planes import LIGHT_SECONDS_AGO
+from wayfan.data.layout import Layout, RasterParams
+from wayfan.data.samples import Samples
+
+RASTERS = ("image", "image_4x", "other_agents_masks")
+MAX_PLANES = 48
+_LIGHT_NAMES = ["no known light", *(f"{light.name.lower()} light" for light in Light if light != Light.UNKNOWN)]
+# In the order of a piece's tags
+_PIECE_LOOKS = {
+    "lane piece": (BLUE, "solid"),
+    **{f"{light.name.lower()} light": look for light, look in LIGHTS.items()},
+    "crosswalk": (ORANGE, "dashdot"),
+}
+
+
+@styled
+def plot_raster(source: Evaluation | Samples, case: int, name: str = "image", columns: int = 4) -> Figure:
+    """Each channel of the input `image`, `image_4x` or `other_agents_masks`. The map's three are shown as one."""
+    if name not in RASTERS:
+        raise WayfanError(f"'{name}' is not a raster input. {suggest(name, RASTERS)}")
+    chosen = case_of(source, case)
+    layout, planes = chosen.samples.layout, chosen.samples.batch([chosen.number], [name]).inputs[name][0]
+    pictures = list(_titled_planes(name, planes, layout).items())[:MAX_PLANES]
+    figure, axes = raster_panels(len(pictures), columns, layout.raster)
+    for ax, (title, plane) in zip(axes, pictures, strict=True):
+        show_plane(ax, plane, layout.raster, cmap="gray_r", vmin=0, vmax=255)
+        ax.set_title(title)
+        ax.label_outer()
+    add_legend(figure, {"0": Patch(facecolor="white", edgecolor=GREY), "255": Patch(color="black")})
+    return figure
+
+
+@styled
+def plot_vectors(source: Evaluation | Samples, case: int) -> Figure:
+    """The inputs `all_agents_state` and `map_pieces`: the agents and the pieces that were near enough to be kept."""
+    chosen = case_of(source, case)
+    batch = chosen.samples.batch([chosen.number], ["all_agents_state", "map_pieces"])
+    agents, pieces = batch.all_agents_state[0], batch.map_pieces[0]
+    figure, (ax,) = panels(1, 1, 6.4, 5.0)
+    frame_vectors(ax, agents, pieces)
+    add_legend(figure, _draw_pieces(ax, pieces) | marks.draw_agents(ax, sightings(agents[:, :1]), sightings(agents)))
+    used = f"{np.count_nonzero(agents[:, 0, VALID])} of {len(agents)} agents"
+    ax.set_title(f"case {case}: {used}, {np.count_nonzero(pieces[:, TAGS])} of {len(pieces)} map pieces")
+    return figure
+
+
+def raster_panels(count: int, columns: int, raster: RasterParams, width: float = 2.6) -> tuple[Figure, list[Axes]]:
+    left, right, bottom, top = _extent(raster)
+    return panels(count, columns, width, 0.85 * width * min((top - bottom) / (right - left), 2) + 0.45)
+
+
+def show_plane(ax: Axes, plane: np.ndarray, raster: RasterParams, **look: Any) -> AxesImage:
+    """An array [H, W] or [H, W, 3] of any resolution, over the ground that the raster covers."""
+    in_metres(ax, *_extent(raster))
+    return ax.imshow(plane, extent=_extent(raster), interpolation="nearest", **look)
+
+
+def sightings(states: np.ndarray) -> Sightings:
+    """The steps that were seen among states [agents, steps, STATE_FEATURES], of which the first agent is the target."""
+    slot, step = np.nonzero(states[..., VALID])
+    seen = states[slot, step]
+    return Sightings(slot, slot == 0, seen[:, POSITION], seen[:, HEADING], seen[:, SIZE])
+
+
+def piece_points(pieces: np.ndarray) -> np.ndarray:
+    """[pieces, points, 2]."""
+    return pieces[:, POINTS].reshape(len(pieces), -1, 2)
+
+
+def frame_vectors(ax: Axes, agents: np.ndarray, pieces: np.ndarray, *more: np.ndarray) -> None:
+    """Set the limits to hold these inputs and any further points [P, 2]. Padding lies at the target's own place."""
+    points = np.concatenate([agents[..., POSITION].reshape(-1, 2), piece_points(pieces).reshape(-1, 2), *more])
+    low, high = points.min(0), points.max(0)
+    half = np.maximum((high - low) / 2, (high - low).max() / 3.2) + max(agents[..., SIZE].max(), 2)
+    in_metres(ax, *((low + high) / 2 + np.outer((-1, 1), half)).T.ravel())
+
+
+def _draw_pieces(ax: Axes, pieces: np.ndarray) -> Handles:
+    handles: Handles = {}
+    for flags, (label, (colour, dashes)) in zip(pieces[:, TAGS].T, _PIECE_LOOKS.items(), strict=True):
+        if flags.any():
+            lines = piece_points(pieces)[flags > 0]
+            ax.add_collection(LineCollection(list(lines), colors=colour, linestyles=dashes, linewidths=1, zorder=1))
+            ax.plot(*lines[:, :-1].reshape(-1, 2).T, ".", color=colour, markersize=3, zorder=1)
+            last = lines[:, -1] - lines[:, -2]
+            arrows = last / np.hypot(*last.T).clip(1e-6)[:, None]
+            ax.quiver(*lines[:, -1].T, *arrows.T, color=colour, pivot="tip", scale=60, width=0.004, zorder=1)
+            handles[label] = Line2D([], [], color=colour, linestyle=dashes, marker=".")
+    return handles
+
+
+def _extent(raster: RasterParams) -> tuple[float, float, float, float]:
+    """Left, right, bottom and top, in metres."""
+    a, b, c, d = raster.raster_from_agent(shape=(1, 1))
+    return (-0.5 - b) / a, (0.5 - b) / a, (0.5 - d) / c, (-0.5 - d) / c
+
+
+def _titled_planes(name: str, planes: np.ndarray, layout: Layout) -> dict[str, np.ndarray]:
+    if name == "other_agents_masks":
+        return {f"{channel}: neighbour {channel + 1}": plane for channel, plane in enumerate(planes)}
+    if name == "image_4x":
+        titles = [f"{light}, {_ago(seconds)}" for seconds in LIGHT_SECONDS_AGO for light in _LIGHT_NAMES]
+        return {f"{channel}: {title}": planes[channel] for channel, title in enumerate(titles)}
+    titles = [f"{who}, {_ago(lag * layout.step_seconds)}" for who in ("others", "target") for lag in layout.box_lags]
+    the_map = {f"{len(titles)} to {len(titles) + 2}: map": planes[-3:].transpose(1, 2, 0)}
+    return the_map | {f"{channel}: {title}": planes[channel] for channel, title in enumerate(titles)}
+
+
+def _ago(seconds: float) -> str:
+    return f"{seconds:.3g} s ago" if seconds else "now"

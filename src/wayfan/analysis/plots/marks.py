@@ -1,0 +1,99 @@
+"""The marks that scenes are made of. Each function draws on axes in the agent's frame, and returns legend handles."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
+
+from wayfan.analysis.plots.style import LANE, LANE_EDGE, LIGHTS, MODE, OTHERS, TARGET, TRUTH, Handles
+from wayfan.analysis.surroundings import Sightings
+
+LABELLED_MODES = 6
+MIN_BOX_METRES = 0.3  # so that an agent of no stated size is still seen
+_BOX = np.array([0.5, 0.3 + 0.5j, -0.5 + 0.5j, -0.5 - 0.5j, 0.3 - 0.5j])  # a unit box with a pointed front
+
+
+def draw_map(ax: Axes, lanes: Mapping[int, np.ndarray], crosswalks: Sequence[np.ndarray]) -> Handles:
+    rings = list(lanes.values())
+    handles = _polygons(ax, "lane", rings, 1, facecolor=LANE, edgecolor=LANE_EDGE, linewidth=0.5)
+    _polygons(
+        ax, "lane", rings, 1.1, facecolor="none", edgecolor=LANE_EDGE, linewidth=0.5
+    )  # lanes overlap in junctions
+    return handles | _polygons(ax, "crosswalk", crosswalks, 1.2, facecolor="none", edgecolor=LANE_EDGE, hatch="////")
+
+
+def draw_lights(ax: Axes, lanes: Mapping[int, np.ndarray], lights: Mapping[int, int]) -> Handles:
+    """Each state has a line style as well as a colour."""
+    handles = {}
+    for light, (colour, dashes) in LIGHTS.items():
+        rings = [lanes[lane] for lane, state in lights.items() if state == light and lane in lanes]
+        look = {"facecolor": to_rgba(colour, 0.12), "edgecolor": to_rgba(colour, 0.8), "linestyle": dashes}
+        handles |= _polygons(ax, f"{light.name.lower()} light", rings, 1.5, linewidth=0.8, **look)
+    return handles
+
+
+def draw_agents(ax: Axes, now: Sightings, past: Sightings) -> Handles:
+    """A box where each agent is, and a line where it has been."""
+    handles = {}
+    for label, is_target, colour, layer in (("others", False, OTHERS, 2), ("target, history", True, TARGET, 5)):
+        paths = past.paths(past.is_target == is_target)
+        ax.add_collection(LineCollection(paths, colors=colour, linewidths=2 if is_target else 0.8, zorder=layer))
+        rings = boxes(now.position, now.heading, now.size)[now.is_target == is_target]
+        handles |= _polygons(ax, label, list(rings), layer, facecolor=colour, edgecolor=colour, linewidth=1)
+    return handles
+
+
+def draw_truth(ax: Axes, path: np.ndarray) -> Handles:
+    """`path` [P, 2] holds the available steps."""
+    if not len(path):
+        return {}
+    look: Any = {"color": TRUTH, "linewidth": 1.3, "linestyle": (0, (3, 1.5)), "marker": "X", "markersize": 6}
+    ax.plot(*_from_origin(path).T, markevery=[-1], markeredgecolor="white", markeredgewidth=0.4, zorder=4, **look)
+    return {"truth": Line2D([], [], **look)}
+
+
+def draw_modes(ax: Axes, modes: np.ndarray, confidence: np.ndarray) -> Handles:
+    """Modes [K, T, 2]. The likelier one is, the wider and darker. Set the axes' limits first, for the labels' sake."""
+    for mode in np.argsort(confidence)[np.count_nonzero(confidence == 0) :]:
+        weight = confidence[mode] / confidence.max()
+        look = {"linewidth": 1 + 3 * weight, "alpha": 0.3 + 0.55 * weight, "markersize": 3 + 4 * weight}
+        ax.plot(*_from_origin(modes[mode]).T, "o-", color=MODE, markevery=[-1], markeredgewidth=0, zorder=3, **look)
+    if len(modes) > 1:
+        _label_modes(ax, modes[:, -1], confidence)
+    return {"forecast": Line2D([], [], color=MODE, linewidth=3, marker="o", alpha=0.85)}
+
+
+def boxes(position: np.ndarray, heading: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """[N, 5, 2] from three arrays [N, 2]: centres, unit vectors, and lengths and widths."""
+    length, width = np.maximum(size, MIN_BOX_METRES).T[..., None]
+    corners = (_BOX.real * length + 1j * _BOX.imag * width) * (heading @ [1, 1j])[:, None]
+    return position[:, None] + np.stack([corners.real, corners.imag], -1)
+
+
+def _label_modes(ax: Axes, ends: np.ndarray, confidence: np.ndarray) -> None:
+    """The likeliest first, each above its end or else below it, and left out if both places are taken."""
+    room = np.ptp(ax.get_xlim()) * np.array([0.11, 0.055])
+    taken: list[np.ndarray] = []
+    for mode in np.argsort(-confidence)[: min(LABELLED_MODES, np.count_nonzero(confidence >= 0.005))]:
+        places = (ends[mode] + (0, side * room[1]) for side in (0.9, -0.9))
+        for place in [place for place in places if all((np.abs(place - other) > room).any() for other in taken)][:1]:
+            taken.append(place)
+            look: Any = {"color": MODE, "fontsize": 8, "path_effects": [withStroke(linewidth=2.5, foreground="white")]}
+            ax.text(*place, f"{confidence[mode]:.0%}", ha="center", va="center", zorder=6, clip_on=True, **look)
+
+
+def _polygons(ax: Axes, label: str, rings: Sequence[np.ndarray], layer: float, **look: Any) -> Handles:
+    if not len(rings):
+        return {}
+    ax.add_collection(PolyCollection(rings, zorder=layer, **look), autolim=False)
+    return {label: Patch(**look)}
+
+
+def _from_origin(path: np.ndarray) -> np.ndarray:
+    return np.vstack([(0, 0), path])

@@ -1,0 +1,87 @@
+"""What all figures share: colours, sizes, axes and legends."""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib as mpl
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from wayfan.core.scene import Light
+
+# Okabe and Ito's colour-blind-safe palette
+BLACK, ORANGE, SKY, GREEN, YELLOW = "#000000", "#E69F00", "#56B4E9", "#009E73", "#F0E442"
+BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
+GREY, LANE, LANE_EDGE = "#8A8F98", "#EEEFF1", "#CFD2D6"
+
+TRUTH, MODE, TARGET, OTHERS = BLACK, BLUE, PURPLE, GREY
+LIGHTS = {Light.GREEN: (GREEN, "dotted"), Light.YELLOW: (YELLOW, "dashed"), Light.RED: (VERMILION, "solid")}
+
+Handles = dict[str, Artist]  # for a legend, by label
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+
+_SETTINGS: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.edgecolor": GREY,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a scene's name is not a formula
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "wayfan",  # the same figure gives the same bytes
+}
+
+
+class Picture(Figure):
+    """A figure that shows itself in a notebook."""
+
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__((width, height), dpi=110, layout="constrained")
+
+    def _repr_png_(self) -> bytes:
+        return encode(self, "png")
+
+
+def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @wraps(draw)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with mpl.rc_context(_SETTINGS):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+@styled
+def encode(figure: Figure, file_format: str) -> bytes:
+    """`png` or `svg`."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, the reader's own fonts draw the text
+        figure.savefig(content := io.BytesIO(), format=file_format, metadata={"Date": None})
+    return content.getvalue()
+
+
+def panels(count: int, columns: int, width: float, height: float) -> tuple[Picture, list[Axes]]:
+    """A grid of panels of this size in inches, with room below for a legend."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Picture(width * columns, height * rows + 0.4)
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def in_metres(ax: Axes, left: float, right: float, bottom: float, top: float) -> None:
+    """Equal axes in the agent's frame."""
+    ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xlabel="ahead (m)", ylabel="left (m)")
+    ax.locator_params(nbins=5)
+
+
+def add_legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
+    """Below the panels, in as many columns as fit."""
+    inches = 0.6 + 0.065 * max(map(len, handles), default=0)
+    rows = -(-len(handles) // max(int(figure.get_figwidth() / inches), 1))
+    labels = [f" {label}" for label in handles]  # matplotlib drops a label that starts with an underscore
+    columns = -(-len(handles) // rows)
+    figure.legend(handles.values(), labels, loc="outside lower center", ncols=columns, handletextpad=0.3)

@@ -1,0 +1,90 @@
+"""From evaluations to the page."""
+
+import base64
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from wayfan import __version__
+from wayfan.analysis.errors import typical_cases, worst_cases
+from wayfan.analysis.evaluation import Evaluation
+from wayfan.analysis.modes import mode_usage
+from wayfan.analysis.plots import charts
+from wayfan.analysis.plots.scene import plot_gallery
+from wayfan.analysis.plots.style import encode
+from wayfan.analysis.report import tables
+
+GALLERY_CASES = 6
+_MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
+
+
+def render(runs: Sequence[Evaluation]) -> str:
+    """Runs are compared only with those that were scored on the same cases."""
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    contests = [_contest(group) for group in _comparable_groups(runs)]
+    return template.render(names=[run.name for run in runs], contests=contests, version=__version__)
+
+
+def _comparable_groups(runs: Sequence[Evaluation]) -> list[list[Evaluation]]:
+    groups: list[list[Evaluation]] = []
+    for run in runs:
+        if group := next((group for group in groups if _have_same_cases(run, group[0])), None):
+            group.append(run)
+        else:
+            groups.append([run])
+    return groups
+
+
+def _have_same_cases(first: Evaluation, second: Evaluation) -> bool:
+    def keys(run: Evaluation) -> tuple:
+        truth, data = run.truth, run.parts[0].samples.store.fingerprint
+        return data, run.metric, run.seconds_ahead, truth.timestamp, truth.track_id, truth.scene_id
+
+    return all(map(np.array_equal, keys(first), keys(second)))
+
+
+def _contest(runs: list[Evaluation]) -> dict[str, Any]:
+    best, *others = runs = sorted(runs, key=lambda run: run.errors[run.metric].mean())
+    baseline, first_part = best.baseline, best.parts[0]
+    return {
+        "data": first_part.samples.store.path.name,
+        "simulated": best.simulated,
+        "cases": len(best),
+        "held_out": sum(len(part.samples) for part in best.parts),
+        "scenes": best.cases["scene_id"].nunique(),
+        "seconds": best.seconds_ahead[-1],
+        "has_folds": first_part.fold is not None,
+        "metric": best.metric,
+        "scores": tables.score_table(runs, baseline),
+        "pairs": tables.pair_table(best, [*others, baseline]),
+        "learning": any("train_loss" in run.curves for run in runs) and _address(charts.plot_learning(*runs)),
+        "horizon": _address(charts.plot_horizon(*runs, baseline)),
+        "slices": _address(charts.plot_slices(*runs, baseline)),
+        "calibration": _address(charts.plot_calibration(*runs)),
+        "runs": [_details(run) for run in runs],
+    }
+
+
+def _details(run: Evaluation) -> dict[str, Any]:
+    def gallery(cases: pd.DataFrame) -> dict[str, Any]:
+        return {"picture": _address(plot_gallery(run, cases), "png"), "table": tables.case_table(run, cases)}
+
+    usage = mode_usage(run)
+    return {
+        "name": run.name,
+        "slices": tables.slice_table(run),
+        "modes": tables.table_of(usage),
+        "idle_modes": int((usage["status"] != "ok").sum()),
+        "worst": gallery(worst_cases(run, GALLERY_CASES)),
+        "typical": gallery(typical_cases(run, GALLERY_CASES)),
+    }
+
+
+def _address(figure: Figure, file_format: str = "svg") -> str:
+    return f"data:{_MEDIA_TYPES[file_format]};base64,{base64.b64encode(encode(figure, file_format)).decode()}"

@@ -1,0 +1,79 @@
+"""Data frames as rows of text, for the page's template to escape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wayfan.analysis.errors import by_slice, compare, scores
+from wayfan.analysis.evaluation import Evaluation
+from wayfan.analysis.traits import SLICES
+
+_SHARES = ("share_of_error", "confidence", "likeliest", "nearest", "won", "against baseline")
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    is_number: list[bool]  # for each column
+
+
+def table_of(frame: pd.DataFrame) -> Table:
+    """Its index becomes the first columns."""
+    frame = frame.reset_index()
+    columns = [[_cell(name, value) for value in frame[name]] for name in frame]
+    is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+    return Table(list(frame), [list(row) for row in zip(*columns, strict=True)], is_number)
+
+
+def score_table(runs: Sequence[Evaluation], baseline: Evaluation) -> Table:
+    metric, means = baseline.metric, scores(*runs, baseline)
+    head = {
+        "model": [run.model_type for run in (*runs, baseline)],
+        metric: means[metric],
+        "95% interval": _intervals(means),
+        "against baseline": means[metric] / (means[metric].iloc[-1] or np.nan) - 1,
+    }
+    return table_of(pd.DataFrame(head).join(means.drop(columns=["cases", "low", "high", metric])))
+
+
+def pair_table(best: Evaluation, others: Sequence[Evaluation]) -> Table:
+    """How much better the best run is than each of the others."""
+    gains = pd.concat([compare(best, other) for other in others])
+    by_scene = [compare(best, other, "scene_id")["gain"] for other in others]
+    columns = {
+        "gain": gains["gain"].to_numpy(),
+        "95% interval": _intervals(gains),
+        "better in": [f"{(gain > 0).sum():,} of {len(gain):,} scenes" for gain in by_scene],
+        "verdict": np.select([gains["low"] > 0, gains["low"].isna()], ["better", "too few scenes"], "not shown"),
+    }
+    return table_of(pd.DataFrame(columns, pd.Index([other.name for other in others], name="against")))
+
+
+def slice_table(run: Evaluation) -> Table:
+    return table_of(pd.concat({by: by_slice(run, by).rename(index=str) for by in SLICES}, names=["by", "slice"]))
+
+
+def case_table(run: Evaluation, cases: pd.DataFrame) -> Table:
+    ids = cases[["scene_id", "track_id", "timestamp"]].astype(str)
+    return table_of(ids.join(cases[["kind", "speed", "turning", "history", run.metric]]).rename(index=str))
+
+
+def _intervals(frame: pd.DataFrame) -> list[str]:
+    bounds = zip(frame["low"], frame["high"], strict=True)
+    return ["-" if np.isnan(low) else f"{_number(low)} to {_number(high)}" for low, high in bounds]
+
+
+def _cell(column: str, value: Any) -> str:
+    if pd.isna(value):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.1%}" if column in _SHARES else _number(value)
+    return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.{3 if abs(value) < 10 else 2}f}"

@@ -1,0 +1,69 @@
+"""The map, the lights and the agents around one sample, in its agent's frame. Unlike a model, it can see the future."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wayfan.core.frames import rotate
+from wayfan.core.scene import Kind
+from wayfan.data.samples import Samples
+from wayfan.data.scene_tables import CENTIMETRE
+from wayfan.data.views import plain_views
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """One row for each time that an agent was seen, earliest first."""
+
+    track: np.ndarray  # int [N]
+    is_target: np.ndarray  # bool [N]
+    position: np.ndarray  # float [N, 2], metres
+    heading: np.ndarray  # float [N, 2], a unit vector
+    size: np.ndarray  # float [N, 2], length and width
+
+    def paths(self, chosen: np.ndarray) -> list[np.ndarray]:
+        """The points [P, 2] of each track among the chosen rows."""
+        return [self.position[chosen & (self.track == track)] for track in np.unique(self.track[chosen])]
+
+
+class Surroundings:
+    """Times are in frames from the sample's own: negative in its past."""
+
+    def __init__(self, samples: Samples, number: int) -> None:
+        self._store = samples.store
+        self._view = plain_views(samples.store, *samples.index.locate(np.array([number])))[0]
+        self.first = int(self._view["first_frame"] - self._view["frame"])
+        self.last = int(self._view["end_frame"] - self._view["frame"]) - 1
+
+    def agents(self, first: int = 0, last: int = 0) -> Sightings:
+        tracks, view = self._store.tracks, self._view
+        bounds = tracks.row_start[view["frame"] + np.array([max(first, self.first), min(last, self.last) + 1])]
+        rows = np.arange(*bounds)
+        rows = rows[(tracks.kind[rows] != Kind.CLUTTER) | (tracks.track[rows] == view["track"])]
+        track, yaw = tracks.track[rows].astype(np.int64), tracks.yaw[rows] - view["yaw"]
+        position = self._from_world(tracks.track_origin[view["first_track"] + track] + tracks.offset[rows])
+        heading = np.stack([np.cos(yaw), np.sin(yaw)], 1)
+        return Sightings(track, track == view["track"], position, heading, tracks.size[rows] * CENTIMETRE)
+
+    def outlines(self, reach: float) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
+        """The lanes, by their index, and the crosswalks that come within `reach` metres. Each is a ring [P, 2]."""
+        if (map_index := self._view["map"]) < 0:
+            return {}, []
+        table = self._store.outlines
+        every = np.arange(*table.map_outline_start[map_index : map_index + 2])
+        is_near = np.hypot(*self._from_world(table.outline_centre[every]).T) < reach + table.outline_radius[every]
+        rings = {}
+        for outline in every[is_near]:
+            points = table.outline_point[slice(*table.outline_point_start[outline : outline + 2])]
+            rings[int(table.outline_element[outline])] = self._from_world(table.outline_centre[outline] + points)
+        lanes = {element: ring for element, ring in rings.items() if element >= 0}
+        return lanes, [ring for element, ring in rings.items() if element < 0]
+
+    def lights(self, when: int = 0) -> dict[int, int]:
+        """The `Light` of each lane that has one."""
+        lights, frame = self._store.lights, self._view["frame"] + when
+        rows = slice(*lights.light_start[frame : frame + 2])
+        return dict(zip(lights.light_lane[rows].tolist(), lights.light_state[rows].tolist(), strict=True))
+
+    def _from_world(self, points: np.ndarray) -> np.ndarray:
+        return rotate((points - (self._view["x"], self._view["y"]))[None], -self._view["yaw"])[0]

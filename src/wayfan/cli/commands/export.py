@@ -1,0 +1,26 @@
+"""Write a run's network as one ONNX file, checked against PyTorch."""
+
+from argparse import ArgumentParser, Namespace
+
+from wayfan.cli import flags
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument(
+        "--fold", type=flags.number_or(), metavar="N", help="this fold's network alone (default: all folds, pooled)"
+    )
+    flags.add_data(parser, "the data to check it on, in place of data_params.root")
+    flags.add_out(parser, "the ONNX file (default: exports/RUN.onnx)")
+
+
+def run(args: Namespace) -> None:
+    from wayfan.cli.tables import table
+    from wayfan.workflows.export import export
+    from wayfan.workflows.runs import Run
+
+    path, graph = export(Run.existing(args.run), args.fold, args.data, args.out)
+    print(table(graph.signature, text_columns=4))
+    print(
+        f"Wrote {path} ({len(graph.content) / 1e6:.1f} MB). In onnxruntime it is within {graph.error:.1e} m of PyTorch."
+    )
