@@ -21,7 +21,7 @@ class Clip(FuncAnimation):
 def animate_scene(source: Evaluation | Samples, case: int, max_frames: int = 30) -> FuncAnimation:
     """In real time, skipping frames to keep within `max_frames`. `.save("scene.gif")` writes it."""
     chosen = case_of(source, case)
-    figure, (ax,) = panels(1, 1, 5.4, 5.4 / ASPECT + 0.4)
+    figure, (ax,) = panels(1, 1, 5.4, 5.4 / ASPECT + 0.6)
     view, layout = SceneView(ax, chosen), chosen.samples.layout
     every = np.arange(max(-view.history_frames, view.around.first), min(layout.future_leads[-1], view.around.last) + 1)
     stride = -(-len(every) // max(max_frames, 1))

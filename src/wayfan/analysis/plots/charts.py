@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from wayfan.analysis.errors import by_horizon, compare, matched_errors
@@ -24,6 +23,7 @@ AXIS_LABELS = {"speed": "speed (m/s)", "turning": "turning", "kind": "class", "h
 MIN_MODES_IN_BAND = 10  # the share won by fewer is mostly noise
 _COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY, style.BLACK)
 _MARKERS = "osD^vPX*"
+_DOTS = {"linestyle": "none", "markersize": 6}
 
 
 @styled
@@ -61,18 +61,19 @@ def plot_horizon(*runs: Evaluation) -> Figure:
 def plot_slices(*runs: Evaluation) -> Figure:
     """The headline error by speed, turning, class and history length. The number of cases is under each slice."""
     figure, axes = _chart(len(SLICES))
-    metric, width = runs[0].metric, 0.8 / len(runs)
+    metric, spacing = runs[0].metric, min(0.14, 0.8 / len(runs))
     errors = pd.DataFrame(dict(enumerate(matched_errors(run, runs[0]) for run in runs)))
     for ax, by in zip(axes, SLICES, strict=True):
         # The first run's slices serve for all, as runs may read histories of different lengths.
         groups = errors.groupby(slice_labels(runs[0].cases, by), observed=True)
         cases = groups.size()
         for place, (_, look) in enumerate(_looks(runs)):
-            means = groups[place].mean()
-            ax.bar(np.arange(len(means)) - 0.4 + (place + 0.5) * width, means, width * 0.9, color=look["color"])
+            places = np.arange(len(cases)) + (place - (len(runs) - 1) / 2) * spacing
+            ax.plot(places, groups[place].mean(), **look | _DOTS)
+        _logarithmic_if_wide(ax)
         ax.set_xticks(range(len(cases)), [f"{name}\n{count:,}" for name, count in cases.items()], fontsize=7.5)
         ax.set(xlabel=AXIS_LABELS[by], ylabel=metric, xlim=(-0.6, max(len(cases), 3) - 0.4))
-    add_legend(figure, {run.name: Patch(color=look["color"]) for run, look in _looks(runs)})
+    add_legend(figure, {run.name: Line2D([], [], **look | _DOTS) for run, look in _looks(runs)})
     return figure
 
 
@@ -132,8 +133,8 @@ def _looks(runs: Sequence[Evaluation]) -> Iterator[tuple[Evaluation, dict[str, A
     """Each run with a colour and a marker of its own. The baseline is always grey."""
     pairs = zip(cycle(_COLOURS), cycle(_MARKERS))
     for run in runs:
-        colour, marker = (GREY, "") if run.name == BASELINE else next(pairs)
-        yield run, {"color": colour, "marker": marker, "markersize": 4, "linestyle": "-" if marker else "--"}
+        colour, marker, dashes = (GREY, "x", "--") if run.name == BASELINE else (*next(pairs), "-")
+        yield run, {"color": colour, "marker": marker, "markersize": 4, "linestyle": dashes}
 
 
 def _name_runs(figure: Figure, runs: Sequence[Evaluation], shown: Sequence[Evaluation] | None = None) -> None:
@@ -141,7 +142,7 @@ def _name_runs(figure: Figure, runs: Sequence[Evaluation], shown: Sequence[Evalu
 
 
 def _logarithmic_if_wide(ax: Axes) -> None:
-    """The first epoch's loss can dwarf the rest."""
+    """The baseline's error, or the first epoch's loss, can dwarf the rest."""
     values = pd.Series(np.concatenate([[], *(np.asarray(line.get_ydata()) for line in ax.lines)]))
     if values.min() > 0 and values.max() > 20 * values.min():
         ax.set_yscale("log")

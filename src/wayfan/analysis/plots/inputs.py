@@ -42,10 +42,11 @@ def plot_raster(source: Evaluation | Samples, case: int, name: str = "image", co
     layout, planes = chosen.samples.layout, chosen.samples.batch([chosen.number], [name]).inputs[name][0]
     pictures = list(_titled_planes(name, planes, layout).items())[:MAX_PLANES]
     figure, axes = raster_panels(len(pictures), columns, layout.raster)
-    for ax, (title, plane) in zip(axes, pictures, strict=True):
+    for index, (ax, (title, plane)) in enumerate(zip(axes, pictures, strict=True)):
         show_plane(ax, plane, layout.raster, cmap="gray_r", vmin=0, vmax=255)
         ax.set_title(title)
-        ax.label_outer()
+        ax.xaxis.label.set_visible(index >= len(axes) - columns)
+        ax.yaxis.label.set_visible(index % columns == 0)
     add_legend(figure, {"0": Patch(facecolor="white", edgecolor=GREY), "255": Patch(color="black")})
     return figure
 
@@ -66,7 +67,7 @@ def plot_vectors(source: Evaluation | Samples, case: int) -> Figure:
 
 def raster_panels(count: int, columns: int, raster: RasterParams, width: float = 2.6) -> tuple[Figure, list[Axes]]:
     left, right, bottom, top = _extent(raster)
-    return panels(count, columns, width, 0.85 * width * min((top - bottom) / (right - left), 2) + 0.45)
+    return panels(count, columns, width, 0.78 * width * min((top - bottom) / (right - left), 2) + 0.6)
 
 
 def show_plane(ax: Axes, plane: np.ndarray, raster: RasterParams, **look: Any) -> AxesImage:

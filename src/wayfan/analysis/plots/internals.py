@@ -38,7 +38,7 @@ def plot_occupancy(run: Evaluation, case: int) -> Figure:
     if logits is None:
         raise WayfanError(f"'{run.name}' draws no occupancy maps. segmentation and segmentation_and_regression do.")
     layout, maps = chosen.samples.layout, logits[0].sigmoid().numpy() / OCCUPANCY_PIXELS**2
-    figure, axes = raster_panels(len(maps), 3, layout.raster, width=3.6)
+    figure, axes = raster_panels(len(maps), 2, layout.raster, width=4.8)
     truth: Any = {"marker": "X", "color": TRUTH, "markeredgecolor": "white", "markersize": 7, "linestyle": "none"}
     handles: Handles = {}
     for ax, step, plane in zip(axes, layout.occupancy_steps, maps, strict=True):
@@ -66,7 +66,7 @@ def plot_attention(run: Evaluation, case: int) -> Figure:
     truth = batch.target[0, batch.target_valid[0]]
     figure, (ax,) = panels(1, 1, 7.0, 5.0)
     if "image" in shares:
-        show_plane(ax, shares["image"], chosen.samples.layout.raster, cmap=HEAT, norm=heat.norm, alpha=0.7, zorder=1.4)
+        show_plane(ax, shares["image"], chosen.samples.layout.raster, cmap=HEAT, norm=heat.norm, zorder=1.05)
     else:
         frame_vectors(ax, agents, pieces, truth)
     handles = SceneView(ax, chosen, keep_limits=True).draw_map()

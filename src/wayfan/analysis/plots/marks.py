@@ -77,11 +77,12 @@ def boxes(position: np.ndarray, heading: np.ndarray, size: np.ndarray) -> np.nda
 
 
 def _label_modes(ax: Axes, ends: np.ndarray, confidence: np.ndarray) -> None:
-    """The likeliest first, each above its end or else below it, and left out if both places are taken."""
+    """The likeliest first, each above or below its end, away from the others; left out if both places are taken."""
     room = np.ptp(ax.get_xlim()) * np.array([0.11, 0.055])
     taken: list[np.ndarray] = []
     for mode in np.argsort(-confidence)[: min(LABELLED_MODES, np.count_nonzero(confidence >= 0.005))]:
-        places = (ends[mode] + (0, side * room[1]) for side in (0.9, -0.9))
+        outwards = 0.9 if ends[mode, 1] >= np.median(ends[:, 1]) else -0.9
+        places = (ends[mode] + (0, side * room[1]) for side in (outwards, -outwards))
         for place in [place for place in places if all((np.abs(place - other) > room).any() for other in taken)][:1]:
             taken.append(place)
             look: Any = {"color": MODE, "fontsize": 8, "path_effects": [withStroke(linewidth=2.5, foreground="white")]}

@@ -28,7 +28,7 @@ class SceneView:
         self.around = Surroundings(case.samples, case.number)
         self.history_frames = int(case.samples.layout.history_lags[-1])
         batch = case.samples.batch([case.number], inputs=[])
-        self.title = f"{_shortened(batch.scene_id[0])}, track {_shortened(batch.track_id[0])}"
+        self.title = f"{_shortened(batch.scene_id[0], 31)}, track {_shortened(batch.track_id[0], 9)}"
         self._truth = batch.target[0, batch.target_valid[0]]
         if not keep_limits:
             in_metres(ax, *self._limits().T.ravel())
@@ -85,17 +85,17 @@ def plot_gallery(source: Evaluation | Samples, cases: Iterable[int] | pd.DataFra
 
 
 def _gallery(source: Evaluation | Samples, cases: list[int], columns: int, width: float) -> Figure:
-    figure, axes = panels(len(cases), columns, width, width / ASPECT + 0.45)
+    figure, axes = panels(len(cases), columns, width, width / ASPECT + 0.5 + 0.3 * (len(cases) <= columns))
     handles: Handles = {}
     for ax, case in zip(axes, cases, strict=True):
         view = SceneView(ax, case_of(source, case))
         handles |= view.draw()
         score = f": {source.metric} {source.errors[source.metric][case]:,.2f}" if isinstance(source, Evaluation) else ""
-        ax.set_title(f"case {case}{score}\n{view.title}")
-    add_legend(figure, handles)
+        ax.set_title(f"case {case}{score}\n{view.title}", fontsize=8)
+    add_legend(figure, dict(sorted(handles.items(), key=lambda entry: entry[0].endswith("light"))))
     return figure
 
 
-def _shortened(name: object, limit: int = 24) -> str:
+def _shortened(name: object, limit: int) -> str:
     text = " ".join(str(name).split())
-    return text if len(text) <= limit else f"{text[: limit // 2 - 1]}…{text[-limit // 2 :]}"
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-(limit // 2) :]}"
