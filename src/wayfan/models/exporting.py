@@ -94,6 +94,7 @@ def _trace(network: _Pooled, inputs: Arrays) -> Any:
             dynamic_shapes=([{0: batch} for _ in inputs],),
             opset_version=OPSET,
             dynamo=True,
+            optimize=False,  # it takes x + 1e-9 for x, and so divides by zero. Runtimes optimise for themselves.
             verbose=False,
         )
     assert program is not None

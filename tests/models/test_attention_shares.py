@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+import torch
+from helpers import samples_of, scene, track
+
+from wayfan.models.parts.attention import AttentionBlock
+from wayfan.models.registry import find_model_type
+
+
+def test_shares_are_the_weights_that_the_block_reads_with():
+    torch.manual_seed(0)
+    block, queries, tokens = AttentionBlock(8, heads=1), torch.randn(2, 3, 8), torch.randn(2, 5, 8)
+    present = torch.arange(5) < torch.tensor([[5], [2]])
+    read = queries + block.out(block.shares(queries, tokens, present) @ block.key_value(tokens)[..., 8:])
+    torch.testing.assert_close(block(queries, tokens, present), read + block.feed(block.feed_norm(read)))
+
+
+@pytest.mark.parametrize("name", ["attention", "vector_transformer"])
+def test_attention_sums_to_one_and_passes_over_padding(name):
+    samples, model_type = samples_of(scene(track(1, [0], (0, 0)), track(2, [0], (5, 5)))), find_model_type(name)
+    model = model_type(model_type.params_type(width=16), samples.layout).eval()
+    with torch.no_grad():
+        shares = model.attention_by_input({key: torch.from_numpy(a) for key, a in samples.batch([0]).inputs.items()})
+    assert sum(share.sum() for share in shares.values()) == pytest.approx(1)
+    assert np.flatnonzero(shares["all_agents_state"][0]).tolist() == ([1] if name == "attention" else [0, 1])
