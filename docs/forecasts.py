@@ -1,4 +1,4 @@
-"""Draws docs/forecasts.png, the README's picture. Run `python train.py demo_vector` first."""
+"""Draws docs/forecasts.png, the README's picture. docs/analysis.md gives the commands."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from wayfan import analysis
 PICTURE = Path(__file__).with_suffix(".png")
 TITLES = {"left": "turns left", "straight": "goes straight", "right": "turns right"}
 
-run = wayfan.open_run("demo_vector")
+run = wayfan.open_run("demo_longer")
 cases = run.cases.assign(spread=run.forecast.modes[:, :, -1, 1].std(1))
 # Cars with a choice of roads before them; and for each choice, the one with the median error.
 cases = cases.query("kind == 'vehicle' and history == 10 and future == 50 and distance > 20 and spread > 5")

@@ -15,7 +15,7 @@ _CASES_FOR_GAPS = 2000  # every pair of modes is compared, so a sample of the ca
 
 def calibration(run: Evaluation, bins: int = 10) -> pd.DataFrame:
     """Modes in bands of confidence, with their mean `confidence` and the share that `won`. The two should be equal."""
-    has_future = run.truth.valid.any(1)
+    has_future = np.flatnonzero(run.truth.valid.any(1))
     forecast, truth = run.forecast.take(has_future), run.truth.take(has_future)
     is_real = np.isfinite(forecast.log_confidence)
     modes = pd.DataFrame(

@@ -23,7 +23,7 @@ AXIS_LABELS = {"speed": "speed (m/s)", "turning": "turning", "kind": "class", "h
 MIN_MODES_IN_BAND = 10  # the share won by fewer is mostly noise
 _COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY, style.BLACK)
 _MARKERS = "osD^vPX*"
-_DOTS = {"linestyle": "none", "markersize": 6}
+_DOTS: dict[str, Any] = {"linestyle": "none", "markersize": 6}
 
 
 @styled

@@ -26,7 +26,7 @@ RASTERS = ("image", "image_4x", "other_agents_masks")
 MAX_PLANES = 48
 _LIGHT_NAMES = ["no known light", *(f"{light.name.lower()} light" for light in Light if light != Light.UNKNOWN)]
 # In the order of a piece's tags
-_PIECE_LOOKS = {
+_PIECE_LOOKS: dict[str, tuple[str, Any]] = {
     "lane piece": (BLUE, "solid"),
     **{f"{light.name.lower()} light": look for light, look in LIGHTS.items()},
     "crosswalk": (ORANGE, "dashdot"),

@@ -15,6 +15,7 @@ from wayfan.analysis.plots.style import LANE, LANE_EDGE, LIGHTS, MODE, OTHERS, T
 from wayfan.analysis.surroundings import Sightings
 
 LABELLED_MODES = 6
+_AROUND = np.array([(0, 1), (0, -1), (1, 0), (0.8, 0.8), (0.8, -0.8), (-1, 0)])  # in a label's widths and heights
 MIN_BOX_METRES = 0.3  # so that an agent of no stated size is still seen
 _BOX = np.array([0.5, 0.3 + 0.5j, -0.5 + 0.5j, -0.5 - 0.5j, 0.3 - 0.5j])  # a unit box with a pointed front
 
@@ -30,7 +31,7 @@ def draw_map(ax: Axes, lanes: Mapping[int, np.ndarray], crosswalks: Sequence[np.
 
 def draw_lights(ax: Axes, lanes: Mapping[int, np.ndarray], lights: Mapping[int, int]) -> Handles:
     """Each state has a line style as well as a colour."""
-    handles = {}
+    handles: Handles = {}
     for light, (colour, dashes) in LIGHTS.items():
         rings = [lanes[lane] for lane, state in lights.items() if state == light and lane in lanes]
         look = {"facecolor": to_rgba(colour, 0.12), "edgecolor": to_rgba(colour, 0.8), "linestyle": dashes}
@@ -40,7 +41,7 @@ def draw_lights(ax: Axes, lanes: Mapping[int, np.ndarray], lights: Mapping[int, 
 
 def draw_agents(ax: Axes, now: Sightings, past: Sightings) -> Handles:
     """A box where each agent is, and a line where it has been."""
-    handles = {}
+    handles: Handles = {}
     for label, is_target, colour, layer in (("others", False, OTHERS, 2), ("target, history", True, TARGET, 5)):
         paths = past.paths(past.is_target == is_target)
         ax.add_collection(LineCollection(paths, colors=colour, linewidths=2 if is_target else 0.8, zorder=layer))
@@ -65,7 +66,7 @@ def draw_modes(ax: Axes, modes: np.ndarray, confidence: np.ndarray) -> Handles:
         look = {"linewidth": 1 + 3 * weight, "alpha": 0.3 + 0.55 * weight, "markersize": 3 + 4 * weight}
         ax.plot(*_from_origin(modes[mode]).T, "o-", color=MODE, markevery=[-1], markeredgewidth=0, zorder=3, **look)
     if len(modes) > 1:
-        _label_modes(ax, modes[:, -1], confidence)
+        _label_modes(ax, modes, confidence)
     return {"forecast": Line2D([], [], color=MODE, linewidth=3, marker="o", alpha=0.85)}
 
 
@@ -76,17 +77,20 @@ def boxes(position: np.ndarray, heading: np.ndarray, size: np.ndarray) -> np.nda
     return position[:, None] + np.stack([corners.real, corners.imag], -1)
 
 
-def _label_modes(ax: Axes, ends: np.ndarray, confidence: np.ndarray) -> None:
-    """The likeliest first, each above or below its end, away from the others; left out if both places are taken."""
-    room = np.ptp(ax.get_xlim()) * np.array([0.11, 0.055])
-    taken: list[np.ndarray] = []
+def _label_modes(ax: Axes, modes: np.ndarray, confidence: np.ndarray) -> None:
+    """The likeliest first, each beside its end where there is most room. One that would cover another is left out."""
+    size = np.ptp(ax.get_xlim()) * np.array([0.07, 0.045])
+    look: Any = {"color": MODE, "fontsize": 8, "path_effects": [withStroke(linewidth=2.5, foreground="white")]}
+    lines = np.concatenate([np.asarray(line.get_xydata()) for line in ax.lines]) / size
+    labels = np.empty((0, 2))
     for mode in np.argsort(-confidence)[: min(LABELLED_MODES, np.count_nonzero(confidence >= 0.005))]:
-        outwards = 0.9 if ends[mode, 1] >= np.median(ends[:, 1]) else -0.9
-        places = (ends[mode] + (0, side * room[1]) for side in (outwards, -outwards))
-        for place in [place for place in places if all((np.abs(place - other) > room).any() for other in taken)][:1]:
-            taken.append(place)
-            look: Any = {"color": MODE, "fontsize": 8, "path_effects": [withStroke(linewidth=2.5, foreground="white")]}
-            ax.text(*place, f"{confidence[mode]:.0%}", ha="center", va="center", zorder=6, clip_on=True, **look)
+        places = modes[mode, -1] / size + _AROUND
+        places = places[(np.abs(places[:, None] - labels) > (1.4, 1)).any(2).all(1)]
+        if len(places):
+            room = np.linalg.norm(places[:, None] - lines, axis=2).min(1)
+            labels = np.vstack([labels, places[room.round(1).argmax()]])
+            x, y = labels[-1] * size
+            ax.text(x, y, f"{confidence[mode]:.0%}", ha="center", va="center", zorder=6, clip_on=True, **look)
 
 
 def _polygons(ax: Axes, label: str, rings: Sequence[np.ndarray], layer: float, **look: Any) -> Handles:

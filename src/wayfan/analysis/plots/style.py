@@ -22,7 +22,8 @@ TRUTH, MODE, TARGET, OTHERS = BLACK, BLUE, PURPLE, GREY
 LIGHTS = {Light.GREEN: (GREEN, "dotted"), Light.YELLOW: (YELLOW, "dashed"), Light.RED: (VERMILION, "solid")}
 
 Handles = dict[str, Artist]  # for a legend, by label
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _SETTINGS: Any = {
     "font.size": 9,
