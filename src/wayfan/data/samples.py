@@ -10,7 +10,6 @@ from wayfan.data.augmentation import AugmentParams, augment
 from wayfan.data.inputs import build_inputs
 from wayfan.data.inputs.targets import future_positions
 from wayfan.data.layout import Layout
-from wayfan.data.order import shuffled
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
@@ -37,7 +36,7 @@ class Samples:
 
     def training_batch(self, positions: np.ndarray, seed: int, augmentation: AugmentParams) -> Batch:
         """The shuffled and augmented samples at these global positions."""
-        return self.augmented_batch(shuffled(positions, len(self), seed), positions, seed, augmentation)
+        return self.augmented_batch(self.index.order(positions, seed), positions, seed, augmentation)
 
     def augmented_batch(
         self, samples: np.ndarray, positions: np.ndarray, seed: int, augmentation: AugmentParams

@@ -3,7 +3,6 @@
 In shapes, E counts episodes, Q their queries and S their support samples.
 """
 
-from functools import cache
 from typing import Any
 
 import torch
@@ -106,7 +105,6 @@ def _centre_and_spread(output: Tensors) -> tuple[Tensor, Tensor]:
     return centre, (variance + _FINE**2).sqrt()
 
 
-@cache
 def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
     """A subclass, so that the forecaster's weights keep their names and `init_from` finds them."""
 
