@@ -1,6 +1,7 @@
 import shutil
 import tracemalloc
 from pathlib import Path
+from unittest.mock import create_autospec
 
 import numpy as np
 import pytest
@@ -8,8 +9,13 @@ from helpers import files_in
 
 import wayfan
 from wayfan.core.prefetch import prefetch
+from wayfan.data import columns
 from wayfan.data.augmentation import AugmentParams
+from wayfan.data.columns import FolderWriter
 from wayfan.data.folds import assign_folds
+from wayfan.data.store import SceneStore
+from wayfan.formats.av2 import scenarios
+from wayfan.formats.lyft.reader import LyftParams, LyftSource
 
 
 @pytest.fixture
@@ -71,3 +77,84 @@ def test_folds_keep_groups_whole_and_ignore_order():
     assert all(len(set(folds[groups == group])) == 1 for group in groups)
     assert sorted(len(set(groups[folds == fold])) for fold in range(5)) == [4, 4, 5, 5, 5]
     np.testing.assert_array_equal(assign_folds(groups[::-1], 5), folds[::-1])
+
+
+def assert_same_store(first, second):
+    assert (first.fingerprint, first.columns.facts) == (second.fingerprint, second.columns.facts)
+    np.testing.assert_equal(first.columns.arrays, second.columns.arrays)
+    np.testing.assert_equal((*first.outlines, *first.pieces), (*second.outlines, *second.pieces))
+
+
+def test_a_store_in_memory_is_the_same_and_writes_nothing(demo, cache):
+    source = LyftSource(LyftParams(), demo, "val")
+    held = SceneStore(source, in_memory=True)
+    assert not list(Path().iterdir())
+    assert_same_store(held, SceneStore(source))
+
+
+def test_other_scenes_can_be_put_on_a_stores_maps(demo):
+    train, val = (LyftSource(LyftParams(), demo, split) for split in ("train", "val"))
+    store = SceneStore(train)
+    assert_same_store(store.with_scenes(val.scenes()), SceneStore(val))
+    assert store.scene_count == 6
+
+
+def interrupt_build(monkeypatch, source, column, rows):
+    """Each item is saved, and the build stops in the middle of the one that takes a column to so many rows."""
+    append = FolderWriter.append
+
+    def append_or_stop(out, **values):
+        append(out, **values)
+        if out.lengths.get(column) == rows:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(columns, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(FolderWriter, "append", append_or_stop)
+        with pytest.raises(KeyboardInterrupt):
+            SceneStore(source)
+
+
+def count_calls(monkeypatch, owner, name):
+    spy = create_autospec(getattr(owner, name), side_effect=getattr(owner, name))
+    monkeypatch.setattr(owner, name, spy)
+    return spy
+
+
+@pytest.mark.parametrize(("split", "read_again"), [("train", 5), ("test", 2)])
+def test_an_interrupted_build_carries_on(demo, cache, monkeypatch, split, read_again):
+    source = LyftSource(LyftParams(), demo, split)
+    expected = SceneStore(source, in_memory=True)
+    interrupt_build(monkeypatch, source, "scene_map", 2)
+    reads = count_calls(monkeypatch, LyftSource, "_scene")
+    assert_same_store(SceneStore(source), expected)
+    assert reads.call_count == read_again
+    assert not list(cache.glob("*/*.partial"))
+
+
+def test_an_interrupted_build_of_many_maps_carries_on(real_data, cache, monkeypatch):
+    source = scenarios.Av2Source(scenarios.Av2Params(), real_data / "av2", "val")
+    expected = SceneStore(source, in_memory=True)
+    interrupt_build(monkeypatch, source, "scene_map", 3)
+    interrupt_build(monkeypatch, source, "map_widest_radius", 5)
+    reads = count_calls(monkeypatch, scenarios, "read_map")
+    assert_same_store(SceneStore(source), expected)
+    assert reads.call_count == 2
+
+
+@pytest.mark.parametrize("damaged", ["offset", "manifest.json"])
+def test_an_interrupted_build_starts_again_if_damaged(demo, cache, monkeypatch, damaged):
+    source = LyftSource(LyftParams(), demo, "train")
+    interrupt_build(monkeypatch, source, "scene_map", 3)
+    next(cache.glob(f"train-*/*/{damaged}")).write_bytes(b"short")
+    assert_same_store(SceneStore(source), SceneStore(source, in_memory=True))
+
+
+def test_an_interrupted_build_starts_again_if_its_source_changed(demo, cache, monkeypatch):
+    data = Path(shutil.copytree(demo, "copy"))
+    interrupt_build(monkeypatch, LyftSource(LyftParams(), data, "train"), "scene_map", 2)
+    shutil.rmtree(data / "scenes/train.zarr")
+    shutil.copytree(data / "scenes/validate.zarr", data / "scenes/train.zarr")
+    expected = SceneStore(LyftSource(LyftParams(), demo, "val"))
+    assert SceneStore(LyftSource(LyftParams(), data, "train")).fingerprint == expected.fingerprint
+    assert len(list(cache.glob("train-*/*"))) == 1

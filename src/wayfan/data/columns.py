@@ -1,44 +1,66 @@
-"""A folder of append-only columns that is read back through memory maps."""
+"""Append-only columns: in memory, or in a folder that is read back through memory maps."""
 
 import hashlib
+import math
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_json, write_json
 
 Schema = dict[str, tuple[str, tuple[int, ...]]]  # column: (dtype, shape of one row)
+SECONDS_BETWEEN_SAVES = 2.0  # the most work that an interruption can lose
 _MANIFEST = "manifest.json"
 
 
+@dataclass(frozen=True)
+class Columns:
+    arrays: Mapping[str, np.ndarray]  # read-only
+    digest: str  # of the content, so it survives a move of the source files
+    facts: dict[str, Any]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    def text(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """str [N]: the chosen rows of a text column."""
+        content, bounds = self[f"{name}.utf8"].data, self[f"{name}.bounds"]
+        spans = zip(bounds[rows].tolist(), bounds[1:][rows].tolist(), strict=True)
+        return np.array([str(content[start:stop], "utf8") for start, stop in spans], object)
+
+
 class ColumnWriter:
-    def __init__(self, folder: Path, schema: Schema) -> None:
-        self._folder, self._schema = folder, dict(schema)
-        self._stack = ExitStack()
-        self._files: dict[str, BinaryIO] = {}
-        self._digest = hashlib.sha256()
+    """Writes into memory. Rows come in items, such as scenes, each of which ends with `end_item`."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.items = 0
         self.lengths = dict.fromkeys(schema, 0)
         self.facts: dict[str, Any] = {}
+        self._schema = dict(schema)
+        self._files: dict[str, Any] = {}
+        self._digest, self._item_digest = "", hashlib.sha256()
 
     def append(self, **columns: ArrayLike) -> None:
         for name, values in columns.items():
             dtype, shape = self._schema[name]
             rows = np.ascontiguousarray(values, dtype).reshape(-1, *shape)
             if name not in self._files:
-                self._files[name] = self._stack.enter_context((self._folder / name).open("wb"))
+                self._files[name] = self._open(name)
             self._files[name].write(rows.reshape(-1).data)
-            self._digest.update(rows.reshape(-1).data)
+            self._item_digest.update(rows.reshape(-1).data)
             self.lengths[name] += len(rows)
 
     def append_text(self, name: str, texts: Iterable[str]) -> None:
-        """Text needs no entry in the schema. It is kept as Arrow keeps it: UTF-8 bytes and their bounds."""
+        """Text needs no entry in the schema. It is kept as UTF-8 bytes and their bounds."""
         content, bounds = f"{name}.utf8", f"{name}.bounds"
         if content not in self._schema:
             self._schema |= {content: ("u1", ()), bounds: ("i8", ())}
@@ -48,40 +70,81 @@ class ColumnWriter:
         ends = self.lengths[content] + np.cumsum([len(text) for text in encoded])
         self.append(**{content: np.frombuffer(b"".join(encoded), np.uint8), bounds: ends})
 
-    def __enter__(self) -> Self:
-        return self
+    def end_item(self) -> None:
+        # The digest is a chain over items, as a hash's own state cannot be saved.
+        self._item_digest.update(self._digest.encode())
+        self._digest, self._item_digest = self._item_digest.hexdigest(), hashlib.sha256()
+        self.items += 1
 
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        with self._stack:
-            if error is None:
-                for file in self._files.values():
-                    file.flush()
-                    os.fsync(file.fileno())
-                columns = {name: [dtype, [self.lengths[name], *shape]] for name, (dtype, shape) in self._schema.items()}
-                manifest = {"columns": columns, "digest": self._digest.hexdigest(), "facts": self.facts}
-                write_json(self._folder / _MANIFEST, manifest)
+    def columns(self) -> Columns:
+        arrays = {
+            name: np.frombuffer(self._files.get(name, BytesIO()).getvalue(), dtype).reshape(-1, *shape)
+            for name, (dtype, shape) in self._schema.items()
+        }
+        return Columns(arrays, self._digest, self.facts)
+
+    def _open(self, name: str) -> BinaryIO:
+        return BytesIO()
 
 
-class Columns:
-    def __init__(self, folder: Path) -> None:
-        manifest = read_json(folder / _MANIFEST)
-        self.digest: str = manifest["digest"]  # of the content, so it survives a move of the source files
-        self.facts: dict[str, Any] = manifest["facts"]
-        self._arrays = {name: _map(folder / name, *layout) for name, layout in manifest["columns"].items()}
+class FolderWriter(ColumnWriter):
+    """Saves between items every few seconds, and starts after the `items` that the folder has saved already."""
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self._arrays[name]
+    def __init__(self, schema: Schema, folder: Path, open_files: ExitStack) -> None:
+        super().__init__(schema)
+        self._folder, self._open_files, self._last_save = folder, open_files, time.monotonic()
+        with suppress(WayfanError):  # nothing sound was saved
+            self._resume(read_json(folder / _MANIFEST))
 
-    def text(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """str [N]: the chosen rows of a text column."""
-        content, bounds = self[f"{name}.utf8"], self[f"{name}.bounds"]
-        texts = pa.LargeStringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(content))
-        return texts.take(rows).to_numpy(zero_copy_only=False)
+    def end_item(self) -> None:
+        super().end_item()
+        if time.monotonic() - self._last_save >= SECONDS_BETWEEN_SAVES:
+            self.save()
+
+    def save(self) -> None:
+        for file in self._files.values():
+            file.flush()
+            os.fsync(file.fileno())
+        columns = {name: [dtype, [self.lengths[name], *shape]] for name, (dtype, shape) in self._schema.items()}
+        manifest = {"columns": columns, "digest": self._digest, "facts": self.facts, "items": self.items}
+        write_json(self._folder / _MANIFEST, manifest)
+        self._last_save = time.monotonic()
+
+    def _resume(self, manifest: dict[str, Any]) -> None:
+        saved = manifest["columns"]
+        if manifest["items"] and all(_size_on_disk(self._folder / name) >= _size(*saved[name]) for name in saved):
+            self.items, self.facts, self._digest = manifest["items"], manifest["facts"], manifest["digest"]
+            for name, (dtype, (length, *shape)) in saved.items():
+                self._schema[name], self.lengths[name] = (dtype, tuple(shape)), length
+                self._files[name] = self._open(name)
+        else:
+            (self._folder / _MANIFEST).unlink()
+
+    def _open(self, name: str) -> BinaryIO:
+        """Drops whatever was written after the last save."""
+        file = self._open_files.enter_context((self._folder / name).open("ab"))
+        dtype, shape = self._schema[name]
+        file.truncate(_size(dtype, [self.lengths[name], *shape]))
+        return file
+
+
+def read_columns(folder: Path) -> Columns:
+    manifest = read_json(folder / _MANIFEST)
+    arrays = {name: _map(folder / name, *layout) for name, layout in manifest["columns"].items()}
+    return Columns(arrays, manifest["digest"], manifest["facts"])
 
 
 def _map(path: Path, dtype: str, shape: list[int]) -> np.ndarray:
     if shape[0] == 0:  # an empty file cannot be mapped
         return np.frombuffer(b"", dtype).reshape(shape)
-    if not path.is_file() or path.stat().st_size != np.dtype(dtype).itemsize * np.prod(shape):
+    if _size_on_disk(path) != _size(dtype, shape):
         raise WayfanError(f"{path} is missing or has the wrong size.")
     return np.asarray(np.memmap(path, dtype, "r", shape=tuple(shape)))
+
+
+def _size(dtype: str, shape: list[int]) -> int:
+    return np.dtype(dtype).itemsize * math.prod(shape)
+
+
+def _size_on_disk(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0

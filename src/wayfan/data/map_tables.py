@@ -4,11 +4,11 @@ Within a map both are sorted by the x of their centres, so those near a place ar
 """
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from wayfan.core.progress import Progress
 from wayfan.core.scene import Lane, RoadMap
 from wayfan.data import polylines
 from wayfan.data.columns import ColumnWriter, Schema
@@ -54,24 +54,33 @@ class Pieces(NamedTuple):
     piece_points: np.ndarray
 
 
-def write_maps(source: Source, folder: Path) -> None:
-    with ColumnWriter(folder, SCHEMA) as out:
+def write_maps(source: Source, out: ColumnWriter) -> None:
+    """Those that `out` does not hold yet."""
+    if not out.items:
         out.append(map_outline_start=[0], map_piece_start=[0], outline_point_start=[0])
-        for road_map in source.maps():
-            elements = np.r_[np.arange(len(road_map.lanes)), -1 - np.arange(len(road_map.crosswalks))]
-            widest_radius = 0.0
-            if len(elements):
-                widest_radius = _append_outlines(out, road_map, elements)
-                _append_pieces(out, road_map, elements)
-            out.append(
-                map_outline_start=out.lengths["outline_element"],
-                map_piece_start=out.lengths["piece_element"],
-                map_widest_radius=widest_radius,
-            )
+    with Progress("Reading maps", len(source.map_files), "files", out.items) as bar:
+        for road_map in source.maps_from(out.items):
+            _append_map(out, road_map)
+            out.end_item()
+            bar.advance()
+
+
+def _append_map(out: ColumnWriter, road_map: RoadMap) -> None:
+    elements = np.r_[np.arange(len(road_map.lanes)), -1 - np.arange(len(road_map.crosswalks))]
+    areas = np.full(len(road_map.drivable_areas), DRIVABLE_AREA)
+    widest_radius = _append_outlines(out, road_map, np.r_[elements, areas]) if len(elements) + len(areas) else 0.0
+    if len(elements):
+        _append_pieces(out, road_map, elements)
+    out.append(
+        map_outline_start=out.lengths["outline_element"],
+        map_piece_start=out.lengths["piece_element"],
+        map_widest_radius=widest_radius,
+    )
 
 
 def _append_outlines(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray) -> float:
-    rings, turns = zip(*map(_lane_ring, road_map.lanes), *((walk, 0) for walk in road_map.crosswalks), strict=True)
+    polygons = [*road_map.crosswalks, *map(_area_ring, road_map.drivable_areas)]
+    rings, turns = zip(*map(_lane_ring, road_map.lanes), *((ring, 0) for ring in polygons), strict=True)
     centre = np.array([(ring.min(0) + ring.max(0)) / 2 for ring in rings])
     order = np.argsort(centre[:, 0], kind="stable")
     points = np.concatenate([rings[index] - centre[index] for index in order])
@@ -90,13 +99,19 @@ def _append_outlines(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray)
 
 def _lane_ring(lane: Lane) -> tuple[np.ndarray, int]:
     """Out along one boundary and back along the other, anticlockwise; and where the second starts."""
-    right, left = (
-        line[polylines.essential_points(_plain(line), OUTLINE_TOLERANCE)] for line in (lane.right, lane.left)
-    )
+    right, left = _simplified(lane.right), _simplified(lane.left)
     ring = np.concatenate([right, left[::-1]])
-    x, y = (ring - ring[0]).T
-    is_anticlockwise = x[:-1] @ y[1:] >= y[:-1] @ x[1:]
-    return (ring, len(right)) if is_anticlockwise else (ring[::-1], len(left))
+    return (ring, len(right)) if polylines.is_anticlockwise(ring) else (ring[::-1], len(left))
+
+
+def _area_ring(area: np.ndarray) -> np.ndarray:
+    ring = _simplified(area)
+    return ring if polylines.is_anticlockwise(ring) else ring[::-1]
+
+
+def _simplified(line: np.ndarray) -> np.ndarray:
+    line = _plain(line)
+    return line[polylines.essential_points(line, OUTLINE_TOLERANCE)]
 
 
 def _append_pieces(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray) -> None:

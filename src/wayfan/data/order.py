@@ -1,21 +1,21 @@
 """The order of training samples: a new shuffle for each pass over the data, computed and never stored."""
 
+from typing import Any
+
 import numpy as np
 
+from wayfan.core.kernels import inline, kernel
 from wayfan.core.seeding import keyed_bits, keyed_uniform, scramble
 
 _ROUNDS = 6
+_scramble: Any = inline(scramble)
 
 
 def shuffled(positions: np.ndarray, count: int, seed: int) -> np.ndarray:
     """The sample, from 0 to count - 1, at each global position. Every `count` positions hold each sample once."""
     passes, samples = np.divmod(positions.astype(np.uint64), np.uint64(count))
-    keys = keyed_bits(seed, "order", passes)
-    half_bits = np.uint64((max(count - 1, 1).bit_length() + 1) // 2)
-    pending = np.arange(len(samples))
-    while len(pending):  # the cipher permutes a power of four; walk its cycle until back under `count`
-        samples[pending] = _feistel(samples[pending], keys[pending], half_bits)
-        pending = pending[samples[pending] >= count]
+    half_bits = (max(count - 1, 1).bit_length() + 1) // 2
+    _permute(samples, keyed_bits(seed, "order", passes), np.uint64(count), np.uint64(half_bits))
     return samples.astype(np.int64)
 
 
@@ -32,9 +32,19 @@ class BalancedOrder:
         return self._start[scenes] + (keyed_uniform(seed, "order", positions) * self._size[scenes]).astype(np.int64)
 
 
-def _feistel(values: np.ndarray, keys: np.ndarray, half_bits: np.uint64) -> np.ndarray:
+@kernel
+def _permute(samples: np.ndarray, keys: np.ndarray, count: np.uint64, half_bits: np.uint64) -> None:
+    """The cipher permutes a power of four, so walk its cycle until back under `count`."""
+    for index in range(len(samples)):
+        samples[index] = _feistel(samples[index], keys[index], half_bits)
+        while samples[index] >= count:
+            samples[index] = _feistel(samples[index], keys[index], half_bits)
+
+
+@inline
+def _feistel(value: np.uint64, key: np.uint64, half_bits: np.uint64) -> np.uint64:
     mask = (np.uint64(1) << half_bits) - np.uint64(1)
-    high, low = values >> half_bits, values & mask
+    high, low = value >> half_bits, value & mask
     for round_number in range(_ROUNDS):
-        high, low = low, high ^ (scramble(low + (keys ^ np.uint64(round_number << 56))) & mask)
+        high, low = low, high ^ (_scramble(low + (key ^ np.uint64(round_number << 56))) & mask)
     return (high << half_bits) | low

@@ -23,6 +23,15 @@ def length(line: np.ndarray) -> float:
 
 
 @kernel
+def is_anticlockwise(ring: np.ndarray) -> bool:
+    twice_area = 0.0
+    for point in range(2, len(ring)):
+        x, y = ring[point - 1, 0] - ring[0, 0], ring[point - 1, 1] - ring[0, 1]
+        twice_area += x * (ring[point, 1] - ring[0, 1]) - y * (ring[point, 0] - ring[0, 0])
+    return twice_area >= 0
+
+
+@kernel
 def resample(line: np.ndarray, count: int) -> np.ndarray:
     """[count, 2]: points evenly spaced along the line, from end to end."""
     points = np.empty((count, 2))

@@ -65,18 +65,22 @@ class Lights(NamedTuple):
     light_state: np.ndarray
 
 
-def write_scenes(source: Source, folder: Path) -> None:
-    with (
-        ColumnWriter(folder, SCHEMA) as out,
-        Progress(f"Reading {source.path.name}", source.scene_count, "scenes") as bar,
-    ):
-        out.append(scene_frame_start=[0], scene_track_start=[0], row_start=[0], light_start=[0])
-        for scene in source.scenes():
-            _check(scene, source.path)
-            _append_scene(out, scene, source.exact_velocity)
+def write_scenes(source: Source, out: ColumnWriter) -> None:
+    """Those that `out` does not hold yet."""
+    with Progress(f"Reading {source.path.name}", source.scene_count, "scenes", out.items) as bar:
+        for scene in source.scenes_from(out.items):
+            write_scene(scene, source, out)
             bar.advance()
-        if not out.lengths["scene_map"]:
-            raise WayfanError(f"{source.path} holds no scenes.")
+    if not out.items:
+        raise WayfanError(f"{source.path} holds no scenes.")
+
+
+def write_scene(scene: Scene, source: Source, out: ColumnWriter) -> None:
+    _check(scene, source.path)
+    if not out.items:
+        out.append(scene_frame_start=[0], scene_track_start=[0], row_start=[0], light_start=[0])
+    _append_scene(out, scene, source.exact_velocity)
+    out.end_item()
 
 
 def _check(scene: Scene, path: Path) -> None:

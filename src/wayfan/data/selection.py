@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wayfan.core.kernels import inline, kernel
+from wayfan.core.kernels import filling_kernel, inline
 from wayfan.core.scene import Role
 from wayfan.data.order import BalancedOrder, shuffled
 from wayfan.data.store import SceneStore
@@ -25,13 +25,8 @@ class SampleIndex:
         columns = store.columns
         self._row_start = columns["row_start"]
         self._rule = (columns["role"], columns["past"], columns["future"], min_history, min_future)
-        counts = _count_in_frames(self._row_start, self._rule)
-        first_frame, frame_counts = columns["scene_frame_start"][:-1], np.diff(columns["scene_frame_start"])
-        if scenes is not None:
-            counts *= np.repeat(scenes, frame_counts)
-        if frames is not None:
-            counts *= np.isin(np.arange(len(counts)) - np.repeat(first_frame, frame_counts), frames)
-        self._sample_start = np.r_[0, np.cumsum(counts)]
+        self._sample_start = np.zeros(len(self._row_start), np.int64)
+        _count_samples(self._row_start, self._rule, _chosen_frames(store, scenes, frames), self._sample_start)
         self._scene_start = self._sample_start[columns["scene_frame_start"]]
         self.scenes = np.flatnonzero(np.diff(self._scene_start))  # those with samples
         self._order = BalancedOrder(self._scene_start, balance) if balance else None
@@ -48,32 +43,44 @@ class SampleIndex:
         if len(samples) and not 0 <= samples.min() <= samples.max() < len(self):
             raise IndexError(f"Sample numbers must lie between 0 and {len(self) - 1}.")
         frames = np.searchsorted(self._sample_start, samples, "right") - 1
-        return _find_rows(self._row_start, self._rule, frames, samples - self._sample_start[frames]), frames
+        rows = np.empty_like(frames)
+        _find_rows(self._row_start, self._rule, frames, samples - self._sample_start[frames], rows)
+        return rows, frames
+
+
+def _chosen_frames(store: SceneStore, scenes: np.ndarray | None, frames: Sequence[int] | None) -> np.ndarray:
+    """bool, one for each frame of the store."""
+    bounds = store.columns["scene_frame_start"]
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    is_chosen = np.full(bounds[-1], frames is None)
+    for frame in frames or ():
+        if frame < lengths.max():
+            is_chosen[starts[lengths > frame] + frame] = True
+    return is_chosen if scenes is None else is_chosen & np.repeat(scenes, lengths)
 
 
 @inline
-def _is_sample(rule: tuple, row: int) -> bool:
+def _is_sample(rule: tuple, row: int | np.uint64) -> bool:
     role, past, future, min_history, min_future = rule
     passes = (role[row] == Role.CANDIDATE.value) & (past[row] >= min_history) & (future[row] >= min_future)
     return passes | (role[row] == Role.REQUIRED.value)
 
 
-@kernel
-def _count_in_frames(row_start: np.ndarray, rule: tuple) -> np.ndarray:
-    counts = np.zeros(len(row_start) - 1, np.int64)
-    for frame in range(len(counts)):
-        for row in range(row_start[frame], row_start[frame + 1]):
-            counts[frame] += _is_sample(rule, row)
-    return counts
+@filling_kernel
+def _count_samples(row_start: np.ndarray, rule: tuple, is_chosen: np.ndarray, sample_start: np.ndarray) -> None:
+    count = 0
+    for frame in range(len(is_chosen)):
+        if is_chosen[frame]:
+            for row in range(row_start[frame], row_start[frame + 1]):
+                count += _is_sample(rule, np.uint64(row))
+        sample_start[frame + 1] = count
 
 
-@kernel
-def _find_rows(row_start: np.ndarray, rule: tuple, frames: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    rows = np.empty(len(frames), np.int64)
+@filling_kernel
+def _find_rows(row_start: np.ndarray, rule: tuple, frames: np.ndarray, ranks: np.ndarray, rows: np.ndarray) -> None:
     for sample in range(len(frames)):
         row, passed = row_start[frames[sample]] - 1, -1
         while passed < ranks[sample]:
             row += 1
             passed += _is_sample(rule, row)
         rows[sample] = row
-    return rows

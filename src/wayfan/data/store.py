@@ -1,31 +1,55 @@
 """The scene store: one split's scenes and maps, memory-mapped and shared by every model and worker."""
 
+import copy
 import hashlib
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from wayfan.core.scene import Scene
+from wayfan.data import map_tables, scene_tables
 from wayfan.data.cache import cached_columns
-from wayfan.data.columns import Columns
+from wayfan.data.columns import Columns, ColumnWriter, Schema
 from wayfan.data.labels import read_labels
 from wayfan.data.map_tables import Outlines, Pieces, write_maps
-from wayfan.data.scene_tables import Lights, Tracks, write_scenes
+from wayfan.data.scene_tables import Lights, Tracks, write_scene, write_scenes
 from wayfan.formats.base import Source
 
 
 class SceneStore:
-    """Built on first use, and again whenever a source file changes."""
+    """Built on first use, and again whenever a source file changes. One that is `in_memory` writes no file."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, in_memory: bool = False) -> None:
         self.path, self.step_seconds, self.simulated = source.path, source.step_seconds, source.simulated
-        identity = f"{source.path.resolve()} {source.options}"
-        self.columns = cached_columns(source.path.stem, identity, source.scene_files, partial(write_scenes, source))
-        map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1])
-        maps = cached_columns("map", map_identity, source.map_files, partial(write_maps, source))
-        self.fingerprint = hashlib.sha256((self.columns.digest + maps.digest).encode()).hexdigest()[:16]
-        self.tracks: Tracks = _gather(Tracks, self.columns)
-        self.lights: Lights = _gather(Lights, self.columns)
+        self._source = source
+        scenes = scene_tables.SCHEMA, partial(write_scenes, source)
+        maps = map_tables.SCHEMA, partial(write_maps, source)
+        if in_memory:
+            self._hold(_in_memory(*scenes), _in_memory(*maps))
+        else:
+            identity = f"{source.path.resolve()} {source.options}"
+            map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1])
+            self._hold(
+                cached_columns(source.path.stem, identity, source.scene_files, *scenes),
+                cached_columns("map", map_identity, source.map_files, *maps),
+            )
+
+    def with_scenes(self, scenes: Iterable[Scene]) -> Self:
+        """A store in memory of one or more other scenes, on the same maps."""
+        out = ColumnWriter(scene_tables.SCHEMA)
+        for scene in scenes:
+            write_scene(scene, self._source, out)
+        store = copy.copy(self)
+        store._hold(out.columns(), self._maps)
+        return store
+
+    def _hold(self, scenes: Columns, maps: Columns) -> None:
+        self.columns, self._maps = scenes, maps
+        self.fingerprint = hashlib.sha256((scenes.digest + maps.digest).encode()).hexdigest()[:16]
+        self.tracks: Tracks = _gather(Tracks, scenes)
+        self.lights: Lights = _gather(Lights, scenes)
         self.outlines: Outlines = _gather(Outlines, maps)
         self.pieces: Pieces = _gather(Pieces, maps)
 
@@ -49,6 +73,12 @@ class SceneStore:
     def timestamps(self, frames: np.ndarray) -> np.ndarray:
         """The data's own time values for frames that are counted over the whole store."""
         return read_labels(self.columns, "timestamp", frames)
+
+
+def _in_memory(schema: Schema, build: Callable[[ColumnWriter], None]) -> Columns:
+    out = ColumnWriter(schema)
+    build(out)
+    return out.columns()
 
 
 def _gather(table: Any, columns: Columns) -> Any:

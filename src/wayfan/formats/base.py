@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
@@ -56,6 +57,13 @@ class Source(ABC):
 
     @abstractmethod
     def maps(self) -> Iterator[RoadMap]: ...
+
+    def scenes_from(self, start: int) -> Iterator[Scene]:
+        """For a build that was interrupted. A large source overrides this, to skip scenes without reading them."""
+        return islice(self.scenes(), start, None)
+
+    def maps_from(self, start: int) -> Iterator[RoadMap]:
+        return islice(self.maps(), start, None)
 
 
 class Format(ABC):

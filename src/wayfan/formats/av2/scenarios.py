@@ -66,11 +66,17 @@ class Av2Source(Source):
         self.options = f"{role.name} scored={with_scored} maps={params.maps}"
 
     def scenes(self) -> Iterator[Scene]:
-        jobs = [(path, number if self.map_files else -1) for number, path in enumerate(self.scene_files)]
-        return prefetch(lambda job: self._read(*job), jobs, READERS)
+        return self.scenes_from(0)
 
     def maps(self) -> Iterator[RoadMap]:
-        return prefetch(read_map, self.map_files, READERS)
+        return self.maps_from(0)
+
+    def scenes_from(self, start: int) -> Iterator[Scene]:
+        jobs = [(path, number if self.map_files else -1) for number, path in enumerate(self.scene_files)]
+        return prefetch(lambda job: self._read(*job), jobs[start:], READERS)
+
+    def maps_from(self, start: int) -> Iterator[RoadMap]:
+        return prefetch(read_map, self.map_files[start:], READERS)
 
 
 def scenario_files(folder: Path, first_only: bool = False) -> list[Path]:

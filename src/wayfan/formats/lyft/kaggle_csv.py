@@ -14,12 +14,13 @@ from wayfan.core.files import atomic_write
 from wayfan.core.forecast import Forecast, Rows, Truth, log_of
 from wayfan.core.frames import rotate
 from wayfan.core.joining import name_rows
+from wayfan.formats.cells import Block
 from wayfan.formats.decimals import MAX_MAGNITUDE, format_rows
-from wayfan.formats.delimited import TextBlock, TextTable
+from wayfan.formats.delimited import TextTable
+from wayfan.formats.forecast_files import CONFIDENCE_TOLERANCE
 from wayfan.formats.plain_numbers import read_plain_numbers
 
 MODES = 3
-CONFIDENCE_TOLERANCE = 1.001e-5  # the competition's own
 _KEYS = ("timestamp", "track_id")
 _ROWS_AT_ONCE = 512  # their text stays in cache
 
@@ -157,7 +158,7 @@ def _check_confidences(table: TextTable, confidence: np.ndarray) -> None:
         raise WayfanError(f"{table.path}, line {block.lines[row]}: the confidences sum to {totals[faulty]:.6f}, not 1.")
 
 
-def _find(table: TextTable, row: int) -> tuple[TextBlock, int]:
+def _find(table: TextTable, row: int) -> tuple[Block, int]:
     """The text of a row that is to be refused: its block, and its place there."""
     for block in table.blocks():
         if row < len(block.lines):

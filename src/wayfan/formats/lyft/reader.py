@@ -3,7 +3,6 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 
@@ -73,19 +72,28 @@ class LyftSource(Source):
             yield self._map.road_map
 
     def scenes(self) -> Iterator[Scene]:
-        mask = _read_mask(self._mask_path, self._agents) if self._mask_path else None
-        required = 0
-        for number, record in enumerate(self._scenes.read(0, self.scene_count)):
-            try:
-                scene = self._scene(record, mask)
-            except ValueError as error:
-                raise WayfanError(f"Scene {number} of {self.path} is broken: {error}.") from error
+        if self._mask_path is None:
+            yield from self._read(0, None)
+            return
+        mask, required = _read_mask(self._mask_path, self._agents), 0
+        for scene in self._read(0, mask):
             required += int((scene.observations.role == Role.REQUIRED).sum())
             yield scene
-        if mask is not None and required != mask.sum():
+        if required != mask.sum():
             raise WayfanError(
                 f"{self._mask_path} marks {mask.sum()} agents, but the scenes of {self.path} hold {required}."
             )
+
+    def scenes_from(self, start: int) -> Iterator[Scene]:
+        """A test set is read whole even so, to count its masked agents."""
+        return super().scenes_from(start) if self._mask_path else self._read(start, None)
+
+    def _read(self, start: int, mask: np.ndarray | None) -> Iterator[Scene]:
+        for number, record in enumerate(self._scenes.read(start, self.scene_count), start):
+            try:
+                yield self._scene(record, mask)
+            except ValueError as error:
+                raise WayfanError(f"Scene {number} of {self.path} is broken: {error}.") from error
 
     @cached_property
     def _map(self) -> LyftMap:
@@ -102,7 +110,7 @@ class LyftSource(Source):
         return Scene(
             id=f"{host}_{start}",
             timestamps=frames["timestamp"].astype(np.int64),
-            observations=_merge(others, _recorder(frames)),
+            observations=Observations.by_frame(others, _recorder(frames)),
             lights=self._lights(frames),
             map_index=0 if self.map_files else -1,
             groups={"host": host, "drive": f"{host}_{np.datetime64(start, 'ns').astype('datetime64[D]')}"},
@@ -180,12 +188,6 @@ def _recorder(frames: np.ndarray) -> Observations:
         past=np.zeros(count, np.int64),
         future=np.zeros(count, np.int64),
     )
-
-
-def _merge(*parts: Observations) -> Observations:
-    order = np.argsort(np.concatenate([part.frame for part in parts]), kind="stable")
-    columns = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Observations))
-    return Observations(*(column[order] for column in columns))
 
 
 def _read_mask(path: Path, agents: RecordArray) -> np.ndarray:
