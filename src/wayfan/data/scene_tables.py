@@ -102,7 +102,7 @@ def _append_scene(out: ColumnWriter, scene: Scene, exact_velocity: bool) -> None
         light_start=out.lengths["light_lane"] - len(frame_of_light) + np.searchsorted(frame_of_light, frames, "right"),
     )
     out.append(
-        scene_frame_start=out.lengths["timestamp"],
+        scene_frame_start=out.lengths["row_start"] - 1,
         scene_track_start=out.lengths["track_origin"],
         scene_map=scene.map_index,
     )
