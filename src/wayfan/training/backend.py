@@ -34,6 +34,7 @@ class Backend:
         self.ranks, self._params = ranks, params
         self.placement = Placement.choose(params, ranks)
         self.model = self.placement.place(self._with_chosen_norms(model))
+        model.ranks = ranks  # type: ignore[assignment]
         self._frozen_norms = freeze(model, params)
         ranks.copy_from_first(model.state_dict().values())
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
@@ -46,6 +47,10 @@ class Backend:
         objective = Objective(model, self.placement, params.compile)
         self._objective = self._distributed(objective) if self._weights else objective
         self.start_training()
+
+    @property
+    def name(self) -> str:
+        return self._params.backend if self.ranks.size > 1 else "single"
 
     @property
     def model_to_validate(self) -> Any:
@@ -160,3 +165,7 @@ class Backend:
     def _load_optimiser_state(self, state: dict[str, Any]) -> None:
         assert self._optimiser is not None
         self._optimiser.load_state_dict(state)
+        for weight, entries in self._optimiser.state.items():  # fused optimisers assume the weight's own strides
+            for key, value in entries.items():
+                if isinstance(value, Tensor) and value.shape == weight.shape and value.stride() != weight.stride():
+                    entries[key] = torch.empty_like(weight, dtype=value.dtype).copy_(value)

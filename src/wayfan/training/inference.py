@@ -1,6 +1,6 @@
 """Run a model over samples."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from wayfan.data.samples import Samples
 from wayfan.models.base import Model, Tensors
 from wayfan.training.devices import Placement
 from wayfan.training.params import TrainParams
+from wayfan.training.ranks import SOLO, Ranks
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,17 @@ class Prediction:
     truth: Truth  # with no valid step where the data holds no future
     embedding: np.ndarray | None = None  # float32 [B, D]
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Prediction"]) -> "Prediction":
+        if len(parts) == 1:
+            return parts[0]
+        embeddings = [part.embedding for part in parts if part.embedding is not None]
+        return cls(
+            Forecast.concatenate([part.forecast for part in parts]),
+            Truth.concatenate([part.truth for part in parts]),
+            np.concatenate(embeddings) if embeddings else None,
+        )
+
 
 def truth_of(batch: Batch) -> Truth:
     ids = {name: getattr(batch, name) for name in ("scene_id", "track_id", "timestamp", "origin", "yaw")}
@@ -29,30 +41,42 @@ def truth_of(batch: Batch) -> Truth:
 
 
 def predict_batches(
-    model: Model, placement: Placement, params: TrainParams, samples: Samples, chosen: np.ndarray, mirror: bool = False
+    model: Model,
+    placement: Placement,
+    params: TrainParams,
+    samples: Samples,
+    chosen: np.ndarray,
+    mirror: bool = False,
+    ranks: Ranks = SOLO,
 ) -> Generator[Prediction, None, None]:
-    """The chosen samples, in order. With `mirror` the model sees mirror images, and its modes are mirrored back."""
+    """The chosen samples, in order. With `mirror` the model sees mirror images, and its modes are mirrored back.
 
-    def load(start: int) -> tuple[Batch, Tensors]:
-        batch = samples.batch(chosen[start : start + size], mirror=mirror)
+    Each rank predicts its share of a batch, which may be empty, and is given the whole.
+    """
+
+    def load(start: int) -> tuple[Batch, Tensors] | None:
+        whole = chosen[start : start + size]
+        if not len(own := whole[ranks.share(len(whole))]):
+            return None
+        batch = samples.batch(own, mirror=mirror)
         return batch, placement.stage(batch.inputs)
 
     size = 2 * -(-params.batch_size // params.accumulation_steps)  # without gradients, twice a training pass fits
-    flip = np.array([1, -1 if mirror else 1], np.float32)
     model.eval()
     with closing(prefetch(load, range(0, len(chosen), size), params.num_workers)) as batches:
-        for batch, tensors in batches:
-            with torch.no_grad(), placement.autocast():
-                output = model.predict(placement.send(tensors))
-            modes, log_confidence, embedding = (
-                output[name].float().cpu().numpy() if name in output else None
-                for name in ("modes", "log_confidence", "embedding")
-            )
-            truth = truth_of(batch)
-            assert modes is not None
-            assert log_confidence is not None
-            yield Prediction(
-                Forecast(**truth.identity(), modes=modes * flip, log_confidence=log_confidence),
-                Truth(**truth.identity(), target=truth.target * flip, valid=truth.valid),
-                embedding,
-            )
+        for loaded in batches:
+            parts = ranks.gather(None if loaded is None else _predict(model, placement, *loaded, mirror))
+            yield Prediction.concatenate([part for part in parts if part is not None])
+
+
+def _predict(model: Model, placement: Placement, batch: Batch, tensors: Tensors, mirror: bool) -> Prediction:
+    with torch.no_grad(), placement.autocast():
+        output = model.predict(placement.send(tensors))
+    names = output.keys() & {"modes", "log_confidence", "embedding"}
+    arrays = {name: output[name].float().cpu().numpy() for name in names}
+    truth, flip = truth_of(batch), np.array([1, -1 if mirror else 1], np.float32)
+    return Prediction(
+        Forecast(**truth.identity(), modes=arrays["modes"] * flip, log_confidence=arrays["log_confidence"]),
+        Truth(**truth.identity(), target=truth.target * flip, valid=truth.valid),
+        arrays.get("embedding"),
+    )

@@ -47,11 +47,13 @@ class TrainParams(Settings):
 
     precision: Precision = "auto"
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    backend: Literal["ddp", "zero1", "zero2"] = "ddp"  # how several ranks share the work
     compile: bool = False
     num_workers: int = Field(2, ge=0, le=256)
     save_period: PositiveInt = 1  # epochs between numbered checkpoints
     save_seconds: PositiveFloat = 600  # the longest that last.pt goes without an update
     log_period: PositiveInt = 50  # steps
+    wandb_project: str | None = None
 
     def steps_in_run(self, steps_per_epoch: int) -> int:
         return self.total_steps or self.nb_epochs * steps_per_epoch

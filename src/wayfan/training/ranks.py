@@ -1,6 +1,7 @@
 """The processes of one job, and what they say to each other. Every rank must make the same calls in the same order."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -97,6 +98,19 @@ class Ranks:
         if received[1] is not None:
             raise received[1]
         return received[0]
+
+    def first_then_rest(self, work: Callable[[], Value]) -> Value:
+        """Every rank does the work, but the first does it first, and so builds whatever it caches."""
+        results: list[Value] = []
+        self.on_first(lambda: results.append(work()))
+        return results[0] if results else work()
+
+    def consume_on_first(self, stream: Iterable[Value], consume: Callable[[Iterable[Value]], None]) -> None:
+        """For a stream that takes every rank to produce. The first rank must read it to its end."""
+        if self.is_first:
+            consume(stream)
+        else:
+            deque(stream, maxlen=0)
 
     @contextmanager
     def _heartbeats(self) -> Iterator[None]:

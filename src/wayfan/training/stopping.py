@@ -1,4 +1,4 @@
-"""Reasons to stop early and cleanly: a limit on this call, a signal, or a file."""
+"""Reasons to stop early and cleanly: a limit on this call, a signal, a file, or a scheduler's lease."""
 
 import signal
 import threading
@@ -10,8 +10,23 @@ from pathlib import Path
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
 
+class Lease:
+    """A scheduler's permission to train. This one never ends."""
+
+    def count_step(self) -> None: ...
+
+    def forbids_step(self) -> bool:
+        return False
+
+    def is_out_of_time(self) -> bool:
+        return False
+
+    def note_saved(self, steps_to_go: int, is_finished: bool) -> None:
+        """Every step counted so far is in a checkpoint. A run with no steps to go may still await its validation."""
+
+
 class Stopper:
-    """This process's lease, shared by all the folds that one command trains. The job stops when any rank's ends."""
+    """One process's own, shared by all the folds that it trains. A job stops when any of its ranks must."""
 
     def __init__(
         self, max_steps: int | None = None, max_duration: float | None = None, stop_file: Path | None = None
@@ -19,23 +34,21 @@ class Stopper:
         self._steps_left = float("inf") if max_steps is None else max_steps
         self._deadline = time.monotonic() + (float("inf") if max_duration is None else max_duration)
         self.stop_file = stop_file  # its existence acts like the deadline
+        self.lease = Lease()
         self.signal: int | None = None
 
     def count_step(self) -> None:
         self._steps_left -= 1
-
-    def note_saved(self, steps_to_go: int, is_finished: bool) -> None:
-        """Every step counted so far is in a checkpoint. A run with no steps to go may still await its validation."""
+        self.lease.count_step()
 
     @property
     def is_out_of_time(self) -> bool:
         """Ends a validation too. A limit on steps does not: an epoch that is reached is completed."""
-        is_told = self.signal is not None or (self.stop_file is not None and self.stop_file.exists())
-        return is_told or time.monotonic() >= self._deadline
+        return self.lease.is_out_of_time() or self._is_interrupted()
 
     @property
     def forbids_step(self) -> bool:
-        return self._steps_left <= 0 or self.is_out_of_time
+        return self.lease.forbids_step() or self._steps_left <= 0 or self._is_interrupted()
 
     @property
     def exit_code(self) -> int:
@@ -51,6 +64,10 @@ class Stopper:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+    def _is_interrupted(self) -> bool:
+        is_told = self.signal is not None or (self.stop_file is not None and self.stop_file.exists())
+        return is_told or time.monotonic() >= self._deadline
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if self.signal == number == signal.SIGINT:

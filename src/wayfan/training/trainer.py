@@ -22,6 +22,7 @@ from wayfan.training.meter import Meter
 from wayfan.training.params import TrainParams
 from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
+from wayfan.training.zero import ZeroBackend
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,9 @@ class Trainer:
         self.steps_per_epoch = math.ceil((params.epoch_size or sample_count) / params.batch_size) if can_learn else 0
         self.steps = params.steps_in_run(self.steps_per_epoch) if can_learn else 0
         self.epochs = -(-self.steps // self.steps_per_epoch) if can_learn else 1
-        self.ranks, self.backend = ranks, Backend(model, params, self.steps_per_epoch, ranks)
+        is_sharded = params.backend != "ddp" and ranks.size > 1
+        self.ranks = ranks
+        self.backend = (ZeroBackend if is_sharded else Backend)(model, params, self.steps_per_epoch, ranks)
         self.position = Position()
         self._params, self._seed, self._batch_at = params, seed, batch_at
         self._observer, self._stopper = observer or Observer(), stopper or Stopper()
@@ -91,6 +94,8 @@ class Trainer:
     def fit(self) -> None:
         """Train until the run is finished, or the stopper says to save and return."""
         self._clock = self._last_save = time.monotonic()
+        if self.is_finished:
+            self._stopper.lease.note_saved(0, is_finished=True)
         while not self.is_finished:
             if not (self._train_epoch() and self._end_epoch()):
                 self._save(ends_epoch=False)
@@ -171,6 +176,7 @@ class Trainer:
     def _save(self, ends_epoch: bool) -> None:
         self._report()
         self._observer.save(self.state_dict, ends_epoch)
+        self._stopper.lease.note_saved(self.steps - self.position.step, self.is_finished)
         self._last_save = time.monotonic()
 
     def _diverged(self, symptom: str) -> WayfanError:

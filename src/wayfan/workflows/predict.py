@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from wayfan.formats.oof import Provenance, read_oof, read_provenance, write_oof
 from wayfan.metrics.scores import MeanScores, sample_errors
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.inference import Prediction
+from wayfan.training.ranks import SOLO, Ranks
 from wayfan.workflows.leaks import refuse_leak
 from wayfan.workflows.predictor import Choice, Predictor
 from wayfan.workflows.runs import Fold, Run, folds_of
@@ -42,10 +42,16 @@ def trained_folds(run: Run, experiment: Experiment) -> list[Fold]:
     return finished or begun
 
 
-def refresh_oof(run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Choice = BEST) -> dict[str, Any]:
+def refresh_oof(
+    run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Choice = BEST, ranks: Ranks = SOLO
+) -> dict[str, Any]:
     """Bring these folds' OOF files up to date, then score all that the run has, into metrics.json."""
     for fold in folds:
-        _refresh_fold(run, experiment, fold, choice)
+        _refresh_fold(run, experiment, fold, choice, ranks)
+    return ranks.on_first(lambda: _rescore(run, experiment, folds, choice))
+
+
+def _rescore(run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Choice) -> dict[str, Any]:
     others = [] if choice.variant else [fold for fold in folds_of(experiment) if run.oof_file(fold).exists()]
     scored = [fold for fold in folds_of(experiment) if fold in [*folds, *others]]
     metrics = score_oof([run.oof_file(fold, choice.variant) for fold in scored], experiment)
@@ -76,8 +82,9 @@ def write_scored(
     write_oof(path, ((*batch, columns(*batch)) for batch in batches), made)
 
 
-def predict_test(run: Run, experiment: Experiment, choice: Choice = BEST) -> Iterator[Prediction]:
-    return Predictor(run, experiment, trained_folds(run, experiment), choice).predict(open_split(experiment, "test"))
+def predict_test(run: Run, experiment: Experiment, choice: Choice = BEST, ranks: Ranks = SOLO) -> Iterator[Prediction]:
+    predictor = Predictor(run, experiment, trained_folds(run, experiment), choice)
+    return predictor.predict(ranks.first_then_rest(lambda: open_split(experiment, "test")), ranks=ranks)
 
 
 def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[Forecast]) -> None:
@@ -92,8 +99,9 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
     data_format.write_submission(path, map(data_format.as_submitted, forecasts))
 
 
-def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: Choice) -> None:
-    predictor, samples = Predictor(run, experiment, [fold], choice), open_held_out(experiment, fold)
+def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: Choice, ranks: Ranks) -> None:
+    predictor = Predictor(run, experiment, [fold], choice)
+    samples = ranks.first_then_rest(lambda: open_held_out(experiment, fold))
     store, path = samples.store, run.oof_file(fold, choice.variant)
     if fold is not None and store.fingerprint != predictor.checkpoints[0]["fingerprints"]["train"]:
         raise WayfanError(f"{store.path} is not the data that the folds of '{run.name}' divide. Check --data.")
@@ -101,8 +109,13 @@ def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: Choice) 
     made = Provenance(
         store.fingerprint, folds_fingerprint(experiment, store), predictor.weights_fingerprint, store.simulated
     )
-    with suppress(WayfanError):
-        if read_provenance(path) == made and sum(len(truth) for _, truth in read_oof(path)) == len(samples):
-            return
-    batches = ((batch.forecast, batch.truth) for batch in predictor.predict(samples))
-    write_scored(path, batches, fold, made, experiment.format)
+    if not ranks.on_first(lambda: _is_current(path, made, len(samples))):
+        batches = ((batch.forecast, batch.truth) for batch in predictor.predict(samples, ranks=ranks))
+        ranks.consume_on_first(batches, lambda batches: write_scored(path, batches, fold, made, experiment.format))
+
+
+def _is_current(path: Path, made: Provenance, rows: int) -> bool:
+    try:
+        return read_provenance(path) == made and sum(len(truth) for _, truth in read_oof(path)) == rows
+    except WayfanError:
+        return False

@@ -16,6 +16,7 @@ from wayfan.experiment.schema import Experiment
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.devices import Placement
 from wayfan.training.inference import Prediction, predict_batches
+from wayfan.training.ranks import SOLO, Ranks
 from wayfan.workflows.networks import trained_network
 from wayfan.workflows.runs import Fold, Run
 
@@ -47,17 +48,21 @@ class Predictor:
             digest.update(path.read_bytes())
         return digest.hexdigest()[:16]
 
-    def predict(self, samples: Samples, chosen: np.ndarray | None = None) -> Iterator[Prediction]:
-        """The samples in order, a batch at a time."""
+    def predict(self, samples: Samples, chosen: np.ndarray | None = None, ranks: Ranks = SOLO) -> Iterator[Prediction]:
+        """The samples in order, a batch at a time. Several ranks share the work, and each is given all of the result."""
         experiment, params = self._experiment, self._experiment.train_params
         chosen = samples.evenly_spaced() if chosen is None else chosen
-        placement = Placement.choose(params)
+        placement = Placement.choose(params, ranks)
         models = [
             placement.place(trained_network(experiment, samples.layout, checkpoint, path))
             for checkpoint, path in zip(self.checkpoints, self.paths, strict=True)
         ]
         mirrors = (False, True) if self._choice.tta else (False,)
-        streams = [predict_batches(model, placement, params, samples, chosen, m) for model in models for m in mirrors]
+        streams = [
+            predict_batches(model, placement, params, samples, chosen, mirror, ranks)
+            for model in models
+            for mirror in mirrors
+        ]
         with Progress("Predicting", len(chosen), "samples") as bar:
             for parts in zip(*streams, strict=True):
                 yield self._merge(parts)

@@ -32,6 +32,7 @@ def folds_of(experiment: Experiment) -> list[Fold]:
 @dataclass(frozen=True)
 class Run:
     name: str
+    home: Path = Path()  # the folder that holds checkpoints/, oof/ and the rest
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w .,+=@()-]{0,99}", self.name) or self.name == SET_ASIDE:
@@ -57,7 +58,7 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        return CHECKPOINTS / self.name
+        return self.home / CHECKPOINTS / self.name
 
     @property
     def experiment_path(self) -> Path:
@@ -70,7 +71,7 @@ class Run:
 
     @property
     def oof(self) -> Path:
-        return OOF / self.name
+        return self.home / OOF / self.name
 
     def exists(self) -> bool:
         return self.experiment_path.is_file()
@@ -88,7 +89,7 @@ class Run:
         return bool({*self.folder.glob("*.pt"), *self.folder.glob("fold*/*.pt")} - {self.blend_path})
 
     def tensorboard(self, experiment: Experiment, fold: Fold) -> Path:
-        folder = TENSORBOARD / short_name(experiment.model_params.model_type) / self.name
+        folder = self.home / TENSORBOARD / short_name(experiment.model_params.model_type) / self.name
         return folder if fold is None else folder / f"fold{fold}"
 
     def oof_file(self, fold: Fold, variant: str = "") -> Path:
@@ -103,7 +104,8 @@ class Run:
         ]
 
     def submission(self, experiment: Experiment, variant: str = "") -> Path:
-        return SUBMISSIONS / f"{self.name}{'-' if variant else ''}{variant}{experiment.format.submission_suffix}"
+        name = f"{self.name}{'-' if variant else ''}{variant}{experiment.format.submission_suffix}"
+        return self.home / SUBMISSIONS / name
 
     def metrics_path(self, variant: str = "") -> Path:
         return self.oof / variant / "metrics.json"
@@ -118,9 +120,8 @@ class Run:
     def retire_forecasts(self, fold: Fold) -> None:
         """For when the best checkpoint changes: what was forecast and scored with the former one no longer stands."""
         if self.oof_file(fold).exists():
-            set_aside(
-                list(filter(Path.exists, [self.oof_file(fold), self.metrics_path()])), OOF / SET_ASIDE / self.name
-            )
+            stale = list(filter(Path.exists, [self.oof_file(fold), self.metrics_path()]))
+            set_aside(stale, self.home / OOF / SET_ASIDE / self.name)
         elif fold is None:
             self.metrics_path().unlink(missing_ok=True)
 
@@ -130,7 +131,7 @@ class Run:
     @contextmanager
     def claimed(self, folds: Sequence[Fold] | None = None) -> Iterator[None]:
         """Keep other processes from writing these folds, or any part of the run. Two folds may train at once."""
-        locks = CHECKPOINTS / ".locks" / self.name
+        locks = self.home / CHECKPOINTS / ".locks" / self.name
         names = {f"{fold}.lock" for fold in folds or [None]}
         busy = f"Another process is already writing the run '{self.name}'. Wait for it, or choose another --name."
         with ExitStack() as stack:
@@ -139,7 +140,7 @@ class Run:
             yield
 
     def set_aside(self) -> None:
-        for folder in [self.oof, *TENSORBOARD.glob(f"*/{self.name}"), self.folder]:
+        for folder in [self.oof, *(self.home / TENSORBOARD).glob(f"*/{self.name}"), self.folder]:
             if folder.exists():
-                shelf = set_aside([folder], Path(folder.parts[0]) / SET_ASIDE)
+                shelf = set_aside([folder], self.home / folder.relative_to(self.home).parts[0] / SET_ASIDE)
                 log.info(f"Moved {folder} to {shelf / self.name}.")

@@ -1,15 +1,18 @@
-"""Train a run, or carry it on."""
+"""Train a run, or carry it on. Every rank of a job runs this."""
 
 import logging
+from contextlib import ExitStack, closing
 from functools import partial
 
 import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
-from wayfan.experiment.schema import Experiment
+from wayfan.experiment.changes import changes_to_result
+from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.metrics.scores import describe
 from wayfan.training.checkpoints import read_checkpoint
+from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Trainer
 from wayfan.workflows.networks import fitting_weights, new_network, set_starting_weights
@@ -17,24 +20,29 @@ from wayfan.workflows.predict import refresh_oof
 from wayfan.workflows.record import RunRecord
 from wayfan.workflows.resuming import Request, is_same_run, make_way, with_data_of
 from wayfan.workflows.runs import Fold, Run, folds_of
-from wayfan.workflows.splits import fingerprints_of, open_fold, warn_of_filter_mismatch
+from wayfan.workflows.splits import Fingerprints, fingerprints_of, open_fold, warn_of_filter_mismatch
 
 log = logging.getLogger(__name__)
 
 
-def train(run: Run, experiment: Experiment, request: Request, stopper: Stopper) -> None:
+def train(run: Run, experiment: Experiment, request: Request, stopper: Stopper, ranks: Ranks = SOLO) -> None:
     """Train every fold asked for, until each is finished or the stopper ends the call."""
     experiment = with_data_of(run, experiment, request)
     folds = _chosen_folds(experiment, request)
     warn_of_filter_mismatch(experiment)
-    fingerprints = fingerprints_of(experiment, *open_fold(experiment, folds[0]))
-    with run.claimed(folds if is_same_run(run, experiment, fingerprints) else None):
+    fingerprints = _agreed_fingerprints(experiment, folds, ranks)
+
+    def claim() -> None:
+        claims.enter_context(run.claimed(folds if is_same_run(run, experiment, fingerprints) else None))
         make_way(run, experiment, fingerprints, request, folds)
+
+    with ExitStack() as claims:
+        ranks.on_first(claim)
         for fold in folds:
-            if not _train_fold(run, experiment, fold, request.continue_epoch, stopper):
+            if not _train_fold(run, experiment, fold, request.continue_epoch, stopper, ranks):
                 return
             if fold is not None:
-                scores = refresh_oof(run, experiment, [fold])
+                scores = refresh_oof(run, experiment, [fold], ranks=ranks)
                 log.info(f"Out of fold, over folds {scores['folds']}: {describe(scores, scores['simulated'])}.")
 
 
@@ -47,29 +55,60 @@ def _chosen_folds(experiment: Experiment, request: Request) -> list[Fold]:
     return folds
 
 
-def _train_fold(run: Run, experiment: Experiment, fold: Fold, continue_epoch: int | None, stopper: Stopper) -> bool:
+def _agreed_fingerprints(experiment: Experiment, folds: list[Fold], ranks: Ranks) -> Fingerprints:
+    """The first rank builds the stores. Ranks that were started by hand may have been given other settings or data."""
+
+    def own() -> Fingerprints:
+        return fingerprints_of(experiment, *open_fold(experiment, folds[0]))
+
+    fingerprints = ranks.on_first(own)
+    settings, first_folds = ranks.broadcast((experiment.as_dict(), folds))
+    changes = []
+    if not ranks.is_first:
+        first = validate_experiment(settings)
+        changes = changes_to_result(first, experiment) or changes_to_result(experiment, first)
+        changes += ["--fold"] * (folds != first_folds) + ["the data"] * (own() != fingerprints)
+    for rank, differences in enumerate(ranks.gather(changes)):
+        if differences:
+            raise WayfanError(f"Rank {rank} differs from rank 0 in {'; '.join(differences)}. Give all one command.")
+    return fingerprints
+
+
+def _train_fold(
+    run: Run, experiment: Experiment, fold: Fold, continue_epoch: int | None, stopper: Stopper, ranks: Ranks
+) -> bool:
     """Returns whether it is finished."""
     title = run.name if fold is None else f"{run.name}, fold {fold}"
     samples, held_out = open_fold(experiment, fold)
-    record = RunRecord(run, fold, experiment, samples, held_out, stopper)
-    folder = record.checkpoints
-    resumed = folder.latest() if continue_epoch is None else read_checkpoint(folder.find(continue_epoch))
+    folder = run.checkpoints(fold)
+    resumed = ranks.on_first(
+        lambda: folder.latest() if continue_epoch is None else read_checkpoint(folder.find(continue_epoch))
+    )
     model = new_network(experiment, samples.layout)
-    inherited = set_starting_weights(model, experiment, fold, held_out) if resumed is None else resumed
+    inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
+    record = RunRecord(run, fold, experiment, samples, held_out, stopper)
     batch_at = partial(_training_arrays, samples, experiment)
-    trainer = Trainer(model, experiment.train_params, experiment.seed, batch_at, len(samples), record, stopper)
+    trainer = Trainer(model, experiment.train_params, experiment.seed, batch_at, len(samples), record, stopper, ranks)
     if resumed is not None:
         with fitting_weights(folder.folder):
             trainer.load_state_dict(resumed)
         if continue_epoch is not None:
-            folder.rewind_to(resumed)
-    run.keep(experiment)
-    record.begin(resumed, trainer.is_finished, inherited)
+            ranks.on_first(lambda: folder.rewind_to(resumed))
+    with closing(record), stopper.catching_signals():
+        record.begin(trainer, resumed, inherited)
+        if not trainer.is_finished:
+            log.info(f"{title}: {_plan(trainer, samples, held_out)}")
+        trainer.fit()
+    stopper.signal = max(ranks.gather(stopper.signal or 0)) or None
     if not trainer.is_finished:
-        log.info(f"{title}: {_plan(trainer, samples, held_out)}")
-        with stopper.catching_signals():
-            trainer.fit()
-    log.info(f"{title} {_outcome(trainer, record, held_out.store.simulated)}")
+        log.info(
+            f"{title} stopped at step {trainer.position.step:,}, saved in {folder.last}. Run it again to carry on."
+        )
+    elif record.best is None:
+        raise WayfanError("The run is finished, but no validation score was finite. Lower initial_lr, or use fp32.")
+    else:
+        scores = describe(record.best, held_out.store.simulated)
+        log.info(f"{title} is finished. Best is epoch {record.best['epoch']}: {scores}.")
     return trainer.is_finished and stopper.signal is None
 
 
@@ -79,20 +118,11 @@ def _training_arrays(samples: Samples, experiment: Experiment, positions: np.nda
 
 
 def _plan(trainer: Trainer, samples: Samples, held_out: Samples) -> str:
-    placement, step = trainer.backend.placement, trainer.position.step
-    weights = sum(weight.numel() for weight in trainer.backend.model.parameters())
+    backend, step = trainer.backend, trainer.position.step
+    weights = sum(weight.numel() for weight in backend.model.parameters())
+    shared = f", {trainer.ranks.size} ranks under {backend.name}" * (trainer.ranks.size > 1)
     return (
-        f"{weights:,} parameters on {placement.device} in {placement.precision}; {len(samples):,} training and "
-        f"{len(held_out):,} validation samples{' (simulated)' * samples.store.simulated}; "
-        f"{trainer.epochs} x {trainer.steps_per_epoch:,} steps{f', resuming at step {step:,}' * (step > 0)}."
+        f"{weights:,} parameters on {backend.placement.device} in {backend.placement.precision}{shared}; "
+        f"{len(samples):,} training and {len(held_out):,} validation samples{' (simulated)' * samples.store.simulated}; "
+        f"{trainer.steps:,} steps, {trainer.steps_per_epoch:,} an epoch{f', resuming at step {step:,}' * (step > 0)}."
     )
-
-
-def _outcome(trainer: Trainer, record: RunRecord, simulated: bool) -> str:
-    if not trainer.is_finished:
-        return (
-            f"stopped at step {trainer.position.step:,}, saved in {record.checkpoints.last}. Run it again to carry on."
-        )
-    if record.best is None:
-        raise WayfanError("The run is finished, but no validation score was finite. Lower initial_lr, or use fp32.")
-    return f"is finished. Best is epoch {record.best['epoch']}: {describe(record.best, simulated)}."

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from wayfan.cli import flags
+from wayfan.cli.launch_flags import add_launch_flags, launch_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,18 +19,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_data(parser)
     flags.add_out(parser, "the submission (default for test: submissions/RUN.csv)")
     parser.add_argument("--tta", action="store_true", help="merge in the forecasts of mirrored scenes")
+    add_launch_flags(parser)
 
 
 def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
+    from wayfan.training.launch import joined
     from wayfan.workflows import outputs
     from wayfan.workflows.predictor import Choice
     from wayfan.workflows.runs import Run
 
     run, choice = Run.existing(args.run), Choice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
-    if args.split == "test":
-        print(f"Wrote {outputs.submit(run, args.data, choice, args.out)}.")
-        return
-    metrics = outputs.validate(run, args.data, choice, args.out)
-    print(f"{run.name}: {describe(metrics, metrics['simulated'])}.")
-    print(f"Wrote {run.oof / choice.variant}/{f' and {args.out}' if args.out else ''}.")
+    with joined(launch_of(args)) as ranks:
+        if args.split == "test":
+            report = f"Wrote {outputs.submit(run, args.data, choice, args.out, ranks)}."
+        else:
+            metrics = outputs.validate(run, args.data, choice, args.out, ranks)
+            written = f"{run.oof / choice.variant}/{f' and {args.out}' if args.out else ''}"
+            report = f"{run.name}: {describe(metrics, metrics['simulated'])}.\nWrote {written}."
+    if ranks.is_first:
+        print(report)

@@ -1,9 +1,15 @@
 """Train an experiment, or carry on its run from the latest checkpoint."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from wayfan.cli import flags
+from wayfan.cli.launch_flags import add_launch_flags, launch_of, spellings
 from wayfan.core.errors import WayfanError
+
+if TYPE_CHECKING:
+    from wayfan.experiment.schema import Experiment
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,6 +29,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     start.add_argument("--fresh", action="store_true", help="set the old run aside and start again")
     parser.add_argument("--max-steps", type=flags.number_or(), metavar="N", help="save and exit after this many steps")
     parser.add_argument("--max-duration", type=flags.seconds, metavar="SECONDS", help="save and exit after this long")
+    add_launch_flags(parser)
+    gavel = parser.add_argument_group("the Gavel scheduler")
+    gavel.add_argument(*spellings("enable_gavel_iterator"), action="store_true", help="take leases from Gavel")
+    gavel.add_argument(
+        *spellings("checkpoint_dir"), type=Path, metavar="DIR", help="keep the run under DIR, not the current folder"
+    )
+    gavel.add_argument(
+        *spellings("total_steps"), type=flags.number_or(), metavar="N", help="the run's steps, summed over its ranks"
+    )
 
 
 def run(args: Namespace) -> int:
@@ -30,19 +45,37 @@ def run(args: Namespace) -> int:
 
     stopper = Stopper(args.max_steps, args.max_duration)  # its clock includes the imports below
 
-    from wayfan.experiment.loading import load_experiment
-    from wayfan.experiment.yaml_files import parse_yaml
-    from wayfan.workflows.resuming import Request, find_experiment_or_run
+    from wayfan.training.launch import joined
+    from wayfan.workflows.resuming import Request
     from wayfan.workflows.runs import Run
+    from wayfan.workflows.scheduled import gavel_lease, is_granted_to_all
     from wayfan.workflows.train import train
 
-    overrides = {}
+    launch, request = launch_of(args), Request(args.fold, args.continue_epoch, args.fresh)
+    experiment = _experiment(args, launch.ranks().size)
+    run = Run(args.name or Run.named_after(args.experiment).name, args.checkpoint_dir or Path())
+    lease = None
+    if args.enable_gavel_iterator:
+        if args.checkpoint_dir is None or args.total_steps is None:
+            raise WayfanError("--enable_gavel_iterator needs --checkpoint_dir and --total_steps, which Gavel adds.")
+        stopper.lease = lease = gavel_lease(args.checkpoint_dir, experiment, request)
+    with joined(launch) as ranks:
+        if lease is None or is_granted_to_all(lease, ranks):
+            train(run, experiment, request, stopper, ranks)
+    return stopper.exit_code
+
+
+def _experiment(args: Namespace, rank_count: int) -> "Experiment":
+    from wayfan.experiment.loading import load_experiment
+    from wayfan.experiment.yaml_files import parse_yaml
+    from wayfan.workflows.resuming import find_experiment_or_run
+
+    overrides: dict[str, Any] = {}
     for assignment in args.set:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise WayfanError(f"--set {assignment} has no value. Write it as KEY=VALUE.")
         overrides[key.strip()] = parse_yaml(value, f"--set {key}")
-    experiment = load_experiment(find_experiment_or_run(args.experiment), args.data, overrides)
-    run = Run(args.name) if args.name else Run.named_after(args.experiment)
-    train(run, experiment, Request(args.fold, args.continue_epoch, args.fresh), stopper)
-    return 0 if stopper.signal is None else 128 + stopper.signal
+    if args.total_steps is not None:
+        overrides["train_params.total_steps"] = -(-args.total_steps // rank_count)
+    return load_experiment(find_experiment_or_run(args.experiment), args.data, overrides)

@@ -1,0 +1,46 @@
+"""Where a run's curves go: TensorBoard, the throughput log, and Weights & Biases if it is asked for."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wayfan.experiment.schema import Experiment
+from wayfan.metrics.scores import Scores
+from wayfan.training.board import Board
+from wayfan.training.throughput import ThroughputLog
+from wayfan.training.wandb_log import WandbLog
+from wayfan.workflows.runs import Fold, Run
+
+
+class RunLogs:
+    def __init__(self, run: Run, fold: Fold, experiment: Experiment, first_step: int, rank_count: int) -> None:
+        self._wandb = None
+        if project := experiment.train_params.wandb_project:
+            name = run.name if fold is None else f"{run.name}/fold{fold}"
+            memory = run.checkpoints(fold).folder / "wandb.json"
+            self._wandb = WandbLog(memory, run.home, project, name, experiment.as_dict())
+        folder = run.tensorboard(experiment, fold)
+        self._board = Board(folder)
+        self._board.start(first_step)
+        self._throughput = ThroughputLog(folder / "throughput.csv", first_step, rank_count)
+
+    def steps(self, reading: Mapping[str, float], step: int) -> None:
+        self._throughput.add(reading, step)
+        self._scalars(
+            "train", {name if "/" in name else f"train/{name}": value for name, value in reading.items()}, step
+        )
+
+    def validation(self, scores: Scores, picture: np.ndarray, step: int) -> None:
+        self._scalars("val", {f"val/{name}": value for name, value in scores.items() if isinstance(value, float)}, step)
+        self._board.picture("val/predictions", picture, step)
+        if self._wandb:
+            self._wandb.picture("val/predictions", picture, step)
+
+    def close(self) -> None:
+        if self._wandb:
+            self._wandb.close()
+
+    def _scalars(self, kind: str, values: Mapping[str, float], step: int) -> None:
+        self._board.scalars(values, step)
+        if self._wandb:
+            self._wandb.scalars(kind, values, step)

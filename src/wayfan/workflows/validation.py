@@ -1,0 +1,60 @@
+"""Validation during training. One that a lease cuts short is carried on by the next process, not begun again."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from wayfan.analysis.pictures import forecast_gallery
+from wayfan.core.progress import Progress
+from wayfan.data.samples import Samples
+from wayfan.experiment.schema import Experiment
+from wayfan.metrics.scores import MeanScores, Scores
+from wayfan.training.backend import Backend
+from wayfan.training.inference import Prediction, predict_batches
+from wayfan.training.ranks import SOLO, Ranks
+from wayfan.training.stopping import Stopper
+
+PICTURES = 4
+
+
+class Validation:
+    def __init__(self, experiment: Experiment, samples: Samples, stopper: Stopper) -> None:
+        self._experiment, self._samples, self._stopper = experiment, samples, stopper
+        self.unfinished: dict[str, Any] | None = None  # what a checkpoint keeps of one that was cut short
+
+    def scores(self, backend: Backend, step: int) -> Scores | None:
+        """The same on every rank. None if it was cut short, which happens only after some progress."""
+        experiment, ranks = self._experiment, backend.ranks
+        chosen = self._samples.evenly_spaced(experiment.train_params.val_epoch_size)
+        means, begun, self.unfinished = MeanScores(experiment.format.metric), self.unfinished, None
+        if begun is not None and begun["step"] == step:
+            means.load_state_dict(begun["scores"])
+        with (
+            Progress("Validating", len(chosen), "samples", means.samples) as bar,
+            closing(self._predict(backend, chosen[means.samples :], ranks)) as batches,
+        ):
+            for batch in batches:
+                means.add(experiment.format.as_submitted(batch.forecast), batch.truth)
+                bar.advance(len(batch.truth))
+                if ranks.any(self._stopper.is_out_of_time) and means.samples < len(chosen):
+                    self.unfinished = {"step": step, "scores": means.state_dict()}
+                    return None
+        return means.result()
+
+    def picture(self, backend: Backend) -> np.ndarray:
+        """uint8 [H, W, 3]: a few forecasts on their rasters. One rank can draw it alone."""
+        samples = self._samples
+        tiles = [
+            forecast_gallery(
+                samples.batch([sample], ["image"]).image, samples.layout.raster, batch.forecast, batch.truth
+            )
+            for sample in samples.evenly_spaced(PICTURES)
+            for batch in self._predict(backend, np.array([sample]), SOLO)
+        ]
+        return np.hstack(tiles)
+
+    def _predict(self, backend: Backend, chosen: np.ndarray, ranks: Ranks) -> Generator[Prediction, None, None]:
+        params = self._experiment.train_params
+        return predict_batches(backend.model_to_validate, backend.placement, params, self._samples, chosen, ranks=ranks)
