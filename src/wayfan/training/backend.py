@@ -34,7 +34,7 @@ class Backend:
         self.ranks, self._params = ranks, params
         self.placement = Placement.choose(params, ranks)
         self.model = self.placement.place(self._with_chosen_norms(model))
-        model.ranks = ranks  # type: ignore[assignment]
+        model.ranks = ranks
         self._frozen_norms = freeze(model, params)
         ranks.copy_from_first(model.state_dict().values())
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]

@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.training.ranks import Ranks
 
 DEFAULT_TIMEOUT_SECONDS = 600
+_THIS_MACHINE = ("127.0.0.1", "localhost")
 _TRANSPORT_FAILURE = re.compile(r"gloo[/\\]transport|NCCL|Connection (closed|reset) by peer")
 
 
@@ -72,16 +75,27 @@ def joined(launch: Launch | None = None) -> Iterator[Ranks]:
 
 
 def _connect(ranks: Ranks, host: str, port: int) -> None:
-    os.environ.update(MASTER_ADDR=host, MASTER_PORT=str(port))  # only env:// finds the store that torchrun hosts
     timeout = timedelta(seconds=_number(None, "WAYFAN_RANK_TIMEOUT") or DEFAULT_TIMEOUT_SECONDS)
     backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
     try:
-        dist.init_process_group(backend, rank=ranks.rank, world_size=ranks.size, timeout=timeout)
-    except RuntimeError as error:
+        if host in _THIS_MACHINE and sys.platform == "linux":
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        store = _meeting_point(ranks, host, port, timeout)
+        dist.init_process_group(backend, store=store, rank=ranks.rank, world_size=ranks.size, timeout=timeout)
+    except (RuntimeError, OSError) as error:
         raise WayfanError(
             f"Rank {ranks.rank} could not join a job of {ranks.size} ranks at {host}:{port} ({_gist(error)}). "
             "Check that every rank was started, and that the port is free."
         ) from error
+
+
+def _meeting_point(ranks: Ranks, host: str, port: int, timeout: timedelta) -> dist.Store | None:
+    """For a job on one machine, a store that no other can reach: torch's own would listen on every interface."""
+    if host not in _THIS_MACHINE or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+        os.environ.update(MASTER_ADDR=host, MASTER_PORT=str(port))
+        return None  # torch makes one, or finds the one that torchrun hosts
+    listener = socket.create_server(("127.0.0.1", port)).detach() if ranks.is_first else None
+    return dist.TCPStore("127.0.0.1", port, ranks.size, ranks.is_first, timeout, master_listen_fd=listener)
 
 
 def _number(given: int | None, variable: str) -> int | None:

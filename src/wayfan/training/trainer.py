@@ -38,7 +38,7 @@ class Position:
     seconds: float = 0.0  # spent in the loop, over all calls
     loss_sum: float = 0.0  # over this epoch's applied steps
     loss_count: int = 0
-    history: list[Scores] = field(default_factory=list)  # for each epoch: `epoch`, `train_loss`, any scores
+    history: list[Scores] = field(default_factory=list)  # for each epoch: `epoch`, `step`, `train_loss`, any scores
 
 
 class Observer:
@@ -151,7 +151,7 @@ class Trainer:
         if scores is None:
             return False
         loss = {"train_loss": position.loss_sum / position.loss_count} if position.loss_count else {}
-        position.history.append({"epoch": epoch, **loss, **scores})
+        position.history.append({"epoch": epoch, "step": position.step, **loss, **scores})
         position.epoch, position.loss_sum, position.loss_count = epoch, 0.0, 0
         self._save(ends_epoch=True)
         return True

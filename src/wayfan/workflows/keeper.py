@@ -57,7 +57,7 @@ class Keeper:
             return
         if is_stale or not metrics:
             store, root = self._store, self._experiment.data_params.root
-            scores = {name: value for name, value in self.best.items() if name != "train_loss"}
+            scores = {name: value for name, value in self.best.items() if name not in ("train_loss", "step")}
             metrics = {**scores, "root": root, "data": store.fingerprint, "simulated": store.simulated}
         self._run.write_metrics(metrics | {"train_seconds": round(latest["seconds"], 1)})
 

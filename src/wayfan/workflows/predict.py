@@ -56,12 +56,24 @@ def _rescore(run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Ch
     scored = [fold for fold in folds_of(experiment) if fold in [*folds, *others]]
     metrics = score_oof([run.oof_file(fold, choice.variant) for fold in scored], experiment)
     # Of several merged checkpoints, the last one named is recorded.
-    epochs = {fold: read_checkpoint(run.checkpoints(fold).find(choice.epochs[-1]))["epoch"] for fold in scored}
-    metrics |= {"epoch": epochs[None]} if None in epochs else {"folds": scored, "fold_epochs": epochs}
+    entries = {fold: _last_entry(run.checkpoints(fold).find(choice.epochs[-1])) for fold in scored}
+    if None in entries:  # with the scores that only the model's type can make, such as recall
+        metrics |= {
+            name: value for name, value in entries[None].items() if name not in {*metrics, "train_loss", "step"}
+        }
+    else:
+        metrics |= {"folds": scored, "fold_epochs": {fold: entry["epoch"] for fold, entry in entries.items()}}
     seconds = sum(read_checkpoint(run.checkpoints(fold).find("last"))["seconds"] for fold in scored)
     metrics["train_seconds"] = round(seconds, 1)
     run.write_metrics(metrics, choice.variant)
     return metrics
+
+
+def _last_entry(path: Path) -> dict[str, Any]:
+    """Of a checkpoint's history. Its scores are left out if the weights have moved on since."""
+    checkpoint = read_checkpoint(path)
+    entry = checkpoint["history"][-1] if checkpoint["history"] else {}
+    return entry if entry.get("step") == checkpoint["step"] else {"epoch": checkpoint["epoch"]}
 
 
 def score_oof(paths: Sequence[Path], experiment: Experiment) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Predictor:
         return digest.hexdigest()[:16]
 
     def predict(self, samples: Samples, chosen: np.ndarray | None = None, ranks: Ranks = SOLO) -> Iterator[Prediction]:
-        """The samples in order, a batch at a time. Several ranks share the work, and each is given all of the result."""
+        """The samples in order, a batch at a time. Several ranks share the work, and each is given the whole."""
         experiment, params = self._experiment, self._experiment.train_params
         chosen = samples.evenly_spaced() if chosen is None else chosen
         placement = Placement.choose(params, ranks)

@@ -2,9 +2,6 @@
 
 import logging
 from contextlib import ExitStack, closing
-from functools import partial
-
-import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
@@ -15,6 +12,7 @@ from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Trainer
+from wayfan.workflows.feeding import feed_of
 from wayfan.workflows.networks import fitting_weights, new_network, set_starting_weights
 from wayfan.workflows.predict import refresh_oof
 from wayfan.workflows.record import RunRecord
@@ -87,8 +85,8 @@ def _train_fold(
     model = new_network(experiment, samples.layout)
     inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
     record = RunRecord(run, fold, experiment, samples, held_out, stopper)
-    batch_at = partial(_training_arrays, samples, experiment)
-    trainer = Trainer(model, experiment.train_params, experiment.seed, batch_at, len(samples), record, stopper, ranks)
+    feed = feed_of(experiment, samples)
+    trainer = Trainer(model, feed.params, experiment.seed, feed.batch_at, feed.sample_count, record, stopper, ranks)
     if resumed is not None:
         with fitting_weights(folder.folder):
             trainer.load_state_dict(resumed)
@@ -112,17 +110,13 @@ def _train_fold(
     return trainer.is_finished and stopper.signal is None
 
 
-def _training_arrays(samples: Samples, experiment: Experiment, positions: np.ndarray) -> dict[str, np.ndarray]:
-    batch = samples.training_batch(positions, experiment.seed, experiment.augment_params)
-    return {**batch.inputs, "target": batch.target, "target_valid": batch.target_valid}
-
-
 def _plan(trainer: Trainer, samples: Samples, held_out: Samples) -> str:
     backend, step = trainer.backend, trainer.position.step
     weights = sum(weight.numel() for weight in backend.model.parameters())
     shared = f", {trainer.ranks.size} ranks under {backend.name}" * (trainer.ranks.size > 1)
+    simulated = " (simulated)" * samples.store.simulated
     return (
         f"{weights:,} parameters on {backend.placement.device} in {backend.placement.precision}{shared}; "
-        f"{len(samples):,} training and {len(held_out):,} validation samples{' (simulated)' * samples.store.simulated}; "
+        f"{len(samples):,} training and {len(held_out):,} validation samples{simulated}; "
         f"{trainer.steps:,} steps, {trainer.steps_per_epoch:,} an epoch{f', resuming at step {step:,}' * (step > 0)}."
     )

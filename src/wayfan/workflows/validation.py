@@ -12,6 +12,7 @@ from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.metrics.scores import MeanScores, Scores
 from wayfan.training.backend import Backend
+from wayfan.training.group_scores import group_scores
 from wayfan.training.inference import Prediction, predict_batches
 from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
@@ -41,7 +42,8 @@ class Validation:
                 if ranks.any(self._stopper.is_out_of_time) and means.samples < len(chosen):
                     self.unfinished = {"step": step, "scores": means.state_dict()}
                     return None
-        return means.result()
+        model, params = backend.model_to_validate, experiment.train_params
+        return means.result() | group_scores(model, backend.placement, params, self._samples, ranks)
 
     def picture(self, backend: Backend) -> np.ndarray:
         """uint8 [H, W, 3]: a few forecasts on their rasters. One rank can draw it alone."""
