@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -54,17 +55,18 @@ def test_a_run_records_how_it_was_made(cli, tiny):
 
 
 def wandb_rows(path):
+    """An offline run is a LevelDB log: blocks of 32 KB that hold pieces of records, after a 7-byte header."""
     from wandb.proto.wandb_internal_pb2 import Record
-    from wandb.sdk.internal.datastore import DataStore
 
-    store = DataStore()
-    store.open_for_scan(path)
-    for record in map(Record.FromString, iter(store.scan_data, None)):
-        if record.HasField("history"):
-            yield {
-                ".".join([item.key, *item.nested_key]).strip("."): json.loads(item.value_json)
-                for item in record.history.item
-            }
+    content, place, pieces = path.read_bytes(), 7, b""
+    while place < len(content):
+        _, length, kind = struct.unpack_from("<IHB", content, place)
+        pieces, place = pieces + content[place + 7 : place + 7 + length], place + 7 + length
+        place += padding if (padding := -place % 32768) < 7 else 0
+        if kind in (1, 4):  # a whole record, or its last piece
+            items, pieces = Record.FromString(pieces).history.item, b""
+            if items:
+                yield {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
 
 
 def test_wandb_carries_on_one_run_with_no_doubled_points(tiny):

@@ -13,7 +13,7 @@ def freeze(model: nn.Module, params: TrainParams) -> list[nn.Module]:
     """Fix the weights that `train_only` leaves out. Returns the batch norms whose statistics must stay as they are."""
     weights = dict(model.named_parameters())
     for part in params.train_only or ():
-        if not any(weight.requires_grad and _is_in(name, part) for name, weight in weights.items()):
+        if not any(weight.requires_grad and is_in_part(name, part) for name, weight in weights.items()):
             hint = suggest(part, {name.partition(".")[0] for name in weights})
             raise WayfanError(f"train_params.train_only names '{part}', which is not a part of this model. {hint}")
     for name, weight in weights.items():
@@ -27,8 +27,8 @@ def freeze(model: nn.Module, params: TrainParams) -> list[nn.Module]:
 
 
 def _is_trained(name: str, params: TrainParams) -> bool:
-    return params.train_only is None or any(_is_in(name, part) for part in params.train_only)
+    return params.train_only is None or any(is_in_part(name, part) for part in params.train_only)
 
 
-def _is_in(name: str, part: str) -> bool:
+def is_in_part(name: str, part: str) -> bool:
     return fnmatchcase(name, part) or fnmatchcase(name, f"{part}.*")
