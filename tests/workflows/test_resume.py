@@ -125,7 +125,7 @@ def test_continue_epoch_sets_later_checkpoints_aside(cli, tiny):
     before, first_best = files_in("checkpoints"), checkpoint(tiny, "best")
     assert first_best["epoch"] > 1
     cli("train", tiny, "--continue-epoch", 1, "--max-steps", 2, *flags)
-    assert set(before.values()) <= set(files_in("checkpoints").values())
+    assert {before[name] for name in before if name.endswith(".pt")} <= set(files_in("checkpoints").values())
     assert (checkpoint(tiny)["step"], checkpoint(tiny, "best")["epoch"], metrics(tiny)["epoch"]) == (12, 1, 1)
     assert not Path("checkpoints/tiny/002.pt").exists()
     cli("train", tiny, *flags)

@@ -45,7 +45,7 @@ class Backend:
         self._scaler = torch.amp.GradScaler(self.placement.device.type, enabled=self.placement.precision == "fp16")
         self._optimiser = build_optimiser(model, params) if self._weights else None
         objective = Objective(model, self.placement, params.compile)
-        self._objective = self._distributed(objective) if self._weights else objective
+        self._objective: Any = self._distributed(objective) if self._weights else objective
         self.start_training()
 
     @property

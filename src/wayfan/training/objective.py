@@ -1,5 +1,7 @@
 """A model and its loss as one module, so that a wrapper sees every use of the weights."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
@@ -13,7 +15,8 @@ class Objective(nn.Module):
     def __init__(self, model: Trainable, placement: Placement, is_compiled: bool) -> None:
         super().__init__()
         self.model, self._placement = model, placement
-        self._network = torch.compile(model).__call__ if is_compiled else model.__call__  # not a second submodule
+        network: Any = torch.compile(model) if is_compiled else model
+        self._network = network.__call__  # a method, so that it is not a second submodule
         self._labels = {*_LABEL_KEYS, *getattr(model, "labels", ())}
 
     def forward(self, batch: Tensors) -> Tensors:

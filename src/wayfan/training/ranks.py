@@ -14,6 +14,7 @@ from torch import distributed as dist
 from wayfan.core.errors import WayfanError
 
 Value = TypeVar("Value")
+Result = TypeVar("Result")
 
 SECONDS_BETWEEN_HEARTBEATS = 2.0
 
@@ -105,12 +106,12 @@ class Ranks:
         self.on_first(lambda: results.append(work()))
         return results[0] if results else work()
 
-    def consume_on_first(self, stream: Iterable[Value], consume: Callable[[Iterable[Value]], None]) -> None:
+    def consume_on_first(self, stream: Iterable[Value], consume: Callable[[Iterable[Value]], Result]) -> Result | None:
         """For a stream that takes every rank to produce. The first rank must read it to its end."""
         if self.is_first:
-            consume(stream)
-        else:
-            deque(stream, maxlen=0)
+            return consume(stream)
+        deque(stream, maxlen=0)
+        return None
 
     @contextmanager
     def _heartbeats(self) -> Iterator[None]:

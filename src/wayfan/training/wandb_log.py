@@ -21,7 +21,12 @@ class WandbLog:
 
     def __init__(self, memory: Path, folder: Path, project: str, name: str, settings: dict[str, Any]) -> None:
         self._wandb = import_extra("wandb", "wandb", "train_params.wandb_project")
-        new = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex[:16], "rows": 0, "last_steps": {}}
+        new: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "id": uuid.uuid4().hex[:16],
+            "rows": 0,
+            "last_steps": {},
+        }
         self._path, self._memory = memory, new | (read_json(memory) if memory.exists() else {})
         require_version(self._memory["format_version"], FORMAT_VERSION, memory)
         write_json(memory, self._memory)

@@ -1,18 +1,24 @@
 """What predict.py writes, for a trained run and an ensemble alike."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.files import read_json
+from wayfan.core.files import read_json, write_json
+from wayfan.core.forecast import Forecast
+from wayfan.core.joining import match_rows
+from wayfan.experiment.schema import Experiment
 from wayfan.formats.oof import read_oof, read_provenance
+from wayfan.training.inference import truth_of
 from wayfan.training.ranks import SOLO, Ranks
 from wayfan.workflows.members import EnsembleMember
 from wayfan.workflows.predict import BEST, predict_test, refresh_oof, trained_folds, write_submission
 from wayfan.workflows.predictor import Choice
-from wayfan.workflows.runs import Run
+from wayfan.workflows.runs import METRICS_VERSION, TEST_METRICS, Run
 from wayfan.workflows.splits import open_split
+from wayfan.workflows.submissions import score_with_subsets
 
 
 def validate(run: Run, data: Path | None, choice: Choice, out: Path | None, ranks: Ranks = SOLO) -> dict[str, Any]:
@@ -28,15 +34,35 @@ def validate(run: Run, data: Path | None, choice: Choice, out: Path | None, rank
     return metrics
 
 
-def submit(run: Run, data: Path | None, choice: Choice, out: Path | None, ranks: Ranks = SOLO) -> Path:
+def submit(
+    run: Run, data: Path | None, choice: Choice, out: Path | None, ranks: Ranks = SOLO
+) -> tuple[Path, dict[str, Any] | None]:
+    """The submission; and, on the first rank, its scores if the test split has labels."""
     experiment = run.experiment(data)
     path = out or run.submission(experiment, choice.variant)
+    write = partial(_write_and_score, run, experiment, choice, path)
     if _is_ensemble(run, choice):
-        ranks.on_first(lambda: write_submission(path, experiment, EnsembleMember(run, data).test_chunks()))
-    else:
-        forecasts = (batch.forecast for batch in predict_test(run, experiment, choice, ranks))
-        ranks.consume_on_first(forecasts, partial(write_submission, path, experiment))
-    return path
+        return path, ranks.on_first(lambda: write(EnsembleMember(run, data).test_chunks()))
+    forecasts = (batch.forecast for batch in predict_test(run, experiment, choice, ranks))
+    return path, ranks.consume_on_first(forecasts, write)
+
+
+def _write_and_score(
+    run: Run, experiment: Experiment, choice: Choice, path: Path, forecasts: Iterable[Forecast]
+) -> dict[str, Any] | None:
+    samples = open_split(experiment, "test")
+    truth = truth_of(samples.batch(samples.evenly_spaced(), inputs=()))
+    if not truth.valid.any():
+        write_submission(path, experiment, forecasts)
+        return None
+    parts = list(map(experiment.format.as_submitted, forecasts))
+    write_submission(path, experiment, parts)
+    forecast = Forecast.concatenate(parts)
+    forecast = forecast.take(match_rows(forecast, truth, str(path), "the test split"))
+    scores = score_with_subsets(forecast, truth, experiment.format)
+    scores |= {"data": samples.store.fingerprint, "simulated": samples.store.simulated}
+    write_json(run.oof / choice.variant / TEST_METRICS, {**scores, "format_version": METRICS_VERSION})
+    return scores
 
 
 def _ensemble_scores(run: Run, data: Path | None) -> dict[str, Any]:

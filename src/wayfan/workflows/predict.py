@@ -104,7 +104,7 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
     data_format, window = experiment.format, experiment.model_params
     if window.future_step_size != 1:
         raise WayfanError(f"A submission needs every step, but future_step_size is {window.future_step_size}.")
-    if window.future_num_frames != data_format.submission_steps:
+    if data_format.submission_steps not in (None, window.future_num_frames):
         log.warning(
             f"{path} will have {window.future_num_frames} steps; the competition wants {data_format.submission_steps}."
         )
@@ -118,9 +118,8 @@ def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: Choice, 
     if fold is not None and store.fingerprint != predictor.checkpoints[0]["fingerprints"]["train"]:
         raise WayfanError(f"{store.path} is not the data that the folds of '{run.name}' divide. Check --data.")
     refuse_leak(predictor.checkpoints[0], predictor.paths[0], samples, "Check --data.")
-    made = Provenance(
-        store.fingerprint, folds_fingerprint(experiment, store), predictor.weights_fingerprint, store.simulated
-    )
+    folds, weights = folds_fingerprint(experiment, store), predictor.weights_fingerprint
+    made = Provenance(store.fingerprint, folds, weights, store.simulated, experiment.format.units)
     if not ranks.on_first(lambda: _is_current(path, made, len(samples))):
         batches = ((batch.forecast, batch.truth) for batch in predictor.predict(samples, ranks=ranks))
         ranks.consume_on_first(batches, lambda batches: write_scored(path, batches, fold, made, experiment.format))

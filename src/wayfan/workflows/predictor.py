@@ -65,10 +65,10 @@ class Predictor:
         ]
         with Progress("Predicting", len(chosen), "samples") as bar:
             for parts in zip(*streams, strict=True):
-                yield self._merge(parts)
+                yield self.merge(parts)
                 bar.advance(len(parts[0].truth))
 
-    def _merge(self, parts: Sequence[Prediction]) -> Prediction:
+    def merge(self, parts: Sequence[Prediction]) -> Prediction:
         for forecast in (part.forecast for part in parts):
             is_sound = np.isfinite(forecast.modes).all((1, 2, 3)) & np.isfinite(forecast.confidence).all(1)
             if not is_sound.all():

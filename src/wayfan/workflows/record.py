@@ -28,7 +28,6 @@ class RunRecord(Observer):
             "experiment": experiment.as_dict(),
             "fold": fold,
             "fingerprints": fingerprints_of(experiment, train, val),
-            "step_seconds": train.layout.step_seconds,
         }
         self._run, self._fold, self._experiment, self._train = run, fold, experiment, train
         self._keeper, self._validation = Keeper(run, fold, experiment, val.store), Validation(experiment, val, stopper)

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 CHECKPOINTS, OOF, SUBMISSIONS, TENSORBOARD = map(Path, ("checkpoints", "oof", "submissions", "tensorboard"))
 SET_ASIDE = "set-aside"
+TEST_METRICS = "test_metrics.json"
 METRICS_VERSION = 1
 
 Fold = int | None  # None for a run with a plain validation split
@@ -119,6 +120,7 @@ class Run:
 
     def retire_forecasts(self, fold: Fold) -> None:
         """For when the best checkpoint changes: what was forecast and scored with the former one no longer stands."""
+        (self.oof / TEST_METRICS).unlink(missing_ok=True)
         if self.oof_file(fold).exists():
             stale = list(filter(Path.exists, [self.oof_file(fold), self.metrics_path()]))
             set_aside(stale, self.home / OOF / SET_ASIDE / self.name)

@@ -32,7 +32,9 @@ def run(args: Namespace) -> None:
     run, choice = Run.existing(args.run), Choice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
     with joined(launch_of(args)) as ranks:
         if args.split == "test":
-            report = f"Wrote {outputs.submit(run, args.data, choice, args.out, ranks)}."
+            path, scores = outputs.submit(run, args.data, choice, args.out, ranks)
+            report = f"{run.name}, on the test split: {describe(scores, scores['simulated'])}.\n" if scores else ""
+            report += f"Wrote {path}."
         else:
             metrics = outputs.validate(run, args.data, choice, args.out, ranks)
             written = f"{run.oof / choice.variant}/{f' and {args.out}' if args.out else ''}"

@@ -11,7 +11,7 @@ from wayfan.core.extras import import_extra
 RENEWAL_TIMEOUT_SECONDS = 10
 
 # Fields are numbered from 1, in this order.
-_MESSAGES = {
+_MESSAGES: dict[str, dict[str, type]] = {
     "InitJobRequest": {"job_id": int},
     "UpdateLeaseRequest": {
         "job_id": int,
