@@ -1,8 +1,12 @@
 """The base of every section of an experiment file."""
 
+import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from wayfan.core.errors import WayfanError, suggest
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -20,3 +24,36 @@ class Settings(BaseModel):
         if isinstance(value, bool) and annotation is not bool and "bool" not in str(annotation):
             raise ValueError("should not be true or false")
         return value
+
+
+def validated(
+    settings_type: Any,
+    values: Mapping[str, Any],
+    *section: str,
+    homes: Mapping[str, str] | None = None,
+    extra_keys: Sequence[str] = (),
+) -> Any:
+    """The settings, or an error that names each bad key. `homes` says where misplaced keys belong."""
+    try:
+        return settings_type.model_validate(values)
+    except ValidationError as failure:
+        faults = (_explain(error, settings_type, section, homes or {}, extra_keys) for error in failure.errors()[:5])
+        raise WayfanError(" ".join(faults)) from None
+
+
+def _explain(error: Any, owner: Any, section: Sequence[str], homes: Mapping[str, str], extra: Sequence[str]) -> str:
+    path = [str(name) for name in error["loc"] if not re.search(r"\[|^constrained-", str(name))]  # no union's member
+    key = ".".join([*section, *path])
+    if error["type"] == "extra_forbidden":
+        for name in path[:-1]:
+            owner, extra = (
+                owner.model_fields[name].annotation if name in getattr(owner, "model_fields", {}) else None,
+                (),
+            )
+        nearest = suggest(path[-1], [*getattr(owner, "model_fields", ()), *extra])
+        return f"Unknown key {key}. {f'It belongs in {homes[path[-1]]}.' if path[-1] in homes else nearest}"
+    if error["type"] == "literal_error":
+        choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", ", "))
+        return f"{key} cannot be {error['input']!r:.60}. {suggest(str(error['input']), choices)}"
+    fault = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key}: {fault}." if isinstance(error["input"], dict) else f"{key} is {error['input']!r:.60}: {fault}."

@@ -38,7 +38,7 @@ class Stack(BlendNetwork):
         assert opinions.embedding is not None
         # Embeddings need not hold the agent's speed, as heads may add it afterwards. The members' first step does.
         first_steps = [np.einsum("nk,nkd->nd", part.confidence, part.modes[:, :, 0]) for part in opinions.forecasts]
-        return {"embedding": opinions.embedding, "base_step": np.mean(first_steps, 0, dtype=np.float32)}
+        return {"embedding": opinions.embedding, "base_step": np.asarray(np.mean(first_steps, 0), np.float32)}
 
     def forward(self, batch: Tensors) -> Tensors:
         return self.head(self.standardise(batch["embedding"]), batch["base_step"])

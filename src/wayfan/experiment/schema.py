@@ -1,13 +1,12 @@
 """An experiment: one section for each component, each owned by that component."""
 
 import logging
-import re
 from typing import Any, Literal
 
-from pydantic import BaseModel, NonNegativeInt, SerializeAsAny, ValidationError
+from pydantic import NonNegativeInt, SerializeAsAny
 
-from wayfan.core.errors import WayfanError, suggest
-from wayfan.core.settings import Settings
+from wayfan.core.errors import WayfanError
+from wayfan.core.settings import Settings, validated
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.layout import Layout, RasterParams, VectorParams
 from wayfan.formats import find_format
@@ -87,28 +86,6 @@ def _without_other_types_keys(section: dict[str, Any], params_type: type[ModelPa
 
 
 def _validated(settings_type: Any, values: dict[str, Any], *section: str) -> Any:
-    try:
-        return settings_type.model_validate(values)
-    except ValidationError as failure:
-        raise WayfanError(" ".join(_explain(error, settings_type, section) for error in failure.errors()[:5])) from None
-
-
-def _explain(error: Any, settings_type: type[BaseModel], section: tuple[str, ...]) -> str:
-    key = ".".join(map(str, (*section, *error["loc"]))).removesuffix(".[key]")
-    owner: Any = settings_type
-    for name in error["loc"][:-1]:
-        owner = owner.model_fields[name].annotation if name in getattr(owner, "model_fields", {}) else None
-    if error["type"] == "extra_forbidden":
-        return f"Unknown key {key}. {_nearest_key(str(error['loc'][-1]), owner)}"
-    if error["type"] == "literal_error":
-        choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", ", "))
-        return f"{key} cannot be {error['input']!r:.60}. {suggest(str(error['input']), choices)}"
-    fault = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{key}: {fault}." if isinstance(error["input"], dict) else f"{key} is {error['input']!r:.60}: {fault}."
-
-
-def _nearest_key(name: str, owner: Any) -> str:
-    for section, entry in Experiment.model_fields.items():
-        if name in getattr(entry.annotation, "model_fields", {}):
-            return f"It belongs in {section}."
-    return suggest(name, [*getattr(owner, "model_fields", ()), *(["base"] if owner is Experiment else [])])
+    fields = Experiment.model_fields.items()
+    homes = {key: name for name, entry in fields for key in getattr(entry.annotation, "model_fields", ())}
+    return validated(settings_type, values, *section, homes=homes, extra_keys=() if section else ("base",))

@@ -58,6 +58,11 @@ def write_yaml(path: Path, tree: dict[str, Any]) -> None:
     write_bytes(path, yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True).encode())
 
 
+def flow_yaml(value: Any) -> str:
+    """One value on one line."""
+    return yaml.dump([value], Dumper=_Dumper, allow_unicode=True, width=1 << 30).strip()[1:-1]
+
+
 class _Dumper(yaml.SafeDumper):
     """Quotes any text that `_Loader` would take for a number."""
 

@@ -24,9 +24,9 @@ SCORED = 2  # the object_category of a scored track; the focal one's is higher
 READERS = min(os.cpu_count() or 1, 8)
 MAX_MAP_BYTES = 1 << 26
 
-_KINDS = {"vehicle": Kind.VEHICLE, "bus": Kind.VEHICLE, "pedestrian": Kind.PEDESTRIAN}
-_KINDS |= dict.fromkeys(("cyclist", "motorcyclist"), Kind.CYCLIST)
-_BUS_SIZE = (12.0, 2.6)
+KINDS = {"vehicle": Kind.VEHICLE, "bus": Kind.VEHICLE, "pedestrian": Kind.PEDESTRIAN}
+KINDS |= dict.fromkeys(("cyclist", "motorcyclist"), Kind.CYCLIST)
+BUS_SIZE = (12.0, 2.6)
 _COLUMNS = {
     **dict.fromkeys(("scenario_id", "city", "focal_track_id", "track_id", "object_type"), pa.string()),
     **dict.fromkeys(("object_category", "timestep"), pa.int64()),
@@ -99,14 +99,14 @@ def read_scenario(path: Path, map_index: int = -1, role: Role = Role.CANDIDATE, 
     is_focal = track == rows["focal_track_id"]
     _check(path, frame, track, is_focal)
     is_target = (is_focal | (with_scored & (rows["object_category"] >= SCORED))) & (frame == LAST_OBSERVED)
-    kind = np.array([_KINDS.get(name, Kind.OTHER) for name in rows["object_type"]], np.uint8)
+    kind = np.array([KINDS.get(name, Kind.OTHER) for name in rows["object_type"]], np.uint8)
     columns = (
         frame,
         track,
         np.stack([rows["position_x"], rows["position_y"]], 1),
         rows["heading"],
         np.stack([rows["velocity_x"], rows["velocity_y"]], 1),
-        np.where((rows["object_type"] == "bus")[:, None], _BUS_SIZE, motion.USUAL_SIZE[kind]),
+        np.where((rows["object_type"] == "bus")[:, None], BUS_SIZE, motion.USUAL_SIZE[kind]),
         kind,
         is_target * role,
         *motion.frames_around(frame, motion.starts_of_runs(track, frame, 1)),

@@ -23,6 +23,10 @@ def parts_of(name: str, seen: Sightings, params: TableParams) -> list[tuple[str,
     return [(name_of_part(name, number + 1), seen.take(is_kept & (part == number))) for number in range(params.parts)]
 
 
+def first_validation_part(params: TableParams) -> int:
+    return min(max(round(params.parts * (1 - params.val_share)), 1), params.parts - 1)
+
+
 def labelled_scenes(name: str, seen: Sightings, params: TableParams, step: float) -> Iterator[Scene]:
     times = np.unique(seen.seconds)
     restarts = times[1:][np.diff(times) > max(LONGEST_PAUSE * step, params.max_gap)]

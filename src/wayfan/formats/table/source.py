@@ -11,7 +11,7 @@ from wayfan.core.scene import RoadMap, Scene
 from wayfan.core.seeding import choose_share
 from wayfan.formats.base import Source, Split
 from wayfan.formats.cells import Table
-from wayfan.formats.table.cutting import ending_scenes, labelled_scenes, parts_of
+from wayfan.formats.table.cutting import ending_scenes, first_validation_part, labelled_scenes, parts_of
 from wayfan.formats.table.files import by_stem, find_files
 from wayfan.formats.table.params import FILE, TableParams
 from wayfan.formats.table.resampling import Sightings, sightings_of
@@ -74,7 +74,7 @@ class TableSource(Source):
     def _own_parts(self, parts: list[tuple[str, Sightings]]) -> list[tuple[str, Sightings]]:
         if not self._is_carved or self._params.split_by == "scene":
             return parts
-        first_val = min(max(round(len(parts) * (1 - self._params.val_share)), 1), len(parts) - 1)
+        first_val = first_validation_part(self._params)
         return parts[first_val:] if self._split == "val" else parts[:first_val]
 
 

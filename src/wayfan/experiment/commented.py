@@ -1,0 +1,68 @@
+"""Write an experiment as YAML, with a comment on each key that a newcomer may want to change."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wayfan.experiment.yaml_files import flow_yaml
+
+# In the order in which the keys are written
+_COMMENTS = {
+    "base": "the bundled experiment whose other settings this one takes",
+    "format": "",
+    "root": "--data replaces it",
+    "train": "under root",
+    "val": "",
+    "test": "",
+    "site": "the one that is left out",
+    "scene": "columns that name a scene; `file` stands for the file's stem",
+    "track": "columns that name an agent in its scene",
+    "time": "",
+    "time_unit": "s, ms, us, ns, min, h, datetime or frame",
+    "frame_rate": "frames a second",
+    "step_seconds": "between the steps that a model sees and forecasts",
+    "max_gap": "seconds; shorter gaps in a track are interpolated",
+    "x": "",
+    "y": "",
+    "units": "m, cm, mm, km, ft, yd, degrees, or the metres in one unit",
+    "heading": "",
+    "heading_unit": "radians or degrees, anticlockwise from +x; or compass, clockwise from +y",
+    "min_move": "metres that set a heading, where the data gives none",
+    "length": "",
+    "width": "",
+    "agent_class": "",
+    "default_class": "vehicle, cyclist, pedestrian or other",
+    "target": "the column that marks the tracks to forecast",
+    "target_values": "",
+    "split_by": "scene or time",
+    "parts": "stretches of each recording; the last ones are for validation",
+    "split_gap": "seconds left out between them",
+    "min_future": "steps that must follow a sample in training and validation",
+    "model_type": "docs/models.md lists the others",
+    "history_num_frames": "steps before the present one",
+    "future_num_frames": "",
+    "num_modes": "forecasts for each agent",
+    "radius": "metres",
+    "pixel_size": "metres; for the raster model types",
+    "mirror": "the chance of swapping left and right",
+    "nb_epochs": "a quick first run; raise it",
+    "epoch_size": "samples",
+}
+
+
+def commented_yaml(tree: Mapping[str, Any], remarks: Sequence[str]) -> str:
+    printable = ("".join(letter if letter.isprintable() else "?" for letter in remark) for remark in remarks)
+    lines = [f"# {line}" for remark in printable for line in textwrap.wrap(remark, 116, subsequent_indent="  ")]
+    lines.append("format_version: 1")
+    for name, content in tree.items():
+        if isinstance(content, Mapping):
+            order = [key for key in _COMMENTS if key in content] if name == "data_params" else []
+            lines += [f"{name}:", *(f"  {_line(key, content[key])}" for key in dict.fromkeys([*order, *content]))]
+        else:
+            lines.append(_line(name, content))
+    return "\n".join(lines) + "\n"
+
+
+def _line(key: str, value: Any) -> str:
+    value = value[0] if isinstance(value, list) and len(value) == 1 and key in _COMMENTS else value
+    return f"{key}: {flow_yaml(value)}" + (f"  # {_COMMENTS[key]}" if _COMMENTS.get(key) else "")
