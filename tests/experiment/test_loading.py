@@ -101,3 +101,42 @@ def test_a_circle_of_bases_is_refused():
     Path("other.yaml").write_text("base: own")
     with pytest.raises(wayfan.WayfanError, match="inherit in a circle"):
         load("base: other")
+
+
+L5KIT_STYLE = """
+format_version: 4
+model_params: {model_architecture: resnet18, history_num_frames: 2, step_time: 0.1, nb_raster_channels: 9}
+raster_params:
+  raster_size: [96, 64]
+  map_type: py_semantic
+  semantic_map_key: maps/own.pb
+  satellite_map_key: aerial_map/aerial_map.png
+  filter_agents_threshold: 0.6
+train_data_loader: {key: scenes/sample.zarr, batch_size: 12, shuffle: true, num_workers: 4}
+val_data_loader: {key: scenes/other.zarr, batch_size: 6}
+train_params: {max_num_steps: 500, checkpoint_every_n_steps: 100}
+"""
+
+
+def test_a_file_in_l5kits_style_loads_with_a_notice_of_idle_keys(caplog):
+    caplog.set_level("INFO")
+    own = load(L5KIT_STYLE)
+    data, train = own.data_params, own.train_params
+    assert (data.train, data.val, data.semantic_map) == ("scenes/sample.zarr", "scenes/other.zarr", "maps/own.pb")
+    assert (data.label_threshold, train.batch_size, train.num_workers, train.total_steps) == (0.6, 12, 4, 500)
+    for key in ("step_time", "nb_raster_channels", "satellite_map_key", "shuffle", "val_data_loader.batch_size"):
+        assert key in caplog.text
+    assert load(L5KIT_STYLE.replace("py_semantic", "box_debug")).data_params.semantic_map is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("py_semantic", "py_satellite", "satellite images are not drawn"),
+        ("max_num_steps", "batch_size", "Keep one of them"),
+        ("raster_size", "rastersize", "Did you mean 'raster_size'"),
+    ],
+)
+def test_what_cannot_be_translated_is_refused(old, new, fault):
+    with pytest.raises(wayfan.WayfanError, match=fault):
+        load(L5KIT_STYLE.replace(old, new))

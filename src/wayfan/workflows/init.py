@@ -83,7 +83,7 @@ def _survey_table(guess: Guess) -> Findings:
     roles = ("scene", "track", "time", "x", "y", "heading", "length", "width", "agent_class", "target")
     columns = ", ".join(f"{role} = {json.dumps(keys[role], ensure_ascii=False)}" for role in roles if role in keys)
     facts = [
-        f"Found {TITLES['table']} in {params.root}: {guess.file_count:,} file{'s' * (guess.file_count > 1)} to train on.",
+        f"Found {TITLES['table']} in {params.root}: {guess.file_count:,} file{'s' * (guess.file_count > 1)}.",
         *_counts(scene_count, len(seen), ((own.number, own.position) for own in seen)),
         _rate(step) + f" Time is in {params.time_unit}, and positions are in {params.units}.",
         f"Columns: {columns}.",

@@ -3,61 +3,35 @@
 import re
 from collections.abc import Sequence
 
-_AGENTS = "track agent object obj vehicle veh pedestrian ped person player nfl car actor tracker target entity animal"
-_AGENTS += " trajectory traj vessel ship flight device tag trip particle user"
+_AGENTS = """track agent object obj vehicle veh pedestrian ped person player nfl car actor tracker entity animal
+    trajectory traj vessel ship flight device tag trip particle user"""
 _SCENES = "scene scenario sequence seq case recording episode clip video game match play period half session trial run"
-_POSITIONS = (
-    "{} pos{} position{} {}pos {}position center{} centre{} {}center {}centre centroid{} c{} local{} world{} global{}"
-)
-_POSITIONS += " map{} loc{} {}loc location{} {}coord coord{} {}coordinate utm{} p{} {}est bbox{} bb{}"
+_POSITIONS = """# pos# position# #pos #position center# centre# #center #centre centroid# c# local# world# global# map#
+    loc# #loc location# #coord coord# #coordinate utm# p# #est bbox# bb#"""
+_OTHER_ENDINGS = " no number idx index name"
 
 
-def _with_id(words: str) -> list[str]:
-    return [word + ending for ending in ("id", "", "no", "number", "idx", "index", "name") for word in words.split()]
+def _with(words: str, endings: str) -> str:
+    return " ".join(word + ending for ending in endings.split(" ") for word in words.split())
 
 
+# In lower case, without a unit and without underscores
 USUAL = {
-    "scene": [*_with_id(_SCENES), "date", "day"],
-    "track": [*_with_id(_AGENTS)[: len(_AGENTS.split())], "id", "uid", "uuid", "mmsi", "icao24", "callsign", "tid"]
-    + [name for name in _with_id(_AGENTS) if name != "target"][len(_AGENTS.split()) :]
-    + ["individuallocalidentifier", "individual", "identity", "name", "jersey", "jerseynumber"],
-    "time": [
-        *("timestamp", "time", "t", "ts", "datetime", "basedatetime", "globaltime", "unixtime", "epoch", "stamp"),
-        *("utc", "recordedat", "eventtime", "gpstime", "elapsed", "elapsedtime", "seconds", "sec", "millis", "ms"),
-        *_with_id("frame timestep step tick"),
-        *("framenum", "date"),
-    ],
-    "x": [*_POSITIONS.replace("{}", "x").split(), "easting", "east", "longitude", "lon", "lng", "long", "locationlong"],
-    "y": [*_POSITIONS.replace("{}", "y").split(), "northing", "north", "latitude", "lat", "locationlat"],
-    "heading": [
-        "heading",
-        "yaw",
-        "psi",
-        "orientation",
-        "theta",
-        "course",
-        "cog",
-        "bearing",
-        "direction",
-        "dir",
-        "angle",
-    ],
-    "length": ["length", "vlength", "vehiclelength", "len", "extentx"],
-    "width": ["width", "vwidth", "vehiclewidth", "extenty"],
-    "agent_class": [
-        "agenttype",
-        "objecttype",
-        "class",
-        "type",
-        "category",
-        "label",
-        "kind",
-        "agentclass",
-        "objectclass",
-    ]
-    + ["vehicletype", "vclass", "classname"],
-    "target": ["istarget", "target", "isfocal", "focal", "topredict", "tracktopredict", "playertopredict", "predict"],
-    "team": ["team", "teamid", "club", "side", "camera", "cameraid"],
+    "scene": f"{_with(_SCENES, 'id')} {_with(_SCENES, _OTHER_ENDINGS)} date day",
+    "track": f"""{_with(_AGENTS, "id")} targetid id uid uuid tid mmsi icao24 callsign {_with(_AGENTS, _OTHER_ENDINGS)}
+        individuallocalidentifier individual identity name jersey jerseynumber""",
+    "time": f"""timestamp time t ts datetime basedatetime globaltime unixtime epoch stamp utc recordedat eventtime
+        gpstime elapsed elapsedtime seconds sec millis ms
+        {_with("frame timestep step tick", "id  no num number idx index")}
+        date""",
+    "x": _POSITIONS.replace("#", "x") + " easting east longitude lon lng long locationlong",
+    "y": _POSITIONS.replace("#", "y") + " northing north latitude lat locationlat",
+    "heading": "heading yaw psi orientation theta course cog bearing direction dir angle",
+    "length": "length vlength vehiclelength len extentx",
+    "width": "width vwidth vehiclewidth extenty",
+    "agent_class": "agenttype objecttype class type category label kind agentclass objectclass vehicletype vclass",
+    "target": "istarget target isfocal focal topredict tracktopredict playertopredict predict",
+    "team": "team teamid club side camera cameraid",
 }
 _UNIT_WORDS = {
     **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), "m"),
@@ -76,7 +50,7 @@ _UNIT_WORDS = {
 
 def candidates(role: str, columns: Sequence[str]) -> list[str]:
     """The columns that may hold this, likeliest first."""
-    ranks = {name: rank for rank, name in reversed(list(enumerate(USUAL[role])))}
+    ranks = {name: rank for rank, name in enumerate(USUAL[role].split())}
     found = {column: ranks[word] for column in columns for word in _words(column) if word in ranks}
     return sorted(found, key=found.__getitem__)
 
