@@ -2,14 +2,19 @@
 
 import hashlib
 import zlib
+from functools import lru_cache
 
 import numpy as np
 
 
 def keyed_bits(seed: int, purpose: str, positions: np.ndarray | int) -> np.ndarray:
     """uint64 [N]: 64 random bits for each position, independent between purposes."""
-    key = scramble(np.array([seed % 2**64], np.uint64)) ^ np.uint64(zlib.crc32(purpose.encode()))
-    return scramble(scramble(key) ^ np.atleast_1d(positions).astype(np.uint64))
+    return scramble(_key(seed, purpose) ^ np.atleast_1d(positions).astype(np.uint64))
+
+
+@lru_cache(maxsize=1024)
+def _key(seed: int, purpose: str) -> np.uint64:
+    return scramble(scramble(np.array([seed % 2**64], np.uint64)) ^ np.uint64(zlib.crc32(purpose.encode())))[0]
 
 
 def keyed_seed(seed: int, purpose: str, position: int = 0) -> int:

@@ -86,6 +86,6 @@ def _without_other_types_keys(section: dict[str, Any], params_type: type[ModelPa
 
 
 def _validated(settings_type: Any, values: dict[str, Any], *section: str) -> Any:
-    fields = Experiment.model_fields.items()
+    fields = reversed(Experiment.model_fields.items())  # of two homes, the earlier is named
     homes = {key: name for name, entry in fields for key in getattr(entry.annotation, "model_fields", ())}
     return validated(settings_type, values, *section, homes=homes, extra_keys=() if section else ("base",))

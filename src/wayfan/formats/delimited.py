@@ -24,7 +24,6 @@ SEPARATORS = ",;\t|"
 ENCODINGS = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1251", "gb18030", "cp932"]  # beside UTF-8
 
 
-TextBlock = Block
 HeaderTest = Callable[[list[str]], bool]
 
 

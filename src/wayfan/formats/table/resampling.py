@@ -59,7 +59,8 @@ def resample(name: str, seen: Sightings, params: TableParams, step: float, endin
         start = seen.seconds.max() - step * np.floor(np.ptp(seen.seconds) / step + 0.5)
     frame = np.floor((seen.seconds - start) / step + 0.5 + 1e-4).astype(np.int64)  # the nudge keeps ties steady
     is_last = np.r_[(np.diff(seen.number) != 0) | (np.diff(frame) != 0), True]
-    seen, frame = seen.take(is_last), frame[is_last]
+    is_short_gap = (np.diff(seen.number) == 0) & (np.diff(seen.seconds) <= max(params.max_gap, ALWAYS_BRIDGED * step))
+    seen, frame, is_short_gap = seen.take(is_last), frame[is_last], is_short_gap[is_last[:-1]]
     if ending is None:
         role = seen.is_target * Role.CANDIDATE
     else:
@@ -70,7 +71,7 @@ def resample(name: str, seen: Sightings, params: TableParams, step: float, endin
     recorded = Observations(
         frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around
     )
-    bridges = _bridges(recorded, seen, start, step, max(params.max_gap, ALWAYS_BRIDGED * step))
+    bridges = _bridges(recorded, seen, is_short_gap, start, step)
     latest = _latest_rows(frame, seen.seconds)
     lags = np.where(frame[latest] == np.arange(len(latest)), lag[latest], 0)
     observations = Observations.by_frame(recorded, bridges)
@@ -81,10 +82,12 @@ def _longest_absence(params: TableParams, step: float) -> float:
     return max(params.max_gap, LONGEST_ABSENCE * step)
 
 
-def _bridges(recorded: Observations, seen: Sightings, start: float, step: float, max_gap: float) -> Observations:
+def _bridges(
+    recorded: Observations, seen: Sightings, is_short_gap: np.ndarray, start: float, step: float
+) -> Observations:
     """Rows for the frames that fall in short gaps. As they are interpolated, only their own track may read them."""
     span = np.diff(seen.seconds)
-    missing = np.where((np.diff(seen.number) == 0) & (span <= max_gap), np.diff(recorded.frame) - 1, 0)
+    missing = np.where(is_short_gap, np.diff(recorded.frame) - 1, 0)
     before = np.repeat(np.arange(len(missing)), missing)
     frame = recorded.frame[before] + 1 + np.arange(len(before)) - np.repeat(np.cumsum(missing) - missing, missing)
     velocity = (seen.position[before + 1] - seen.position[before]) / span[before, None]
