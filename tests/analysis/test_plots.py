@@ -47,7 +47,7 @@ def test_surroundings_are_in_the_agents_frame(samples):
     around = Surroundings(samples, 0)
     np.testing.assert_allclose(around.agents().position, [(0, 0), (12, 6)], atol=1e-4)
     np.testing.assert_allclose(around.agents(10, 99).position, [(10, 0), (12, 6)], atol=1e-4)
-    lanes, _ = around.outlines(reach=5)
+    lanes = around.map_within(5).lanes
     np.testing.assert_allclose([lanes[0].min(0), lanes[0].max(0)], [(-20, -2), (20, 2)], atol=1e-4)
     assert (around.lights(4), around.lights(5)) == ({0: Light.GREEN}, {0: Light.RED})
 

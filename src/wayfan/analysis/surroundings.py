@@ -1,11 +1,12 @@
 """The map, the lights and the agents around one sample, in its agent's frame. Unlike a model, it can see the future."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from wayfan.core.frames import rotate
 from wayfan.core.scene import Kind
+from wayfan.data.map_tables import DRIVABLE_AREA
 from wayfan.data.samples import Samples
 from wayfan.data.scene_tables import CENTIMETRE
 from wayfan.data.views import plain_views
@@ -26,6 +27,15 @@ class Sightings:
         return [self.position[chosen & (self.track == track)] for track in np.unique(self.track[chosen])]
 
 
+@dataclass(frozen=True)
+class NearbyMap:
+    """Rings [P, 2]. Lanes are keyed by the index that their lights have."""
+
+    lanes: dict[int, np.ndarray] = field(default_factory=dict)
+    crosswalks: list[np.ndarray] = field(default_factory=list)
+    drivable_areas: list[np.ndarray] = field(default_factory=list)
+
+
 class Surroundings:
     """Times are in frames from the sample's own: negative in its past."""
 
@@ -41,23 +51,24 @@ class Surroundings:
         rows = np.arange(*bounds)
         rows = rows[(tracks.kind[rows] != Kind.CLUTTER) | (tracks.track[rows] == view["track"])]
         track, yaw = tracks.track[rows].astype(np.int64), tracks.yaw[rows] - view["yaw"]
-        position = self._from_world(tracks.track_origin[view["first_track"] + track] + tracks.offset[rows])
+        world = tracks.track_origin[view["first_track"] + track] + tracks.offset[rows]
+        position = self._from_world(world - view["lag"] * tracks.exact_velocity[rows] if view["lag"] else world)
         heading = np.stack([np.cos(yaw), np.sin(yaw)], 1)
         return Sightings(track, track == view["track"], position, heading, tracks.size[rows] * CENTIMETRE)
 
-    def outlines(self, reach: float) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
-        """The lanes, by their index, and the crosswalks that come within `reach` metres. Each is a ring [P, 2]."""
-        if (map_index := self._view["map"]) < 0:
-            return {}, []
-        table = self._store.outlines
-        every = np.arange(*table.map_outline_start[map_index : map_index + 2])
+    def map_within(self, reach: float) -> NearbyMap:
+        """The parts of the map that come within `reach` metres."""
+        table, index, nearby = self._store.outlines, self._view["map"], NearbyMap()
+        every = np.arange(*table.map_outline_start[index : index + 2]) if index >= 0 else np.arange(0)
         is_near = np.hypot(*self._from_world(table.outline_centre[every]).T) < reach + table.outline_radius[every]
-        rings = {}
         for outline in every[is_near]:
             points = table.outline_point[slice(*table.outline_point_start[outline : outline + 2])]
-            rings[int(table.outline_element[outline])] = self._from_world(table.outline_centre[outline] + points)
-        lanes = {element: ring for element, ring in rings.items() if element >= 0}
-        return lanes, [ring for element, ring in rings.items() if element < 0]
+            ring, element = self._from_world(table.outline_centre[outline] + points), table.outline_element[outline]
+            if element >= 0:
+                nearby.lanes[int(element)] = ring
+            else:
+                (nearby.drivable_areas if element == DRIVABLE_AREA else nearby.crosswalks).append(ring)
+        return nearby
 
     def lights(self, when: int = 0) -> dict[int, int]:
         """The `Light` of each lane that has one."""

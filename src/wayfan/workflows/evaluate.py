@@ -92,4 +92,4 @@ def _are_these_samples(truth: Truth, samples: Samples, numbers: np.ndarray) -> b
 def _curves(run: Run, folds: list[Fold]) -> pd.DataFrame:
     histories = {fold: read_checkpoint(run.checkpoints(fold).find("last"))["history"] for fold in folds}
     rows = [{"fold": fold, **entry} for fold, history in histories.items() for entry in history]
-    return pd.DataFrame(rows).drop(columns="ci95", errors="ignore")
+    return pd.DataFrame(rows).drop(columns=["ci95", "intervals"], errors="ignore")

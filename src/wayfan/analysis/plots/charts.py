@@ -18,6 +18,7 @@ from wayfan.analysis.plots import style
 from wayfan.analysis.plots.style import BLUE, GREY, add_legend, panels, styled
 from wayfan.analysis.traits import SLICES, describe_samples, slice_labels
 from wayfan.data.samples import Samples
+from wayfan.metrics.scores import LABELS
 
 AXIS_LABELS = {"speed": "speed (m/s)", "turning": "turning", "kind": "class", "history": "steps of history"}
 MIN_MODES_IN_BAND = 10  # the share won by fewer is mostly noise
@@ -30,12 +31,13 @@ _DOTS: dict[str, Any] = {"linestyle": "none", "markersize": 6}
 def plot_learning(*runs: Evaluation) -> Figure:
     """The training loss and the headline validation score after each epoch, with a line for each fold."""
     figure, axes = _chart(2)
-    for ax, column, label in zip(axes, ("train_loss", runs[0].metric), ("training loss", "validation {}"), strict=True):
+    labels = {"train_loss": "training loss", runs[0].metric: f"validation {LABELS[runs[0].metric]}"}
+    for ax, (column, label) in zip(axes, labels.items(), strict=True):
         for run, look in _looks(runs):
             if column in run.curves:
                 for _, curve in run.curves.dropna(subset=column).groupby("fold", dropna=False):
                     ax.plot(curve["epoch"], curve[column], **look)
-        ax.set(xlabel="epoch", ylabel=label.format(column))
+        ax.set(xlabel="epoch", ylabel=label)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         _logarithmic_if_wide(ax)
     _name_runs(figure, runs, [run for run in runs if len(run.curves)])
@@ -72,7 +74,7 @@ def plot_slices(*runs: Evaluation) -> Figure:
             ax.plot(places, groups[place].mean(), **look | _DOTS)
         _logarithmic_if_wide(ax)
         ax.set_xticks(range(len(cases)), [f"{name}\n{count:,}" for name, count in cases.items()], fontsize=7.5)
-        ax.set(xlabel=AXIS_LABELS[by], ylabel=metric, xlim=(-0.6, max(len(cases), 3) - 0.4))
+        ax.set(xlabel=AXIS_LABELS[by], ylabel=LABELS[metric], xlim=(-0.6, max(len(cases), 3) - 0.4))
     add_legend(figure, {run.name: Line2D([], [], **look | _DOTS) for run, look in _looks(runs)})
     return figure
 
@@ -101,7 +103,7 @@ def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
     limits = (0, 1.05 * scenes[["first", "second"]].max(axis=None) or 1)
     (diagonal,) = ax.plot(limits, limits, color=GREY, linewidth=0.8)
     ax.set(xlim=limits, ylim=limits, aspect="equal")
-    ax.set(xlabel=f"{first.metric} of {first.name}", ylabel=f"{first.metric} of {second.name}")
+    ax.set(xlabel=f"{LABELS[first.metric]} of {first.name}", ylabel=f"{LABELS[first.metric]} of {second.name}")
     ax.set_title(f"{first.name} is better in {(scenes['gain'] > 0).sum():,} of {len(scenes):,} scenes")
     add_legend(figure, {"a scene, sized by its cases": dots, "equal": diagonal})
     return figure

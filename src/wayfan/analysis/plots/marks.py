@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
-from wayfan.analysis.plots.style import LANE, LANE_EDGE, LIGHTS, MODE, OTHERS, TARGET, TRUTH, Handles
-from wayfan.analysis.surroundings import Sightings
+from wayfan.analysis.plots.style import DRIVABLE, LANE, LANE_EDGE, LIGHTS, MODE, OTHERS, TARGET, TRUTH, Handles
+from wayfan.analysis.surroundings import NearbyMap, Sightings
 
 LABELLED_MODES = 6
 _AROUND = np.array([(0, 1), (0, -1), (1, 0), (0.8, 0.8), (0.8, -0.8), (-1, 0)])  # in a label's widths and heights
@@ -20,13 +20,12 @@ MIN_BOX_METRES = 0.3  # so that an agent of no stated size is still seen
 _BOX = np.array([0.5, 0.3 + 0.5j, -0.5 + 0.5j, -0.5 - 0.5j, 0.3 - 0.5j])  # a unit box with a pointed front
 
 
-def draw_map(ax: Axes, lanes: Mapping[int, np.ndarray], crosswalks: Sequence[np.ndarray]) -> Handles:
-    rings = list(lanes.values())
-    handles = _polygons(ax, "lane", rings, 1, facecolor=LANE, edgecolor=LANE_EDGE, linewidth=0.5)
-    _polygons(
-        ax, "lane", rings, 1.1, facecolor="none", edgecolor=LANE_EDGE, linewidth=0.5
-    )  # lanes overlap in junctions
-    return handles | _polygons(ax, "crosswalk", crosswalks, 1.2, facecolor="none", edgecolor=LANE_EDGE, hatch="////")
+def draw_map(ax: Axes, nearby: NearbyMap) -> Handles:
+    lanes, edges = list(nearby.lanes.values()), {"edgecolor": LANE_EDGE, "linewidth": 0.5}
+    handles = _polygons(ax, "drivable area", nearby.drivable_areas, 0.9, facecolor=DRIVABLE, **edges)
+    handles |= _polygons(ax, "lane", lanes, 1, facecolor=LANE, **edges)
+    _polygons(ax, "lane", lanes, 1.1, facecolor="none", **edges)  # again, as lanes overlap in junctions
+    return handles | _polygons(ax, "crosswalk", nearby.crosswalks, 1.2, facecolor="none", hatch="////", **edges)
 
 
 def draw_lights(ax: Axes, lanes: Mapping[int, np.ndarray], lights: Mapping[int, int]) -> Handles:

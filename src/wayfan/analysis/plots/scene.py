@@ -13,6 +13,7 @@ from wayfan.analysis.plots.style import Handles, add_legend, in_metres, panels, 
 from wayfan.analysis.surroundings import Surroundings
 from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
+from wayfan.metrics.scores import LABELS
 
 MAX_PANELS = 64
 ASPECT = 4 / 3
@@ -33,18 +34,18 @@ class SceneView:
         if not keep_limits:
             in_metres(ax, *self._limits().T.ravel())
         reach = np.hypot(*np.abs([ax.get_xlim(), ax.get_ylim()]).max(1))
-        self._lanes, self._crosswalks = self.around.outlines(reach)
+        self._map = self.around.map_within(reach)
 
     def draw(self) -> Handles:
         return self.draw_map() | self.draw_moment(0) | self.draw_futures()
 
     def draw_map(self) -> Handles:
-        return marks.draw_map(self._ax, self._lanes, self._crosswalks)
+        return marks.draw_map(self._ax, self._map)
 
     def draw_moment(self, when: int) -> Handles:
         """The lights and the agents, `when` frames after the prediction time."""
         now, past = self.around.agents(when, when), self.around.agents(when - self.history_frames, when)
-        lights = marks.draw_lights(self._ax, self._lanes, self.around.lights(when))
+        lights = marks.draw_lights(self._ax, self._map.lanes, self.around.lights(when))
         return lights | marks.draw_agents(self._ax, now, past)
 
     def draw_futures(self) -> Handles:
@@ -90,7 +91,11 @@ def _gallery(source: Evaluation | Samples, cases: list[int], columns: int, width
     for ax, case in zip(axes, cases, strict=True):
         view = SceneView(ax, case_of(source, case))
         handles |= view.draw()
-        score = f": {source.metric} {source.errors[source.metric][case]:,.2f}" if isinstance(source, Evaluation) else ""
+        score = (
+            f": {LABELS[source.metric]} {source.errors[source.metric][case]:,.2f}"
+            if isinstance(source, Evaluation)
+            else ""
+        )
         ax.set_title(f"case {case}{score}\n{view.title}", fontsize=8)
     add_legend(figure, dict(sorted(handles.items(), key=lambda entry: entry[0].endswith("light"))))
     return figure

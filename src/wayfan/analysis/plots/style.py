@@ -16,7 +16,7 @@ from wayfan.core.scene import Light
 # Okabe and Ito's colour-blind-safe palette
 BLACK, ORANGE, SKY, GREEN, YELLOW = "#000000", "#E69F00", "#56B4E9", "#009E73", "#F0E442"
 BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
-GREY, LANE, LANE_EDGE = "#8A8F98", "#EEEFF1", "#CFD2D6"
+GREY, DRIVABLE, LANE, LANE_EDGE = "#8A8F98", "#F8F8F9", "#EEEFF1", "#CFD2D6"
 
 TRUTH, MODE, TARGET, OTHERS = BLACK, BLUE, PURPLE, GREY
 LIGHTS = {Light.GREEN: (GREEN, "dotted"), Light.YELLOW: (YELLOW, "dashed"), Light.RED: (VERMILION, "solid")}

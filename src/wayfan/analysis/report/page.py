@@ -18,6 +18,7 @@ from wayfan.analysis.plots import charts
 from wayfan.analysis.plots.scene import plot_gallery
 from wayfan.analysis.plots.style import encode
 from wayfan.analysis.report import tables
+from wayfan.metrics.scores import LABELS
 
 GALLERY_CASES = 6
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
@@ -60,7 +61,7 @@ def _contest(runs: list[Evaluation]) -> dict[str, Any]:
         "scenes": best.cases["scene_id"].nunique(),
         "seconds": best.seconds_ahead[-1],
         "has_folds": first_part.fold is not None,
-        "metric": best.metric,
+        "metric": LABELS[best.metric],
         "scores": tables.score_table(runs, baseline),
         "pairs": tables.pair_table(best, [*others, baseline]),
         "learning": any("train_loss" in run.curves for run in runs) and _address(charts.plot_learning(*runs)),

@@ -10,6 +10,7 @@ import pandas as pd
 from wayfan.analysis.errors import by_slice, compare, scores
 from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.traits import SLICES
+from wayfan.metrics.scores import LABELS
 
 _SHARES = ("share_of_error", "confidence", "likeliest", "nearest", "won", "against baseline")
 
@@ -26,7 +27,8 @@ def table_of(frame: pd.DataFrame) -> Table:
     frame = frame.reset_index()
     columns = [[_cell(name, value) for value in frame[name]] for name in frame]
     is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
-    return Table(list(frame), [list(row) for row in zip(*columns, strict=True)], is_number)
+    header = [LABELS.get(name, name.replace("_", " ")) for name in frame]
+    return Table(header, [list(row) for row in zip(*columns, strict=True)], is_number)
 
 
 def score_table(runs: Sequence[Evaluation], baseline: Evaluation) -> Table:
