@@ -80,7 +80,6 @@ def test_worst_and_typical_cases_show_a_track_once(evaluate):
 def test_calibration_finds_a_run_too_sure(evaluate, metric):
     offsets = [sideways(0, 9)] * 3 + [sideways(9, 0)] * 2
     table = analysis.calibration(evaluate(one_case_a_scene(5), offsets, (0.95, 0.05), metric=metric))
-    assert list(table.index) == ["0% to 10%", "90% to 100%"]
     np.testing.assert_allclose(table, [[5, 0.05, 0.4], [5, 0.95, 0.6]])
 
 

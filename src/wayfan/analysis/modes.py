@@ -14,19 +14,19 @@ _CASES_FOR_GAPS = 2000  # every pair of modes is compared, so a sample of the ca
 
 
 def calibration(run: Evaluation, bins: int = 10) -> pd.DataFrame:
-    """Modes in bands of confidence, with their mean `confidence` and the share that `won`. The two should be equal."""
+    """Modes in bands of confidence, with their mean `confidence` and the share that `won`. The two should be equal.
+
+    Bands hold about equally many modes, as with 20 modes nearly every confidence lies below 0.1.
+    """
     has_future = np.flatnonzero(run.truth.valid.any(1))
     forecast, truth = run.forecast.take(has_future), run.truth.take(has_future)
     is_real = np.isfinite(forecast.log_confidence)
-    modes = pd.DataFrame(
-        {"confidence": forecast.confidence[is_real], "won": _wins(forecast, truth, run.metric)[is_real]}
-    )
-    groups = modes.groupby((modes["confidence"] * bins).astype(int).clip(upper=bins - 1))
+    confidence, won = forecast.confidence[is_real], _wins(forecast, truth, run.metric)[is_real]
+    edges = np.quantile(confidence, np.arange(1, bins) / bins)
+    groups = pd.DataFrame({"confidence": confidence, "won": won}).groupby(np.searchsorted(edges, confidence))
     table = groups.mean()
     table.insert(0, "modes", groups.size())
-    return table.set_axis(
-        pd.Index([f"{band / bins:.0%} to {(band + 1) / bins:.0%}" for band in table.index], name="band")
-    )
+    return table.reset_index(drop=True).rename_axis("band")
 
 
 def mode_usage(run: Evaluation) -> pd.DataFrame:

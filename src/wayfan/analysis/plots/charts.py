@@ -21,7 +21,7 @@ from wayfan.data.samples import Samples
 from wayfan.metrics.scores import LABELS
 
 AXIS_LABELS = {"speed": "speed (m/s)", "turning": "turning", "kind": "class", "history": "steps of history"}
-MIN_MODES_IN_BAND = 10  # the share won by fewer is mostly noise
+MIN_MODES_IN_BAND = 30  # the share won by fewer is mostly noise
 _COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY, style.BLACK)
 _MARKERS = "osD^vPX*"
 _DOTS: dict[str, Any] = {"linestyle": "none", "markersize": 6}
@@ -73,6 +73,8 @@ def plot_slices(*runs: Evaluation) -> Figure:
             places = np.arange(len(cases)) + (place - (len(runs) - 1) / 2) * spacing
             ax.plot(places, groups[place].mean(), **look | _DOTS)
         _logarithmic_if_wide(ax)
+        if ax.get_yscale() == "linear":
+            ax.set_ylim(0, 1.08 * ax.dataLim.ymax or 1)
         ax.set_xticks(range(len(cases)), [f"{name}\n{count:,}" for name, count in cases.items()], fontsize=7.5)
         ax.set(xlabel=AXIS_LABELS[by], ylabel=LABELS[metric], xlim=(-0.6, max(len(cases), 3) - 0.4))
     add_legend(figure, {run.name: Line2D([], [], **look | _DOTS) for run, look in _looks(runs)})
@@ -83,12 +85,12 @@ def plot_slices(*runs: Evaluation) -> Figure:
 def plot_calibration(*runs: Evaluation) -> Figure:
     """How often modes win against their confidence. Below the diagonal, a run is too sure."""
     figure, (ax,) = _chart(1, height=3.9)
-    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for run, look in _looks(runs):
-        table = calibration(run)
-        table = table[table["modes"] >= min(MIN_MODES_IN_BAND, table["modes"].max())]
+        table = calibration(run, int(np.clip(run.forecast.log_confidence.size // MIN_MODES_IN_BAND, 1, 10)))
         ax.plot(table["confidence"], table["won"], clip_on=False, **look)
-    ax.set(xlabel="confidence", ylabel="share won", xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    top = min(1.1 * max(ax.dataLim.max), 1)
+    ax.plot([0, top], [0, top], color=GREY, linewidth=0.8, zorder=1)
+    ax.set(xlabel="confidence", ylabel="share won", xlim=(0, top), ylim=(0, top), aspect="equal")
     _name_runs(figure, runs)
     return figure
 

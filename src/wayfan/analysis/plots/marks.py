@@ -60,9 +60,14 @@ def draw_truth(ax: Axes, path: np.ndarray) -> Handles:
 
 def draw_modes(ax: Axes, modes: np.ndarray, confidence: np.ndarray) -> Handles:
     """Modes [K, T, 2]. The likelier one is, the wider and darker. Set the axes' limits first, for the labels' sake."""
+    fine = np.clip(np.sqrt(confidence.max() / 0.3), 0.45, 1)  # many even modes would merge into a blot
     for mode in np.argsort(confidence)[np.count_nonzero(confidence == 0) :]:
         weight = confidence[mode] / confidence.max()
-        look = {"linewidth": 1 + 3 * weight, "alpha": 0.3 + 0.55 * weight, "markersize": 3 + 4 * weight}
+        look = {
+            "linewidth": (1 + 3 * weight) * fine,
+            "alpha": 0.3 + 0.55 * weight,
+            "markersize": (3 + 4 * weight) * fine,
+        }
         ax.plot(*_from_origin(modes[mode]).T, "o-", color=MODE, markevery=[-1], markeredgewidth=0, zorder=3, **look)
     if len(modes) > 1:
         _label_modes(ax, modes, confidence)

@@ -54,7 +54,7 @@ def _contest(runs: list[Evaluation]) -> dict[str, Any]:
     best, *others = runs = sorted(runs, key=lambda run: run.errors[run.metric].mean())
     baseline, first_part = best.baseline, best.parts[0]
     return {
-        "data": first_part.samples.store.path.name,
+        "data": "/".join(first_part.samples.store.path.parts[-2:]),
         "simulated": best.simulated,
         "cases": len(best),
         "held_out": sum(len(part.samples) for part in best.parts),

@@ -35,6 +35,7 @@ def score_table(runs: Sequence[Evaluation], baseline: Evaluation) -> Table:
     metric, means = baseline.metric, scores(*runs, baseline)
     head = {
         "model": [run.model_type for run in (*runs, baseline)],
+        "modes": [run.forecast.modes.shape[1] for run in (*runs, baseline)],
         metric: means[metric],
         "95% interval": _intervals(means),
         "against baseline": means[metric] / (means[metric].iloc[-1] or np.nan) - 1,
