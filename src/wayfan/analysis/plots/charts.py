@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from wayfan.analysis.errors import by_horizon, compare, matched_errors
 from wayfan.analysis.evaluation import BASELINE, Evaluation
@@ -150,4 +150,5 @@ def _logarithmic_if_wide(ax: Axes) -> None:
     values = pd.Series(np.concatenate([[], *(np.asarray(line.get_ydata()) for line in ax.lines)]))
     if values.min() > 0 and values.max() > 20 * values.min():
         ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.yaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())

@@ -42,7 +42,7 @@ def draw_agents(ax: Axes, now: Sightings, past: Sightings) -> Handles:
     """A box where each agent is, and a line where it has been."""
     handles: Handles = {}
     for label, is_target, colour, layer in (("others", False, OTHERS, 2), ("target, history", True, TARGET, 5)):
-        paths = past.paths(past.is_target == is_target)
+        paths = past.paths((past.is_target == is_target) & np.isin(past.track, now.track))
         ax.add_collection(LineCollection(paths, colors=colour, linewidths=2 if is_target else 0.8, zorder=layer))
         rings = boxes(now.position, now.heading, now.size)[now.is_target == is_target]
         handles |= _polygons(ax, label, list(rings), layer, facecolor=colour, edgecolor=colour, linewidth=1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from wayfan.formats.base import DataParams
 from wayfan.formats.cells import plain_name
 from wayfan.formats.ethucy import reader as ethucy
 from wayfan.formats.lyft import reader as lyft
-from wayfan.formats.table.params import FILE, TableParams
+from wayfan.formats.table.params import FILE, ClassName, TableParams
 from wayfan.formats.table.resampling import Sightings, sightings_of, with_motion
 from wayfan.formats.table.rows import read_rows
 from wayfan.formats.table.source import frame_scenes
@@ -35,19 +34,14 @@ class _Rules:
     ticks: int  # of its timestamps, in one step
     time_words: str
     exact_velocity: bool
-    settings: dict[str, Any]  # of TableParams
+    kind: ClassName  # of every agent, if the frame gives none
+    min_move: float = 0.1  # metres that set a heading, if the frame gives none
 
 
 _RULES = {
-    "lyft": _Rules(lyft.STEP_SECONDS, 10**8, "nanoseconds", False, {"default_class": "vehicle"}),
-    "av2": _Rules(scenarios.STEP_SECONDS, 1, "timesteps", True, {"default_class": "vehicle"}),
-    "ethucy": _Rules(
-        ethucy.STEP_SECONDS,
-        ethucy.FRAME_STEP,
-        "frame numbers",
-        True,
-        {"default_class": "pedestrian", "min_move": ethucy.MIN_MOVE},
-    ),
+    "lyft": _Rules(lyft.STEP_SECONDS, 10**8, "nanoseconds", False, "vehicle"),
+    "av2": _Rules(scenarios.STEP_SECONDS, 1, "timesteps", True, "vehicle"),
+    "ethucy": _Rules(ethucy.STEP_SECONDS, ethucy.FRAME_STEP, "frame numbers", True, "pedestrian", ethucy.MIN_MOVE),
 }
 
 
@@ -100,10 +94,9 @@ class TrackFrame:
 
     def _standard_params(self, rules: _Rules) -> TableParams:
         optional = {key: name for key, name in _OPTIONAL.items() if name in self._table.columns}
-        rate = rules.ticks / rules.step_seconds
-        return TableParams(
-            time_unit="frame", frame_rate=rate, step_seconds=rules.step_seconds, **optional, **rules.settings
-        )
+        kind = "other" if "agent_class" in optional else rules.kind
+        settings = {"step_seconds": rules.step_seconds, "min_move": rules.min_move, "default_class": kind}
+        return TableParams.model_validate(settings | optional)
 
     def _scenes(self, rules: _Rules) -> Iterator[Scene]:
         """Nothing is resampled: a benchmark's reader takes each timestamp for a frame, even if its clock wavers."""
