@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.joining import match_rows
 from wayfan.ensembling.aligning import align
 from wayfan.ensembling.blender import Opinions
@@ -26,17 +25,17 @@ from wayfan.workflows.members import EnsembleMember
 from wayfan.workflows.networks import trained_network
 from wayfan.workflows.predict import BEST, trained_folds
 from wayfan.workflows.predictor import Predictor
-from wayfan.workflows.runs import CHECKPOINTS, Run
+from wayfan.workflows.runs import Run
 
 
 def load_predictor(run: str | Path, device: str = "auto") -> "TrackPredictor":
     """`run` is the name of a run or an ensemble of the current folder, or the path of its folder anywhere."""
     path = Path(run).absolute()
-    is_folder = (path / "experiment.yaml").is_file()
-    if not is_folder and len(Path(run).parts) > 1:
-        raise WayfanError(f"{run} is not a run's folder: it holds no experiment.yaml.")
-    found = _RunIn(path.name, path.parent) if is_folder else _RunIn(Run.existing(str(run)).name, CHECKPOINTS.absolute())
-    return TrackPredictor(found, device)
+    if not (path / "experiment.yaml").is_file():
+        if len(Path(run).parts) > 1:
+            raise WayfanError(f"{run} is not a run's folder: it holds no experiment.yaml.")
+        path = Run.existing(str(run)).folder.absolute()
+    return TrackPredictor(_RunIn(path.name, parent=path.parent), device)
 
 
 class TrackPredictor:
@@ -58,9 +57,9 @@ class TrackPredictor:
         return TrackFrame(tracks, self._experiment.data_params).with_own_types(table)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _RunIn(Run):
-    """A run whose folder need not be under the current one."""
+    """A run whose folder need not lie in a checkpoints/ folder."""
 
     parent: Path
 
@@ -90,13 +89,7 @@ class _Networks:
                 ]
         params, every = self._experiment.train_params, samples.evenly_spaced()
         streams = [predict_batches(model, self._placement, params, samples, every) for model in self._models]
-        batches = [predictor.merge(parts) for parts in zip(*streams, strict=True)]
-        embeddings = [batch.embedding for batch in batches if batch.embedding is not None]
-        return Prediction(
-            Forecast.concatenate([batch.forecast for batch in batches]),
-            Truth.concatenate([batch.truth for batch in batches]),
-            np.concatenate(embeddings) if embeddings else None,
-        )
+        return Prediction.concatenate([predictor.merge(parts) for parts in zip(*streams, strict=True)])
 
 
 class _Blend:
@@ -132,7 +125,7 @@ def _member(ensemble: _RunIn, name: str, fingerprint: str, device: str) -> _Netw
             f"The member '{name}' of the ensemble '{ensemble.name}' is not a run in {ensemble.parent}. "
             "Copy its folder there. A submission file cannot forecast new tracks."
         )
-    member = _forecaster(_RunIn(name, ensemble.parent), device)
+    member = _forecaster(_RunIn(name, parent=ensemble.parent), device)
     if member.fingerprint != fingerprint:
         raise WayfanError(
             f"'{name}' has changed since the ensemble '{ensemble.name}' was fitted. Run ensemble.py again."
