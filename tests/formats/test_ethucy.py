@@ -45,7 +45,7 @@ def test_a_pre_split_copy_gives_the_samples_of_the_whole_files(real_data):
         Path("copy/eth", split).mkdir(parents=True)
     shutil.copy(real_data / "ethucy/biwi_eth.txt", "copy/eth/test")
     for name, cut in CUTS.items():
-        rows = pd.read_csv(real_data / f"ethucy/{name}.txt", sep="\t", header=None, float_precision="round_trip")
+        rows = pd.read_csv(real_data / f"ethucy/{name}.txt", sep="\t", header=None, dtype={2: str, 3: str})
         for split, own in (("train", rows[0] < cut), ("val", rows[0] >= cut)):
             rows[own].to_csv(f"copy/eth/{split}/{name}_{split}.txt", sep="\t", header=False, index=False)
     for split in ("train", "val", "test"):

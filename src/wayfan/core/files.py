@@ -72,7 +72,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def require_version(found: object, newest: int, path: Path) -> None:
     """Refuse a stored file whose format this release does not know."""
     if not isinstance(found, int) or not 1 <= found <= newest:
-        raise WayfanError(f"{path} has format version {found}, but this wayfan reads up to {newest}. Upgrade wayfan.")
+        raise WayfanError(f"{path} has format version {found!r}, but this wayfan reads 1 to {newest}. Upgrade wayfan.")
 
 
 @contextmanager

@@ -47,8 +47,8 @@ def without_part(scene_id: np.ndarray) -> np.ndarray:
 
 
 def _comparable(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Labels in one type, as one side may hold as text what the other holds as numbers."""
-    if (first.dtype.kind in "OU") == (second.dtype.kind in "OU"):
+    """Labels in one type, so that no digit is lost where the two sides' types differ."""
+    if first.dtype.kind == second.dtype.kind:
         return first, second
     return as_text(first), as_text(second)
 
@@ -62,10 +62,10 @@ def _unique(columns: Sequence[np.ndarray], rows: Rows, name: str) -> pd.MultiInd
 
 
 def _rounding_hint(timestamps: np.ndarray) -> str:
-    if timestamps.dtype.kind != "i":
+    if timestamps.dtype.kind not in "if":
         return ""
     in_spreadsheet_digits = np.all(timestamps % 10_000 == 0)
-    in_float_digits = np.all(timestamps.astype(np.float64).astype(np.int64) == timestamps)
+    in_float_digits = np.all(timestamps.astype(np.float64).astype(timestamps.dtype) == timestamps)
     if len(timestamps) and timestamps.min() > 2**53 and (in_spreadsheet_digits or in_float_digits):
         return " Its timestamps look rounded, as a spreadsheet or a float column leaves them. Use the original file."
     return ""

@@ -18,7 +18,7 @@ class Progress:
         self._status = ""
         self._last_line = time.monotonic()
         self._bar = None
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and log.isEnabledFor(logging.WARNING):  # all ranks but the first are quiet
             self._bar = tqdm(desc=title, total=total, initial=done, unit=f" {unit}", leave=False, dynamic_ncols=True)
 
     def advance(self, count: int = 1) -> None:

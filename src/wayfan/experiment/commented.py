@@ -18,7 +18,7 @@ _COMMENTS = {
     "scene": "columns that name a scene; `file` stands for the file's stem",
     "track": "columns that name an agent in its scene",
     "time": "",
-    "time_unit": "s, ms, us, ns, min, h, datetime or frame",
+    "time_unit": "s, ms, us, ns, min, h, days, datetime or frame",
     "frame_rate": "frames a second",
     "step_seconds": "between the steps that a model sees and forecasts",
     "max_gap": "seconds; shorter gaps in a track are interpolated",

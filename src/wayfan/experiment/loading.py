@@ -51,7 +51,8 @@ def _with_bases(path: Path, heirs: list[Path]) -> dict[str, Any]:
     if path.resolve() in heirs:
         raise WayfanError(f"These experiments inherit in a circle: {' -> '.join(map(str, [*heirs, path]))}.")
     tree = _with_absolute_paths(translate(read_yaml(path), str(path)), path.parent)
-    require_version(tree.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+    version = str(tree.pop("format_version", None) or FORMAT_VERSION)
+    require_version(int(version) if version.isdecimal() and len(version) < 9 else version[:20], FORMAT_VERSION, path)
     if (base := tree.pop("base", None)) is None:
         return tree
     return _merged(_with_bases(find_experiment(str(base), beside=path), [*heirs, path.resolve()]), tree)

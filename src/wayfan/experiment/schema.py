@@ -9,7 +9,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.settings import Settings, validated
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.layout import Layout, RasterParams, VectorParams
-from wayfan.formats import find_format
+from wayfan.formats import FORMATS, find_format
 from wayfan.formats.base import DataParams, Format
 from wayfan.models.base import Model, ModelParams
 from wayfan.models.registry import built_in_types, find_model_type
@@ -88,4 +88,6 @@ def _without_other_types_keys(section: dict[str, Any], params_type: type[ModelPa
 def _validated(settings_type: Any, values: dict[str, Any], *section: str) -> Any:
     fields = reversed(Experiment.model_fields.items())  # of two homes, the earlier is named
     homes = {key: name for name, entry in fields for key in getattr(entry.annotation, "model_fields", ())}
+    for name, other in FORMATS.items():
+        homes = dict.fromkeys(other.params_type.model_fields, f"data_params, with format: {name}") | homes
     return validated(settings_type, values, *section, homes=homes, extra_keys=() if section else ("base",))

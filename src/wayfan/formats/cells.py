@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from wayfan.core.errors import WayfanError, first_few
 
 _NO_VALUE = pa.array(["", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
 _ROUNDED = r"^\d([.,]\d*)?[eE]\+\d+$"
-_ROUNDED_FAULT = "has been rounded, as a spreadsheet or a float column does. Use the original file"
+ROUNDED_FAULT = "has been rounded, as a spreadsheet or a float column does. Use the original file"
 # A number whose decimal mark is the key, and whose thousands may be grouped by the other mark
 NUMBER_WITH = {
     mark: rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$"
@@ -42,6 +43,14 @@ class Block:
         for row in np.flatnonzero(np.isinf(values) if may_be_empty else ~np.isfinite(values))[:1]:
             self.refuse(row, column, "is not a finite number" if self.text(column)[row].as_py() else "is not a number")
         return values
+
+    def is_numeric(self, column: str) -> bool:
+        """By most of its filled cells, so that one bad cell is reported as that."""
+        text = self.text(column)
+        text = text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), _NO_VALUE)))
+        is_number = pc.match_substring_regex(text, r"^[-+\x{2212}]?[\d.,'\pZ]+([eE][-+]?\d+)?$")
+        is_date = pc.match_substring_regex(text, r"^\d\d?\.\d\d?\.\d{4}$")
+        return (pc.mean(pc.and_not(is_number, is_date)).as_py() or 0) > 0.5
 
     def integers(self, column: str) -> np.ndarray:
         """int64 [N]. `7.0` is 7, but `7.000` is refused, as it may mean 7000."""
@@ -74,7 +83,7 @@ class Block:
 
     def _ids(self, column: str) -> pa.Array:
         ids = pc.replace_substring_regex(self.text(column), r'^(?:="(.*)"|(-?\d+)[.,](?:0{0,2}|0{4,}))$', r"\1\2")
-        self._refuse_any(pc.match_substring_regex(ids, _ROUNDED), column, _ROUNDED_FAULT)
+        self._refuse_any(pc.match_substring_regex(ids, _ROUNDED), column, ROUNDED_FAULT)
         return ids
 
     def _plain_numbers(self, column: str) -> pa.Array:
@@ -128,7 +137,7 @@ class Table(ABC):
 
 def plain_name(name: object) -> str:
     """`Track ID` is `track_id`, and `x [m]` is `x_m`."""
-    return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")
+    return re.sub(r"[\W_]+", "_", normalize("NFKC", str(name)).lower()).strip("_")
 
 
 def _float_text(cells: pa.Array) -> pa.Array:

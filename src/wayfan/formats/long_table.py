@@ -22,6 +22,7 @@ from wayfan.formats.base import Format
 from wayfan.formats.cells import Block, Table
 from wayfan.formats.forecast_files import LEAST_CONFIDENCE, require_finite, require_unit_sums
 from wayfan.formats.parquet import write_tables
+from wayfan.formats.times import read_times
 from wayfan.formats.typed_tables import open_table
 from wayfan.formats.units import Units, from_metres, metres_in, on_grid_of, to_metres
 
@@ -152,10 +153,9 @@ def _read(table: Table, integers: Sequence[str], numbers: Sequence[str]) -> tupl
 
 
 def _ids(block: Block, key: str) -> pa.Array:
-    labels = block.labels(key)
-    if key == "timestamp":  # a decimal comma, or zeros at the end, make no other time
-        labels = pc.replace_substring_regex(labels, r"^(-?\d+)[.,](\d*[1-9])0*$", r"\1.\2")
-    return pc.replace_substring_regex(labels, f"^'({_FORMULA})", r"\1")
+    if key == "timestamp" and block.is_numeric(key):
+        return read_times(block, key, is_datetime=False, time_format=None)[1].dictionary_decode()
+    return pc.replace_substring_regex(block.labels(key), f"^'({_FORMULA})", r"\1")
 
 
 def _grid(path: Path, ids: Rows, rows: pd.DataFrame, units: Units) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.experiment.schema import Experiment
+from wayfan.formats import recognise
 from wayfan.formats.base import Split
 from wayfan.models.registry import inputs_of
 from wayfan.workflows.data_root import data_root
@@ -86,7 +87,13 @@ def warn_of_filter_mismatch(experiment: Experiment) -> None:
 
 def _store(experiment: Experiment, split: Split) -> SceneStore:
     root = data_root(experiment.data_params.root)
-    return SceneStore(experiment.format.open(experiment.data_params, root, split))
+    try:
+        source = experiment.format.open(experiment.data_params, root, split)
+    except WayfanError as error:
+        if experiment.data_params.format == "lyft" and recognise(root) != "lyft":
+            raise WayfanError(f"{error} For data of another format, `wayfan init` writes an experiment.") from error
+        raise
+    return SceneStore(source)
 
 
 def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:

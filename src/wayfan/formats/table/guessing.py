@@ -7,7 +7,6 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +18,7 @@ from wayfan.formats.places import sort_into_splits, split_named
 from wayfan.formats.table import measuring, names
 from wayfan.formats.table.files import by_stem, find_files, tables_in
 from wayfan.formats.table.params import FILE, TableParams
-from wayfan.formats.table.rows import ConflictError, read_rows
+from wayfan.formats.table.rows import ConflictError, read_rows, usual_kind
 from wayfan.formats.typed_tables import open_table
 
 FILES_TO_READ = 200
@@ -106,7 +105,7 @@ def _choose_position(guess: Guess, table: Table) -> None:
 def _choose_extras(guess: Guess, columns: list[str], block: Block) -> None:
     found = {role: names.candidates(role, columns) for role in ("heading", "length", "width", "agent_class", "target")}
     for role in ("heading", "length", "width"):
-        found[role] = [column for column in found[role] if _is_numeric(block, column)]
+        found[role] = [column for column in found[role] if block.is_numeric(column)]
     if not (found["length"] and found["width"]):  # a width alone is that of a box in a picture
         found["length"] = found["width"] = []
     flags = {column: _values(block, column) for column in found["target"]}
@@ -115,11 +114,19 @@ def _choose_extras(guess: Guess, columns: list[str], block: Block) -> None:
         if options and role not in guess.keys:
             guess.keys[role] = options[0]
             guess.notes += [f"{role} is read from {options[0]}, not from {other}." for other in options[1:]]
-    if "target" not in guess.keys and (column := guess.keys.get("agent_class")) in columns:
-        values = _values(block, column)
-        if len(values) > 1 and (marks := [mark for mark in _TARGET_CLASSES if mark in values]):
-            guess.keys |= {"target": column, "target_values": marks}
-            guess.notes.append(f"Only the tracks whose {column} is {marks[0]} are forecast; the others are context.")
+    if (column := guess.keys.get("agent_class")) in columns:
+        _read_classes(guess, column, _values(block, column))
+
+
+def _read_classes(guess: Guess, column: str, values: set[str]) -> None:
+    marks = [mark for mark in _TARGET_CLASSES if mark in values]
+    if marks and len(values) > 1 and "target" not in guess.keys:
+        guess.keys |= {"target": column, "target_values": marks}
+        guess.notes.append(f"Only the tracks whose {column} is {marks[0]} are forecast; the others are context.")
+    if unknown := sorted(value[:30] for value in values if value and usual_kind(value) is None):
+        guess.notes.append(
+            f"These values of {column} count as default_class, unless set in classes: {first_few(unknown)}."
+        )
 
 
 def _choose_keys(guess: Guess, table: Table, block: Block) -> None:
@@ -127,7 +134,7 @@ def _choose_keys(guess: Guess, table: Table, block: Block) -> None:
     times, first_conflict = _options(guess, "time", table), None
     for time, (scene, track) in product(times, list(_groupings(guess, table.columns, block, times))):
         keys = {"scene": scene, "track": track, "time": time}
-        if not _is_numeric(block, time):
+        if not block.is_numeric(time):
             keys["time_unit"] = "datetime"
         try:
             rows = read_rows(guess.tables, validated(TableParams, keys | guess.keys, "data_params"))
@@ -192,11 +199,3 @@ def _options(guess: Guess, role: str, table: Table) -> list[str]:
 
 def _values(block: Block, column: str) -> set[str]:
     return {value.removesuffix(".0") for value in pc.unique(pc.utf8_lower(block.text(column))).to_pylist()}
-
-
-def _is_numeric(block: Block, column: str) -> bool:
-    """By most of its cells, so that one bad cell is reported as that."""
-    text = block.text(column)
-    is_number = pc.match_substring_regex(text, r"^([-+\x{2212}]?[\d.,'\pZ]+([eE][-+]?\d+)?|\pL{0,4})$")
-    is_date = pc.match_substring_regex(text, r"^\d\d?\.\d\d?\.\d{4}$|^\pL+$")
-    return bool(np.mean(pc.and_not(is_number, is_date).to_numpy(zero_copy_only=False)) > 0.5)

@@ -90,6 +90,9 @@ def _time_unit(column: str, rows: pd.DataFrame, moves: Moves, step: float, notes
     named, is_whole = names.unit_in(column), bool((rows["time"] % 1 == 0).all())
     if named in SECONDS_IN or (named == "frame" and is_whole):
         return str(named)
+    if 20_000 < rows["time"].median() < 80_000 and step < 0.003:
+        notes.append(f"{column} is read as a spreadsheet's dates, which count days. If it is seconds, set time_unit.")
+        return "days"
     units = [unit for unit in ("s", "ms", "us", "ns") if 1e-3 <= step * SECONDS_IN[unit] <= 3600] or ["s"]
     since_1970 = [unit for unit in units if 3e8 < rows["time"].median() * SECONDS_IN[unit] < 5e9]
     if since_1970:

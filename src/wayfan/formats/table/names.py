@@ -39,7 +39,7 @@ _UNIT_WORDS = {
     **dict.fromkeys(("yd", "yards"), "yd"),
     **dict.fromkeys(("s", "sec", "secs", "seconds"), "s"),
     **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
-    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "usec", "micros", "microseconds"), "us"),
+    **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "usec", "micros", "microseconds"), "us"),
     **dict.fromkeys(("ns", "nsec", "nanos", "nanoseconds"), "ns"),
     **dict.fromkeys(("min", "minutes"), "min"),
     **dict.fromkeys(("deg", "degrees"), "degrees"),

@@ -9,7 +9,7 @@ from wayfan.formats.cells import plain_name
 from wayfan.formats.units import Units
 
 FILE = "file"  # among the columns of `scene`, this stands for the file's stem
-SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "datetime": 1.0}
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "days": 86400.0, "datetime": 1.0}
 
 ClassName = Literal["vehicle", "cyclist", "pedestrian", "other"]
 
@@ -51,7 +51,7 @@ class TableParams(DataParams):
     target: Column | None = None
 
     units: Units = "m"
-    time_unit: Literal["s", "ms", "us", "ns", "min", "h", "datetime", "frame"] = "s"
+    time_unit: Literal["s", "ms", "us", "ns", "min", "h", "days", "datetime", "frame"] = "s"
     time_format: str | None = None
     frame_rate: PositiveFloat | None = None
     step_seconds: PositiveFloat | None = None

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.scene import Kind
-from wayfan.formats.cells import Block, Table
+from wayfan.formats.cells import Block, Table, plain_name
 from wayfan.formats.table.params import FILE, TableParams
-from wayfan.formats.table.times import read_times
+from wayfan.formats.times import read_times
 from wayfan.formats.units import metres_in
 
 log = logging.getLogger(__name__)
@@ -22,9 +22,9 @@ MAX_ROWS = 50_000_000  # that are held at once
 MAX_COORDINATE = 1e12
 _KEYS = ["scene", "track", "time"]
 _WORDS_OF_KIND = {
-    Kind.CYCLIST: r"cycl|bike|motor(?!.?veh)|scooter|moped",
-    Kind.PEDESTRIAN: r"ped|person|people|human|walk|player|skater|worker",
-    Kind.VEHICLE: r"car|veh|truck|bus|van\b|lorry|taxi|tram|trailer|^av$",
+    Kind.CYCLIST: r"cycl|bike|motor(?!_?veh)|scooter|moped",
+    Kind.PEDESTRIAN: r"(^|_)ped|person|people|human|walk|player|skater|worker",
+    Kind.VEHICLE: r"car|veh|truck|bus|van$|lorry|taxi|tram|trailer|^av$",
 }
 
 
@@ -54,10 +54,13 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
     return _without_duplicates(rows, sources)
 
 
+def usual_kind(name: str) -> Kind | None:
+    return next((kind for kind, words in _WORDS_OF_KIND.items() if re.search(words, plain_name(name))), None)
+
+
 def kind_of(name: str, params: TableParams) -> Kind:
     given = {key.lower(): value for key, value in params.classes.items()}.get(name.lower())
-    usual = next((kind for kind, words in _WORDS_OF_KIND.items() if re.search(words, name.lower())), None)
-    return Kind[given.upper()] if given else usual or Kind[params.default_class.upper()]
+    return Kind[given.upper()] if given else usual_kind(name) or Kind[params.default_class.upper()]
 
 
 def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.Table:

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from wayfan.core.labels import as_text
-from wayfan.formats.cells import Block
+from wayfan.formats.cells import ROUNDED_FAULT, Block
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
+_ROUNDED = r"\d([.,]\d{0,5})?[eE]\+1\d"  # as a spreadsheet shows and saves a long number
 _LONG_WHOLE_NUMBER = r"^-?\d{16,19}$"  # more digits than a float holds
 
 
@@ -23,13 +24,15 @@ def read_times(block: Block, column: str, is_datetime: bool, time_format: str | 
     number, spellings = text.indices.to_numpy(), text.dictionary.to_numpy(zero_copy_only=False)
     if is_datetime and len(number):
         return _dates(block, column, spellings, number, time_format)[number], text
+    if len(spellings) and all(re.fullmatch(_ROUNDED, spelling) for spelling in spellings[:100]):
+        block.refuse(0, column, ROUNDED_FAULT)
     values = block.numbers(column)
     is_long = pc.match_substring_regex(text.dictionary, _LONG_WHOLE_NUMBER).to_numpy(zero_copy_only=False)
     labels = np.where(is_long, spellings, as_text(values[np.unique(number, return_index=True)[1]]))
     return values, pa.DictionaryArray.from_arrays(text.indices, pa.array(labels, pa.string()))
 
 
-def date_readings(texts: np.ndarray, time_format: str | None = None) -> dict[str, np.ndarray]:
+def _date_readings(texts: np.ndarray, time_format: str | None = None) -> dict[str, np.ndarray]:
     """Seconds [N] under each format that might be meant, with NaN for a text that does not fit it."""
     texts = np.array([re.sub(r"(:\d\d),(\d)", r"\1.\2", text) for text in texts], object)
     if time_format is None and re.fullmatch(r"\d+:\d\d:\d\d(\.\d*)?", texts[0]):
@@ -38,7 +41,7 @@ def date_readings(texts: np.ndarray, time_format: str | None = None) -> dict[str
 
 
 def _dates(block: Block, column: str, texts: np.ndarray, number: np.ndarray, time_format: str | None) -> np.ndarray:
-    readings = date_readings(texts, time_format)
+    readings = _date_readings(texts, time_format)
     sound = {name: seconds for name, seconds in readings.items() if np.isfinite(seconds).all()}
     if not sound:
         nearest = min(readings.values(), key=lambda seconds: np.isnan(seconds).sum())
