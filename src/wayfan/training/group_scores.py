@@ -21,12 +21,18 @@ def group_scores(
     """Means over the groups, and their `group_size`. They depend on neither the batch size nor the number of ranks."""
     if type(model).group_scores is Model.group_scores:
         return {}
+    groups = groups_of(samples, params)
+    own = [_score(model, placement, params, samples, group) for group in groups[ranks.share(len(groups))]]
+    scores = [group for part in ranks.gather(own) for group in part]
+    means = {name: float(np.mean([group[name] for group in scores])) for name in scores[0]}
+    return {**means, "group_size": groups.shape[1]}
+
+
+def groups_of(samples: Samples, params: TrainParams) -> np.ndarray:
+    """int [groups, size]: sample numbers, none twice."""
     size = min(GROUP_SIZE, len(samples))
     count = int(np.clip(min(params.val_epoch_size or len(samples), len(samples)) // size, 1, MAX_GROUPS))
-    groups = shuffled(np.arange(count * size), len(samples), _SEED).reshape(count, size)
-    own = [_score(model, placement, params, samples, group) for group in groups[ranks.share(count)]]
-    scores = [group for part in ranks.gather(own) for group in part]
-    return {**{name: float(np.mean([group[name] for group in scores])) for name in scores[0]}, "group_size": size}
+    return shuffled(np.arange(count * size), len(samples), _SEED).reshape(count, size)
 
 
 @torch.no_grad()

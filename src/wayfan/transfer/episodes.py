@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.joining import without_part
+from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
+from wayfan.data.store import SceneStore
 
 SITE = "site"
 MAX_POOL = 500_000  # a larger split is thinned evenly
@@ -16,12 +20,11 @@ _ATTEMPTS = 200
 @dataclass(frozen=True)
 class Support:
     samples: np.ndarray  # int [S], sample numbers
-    tracks: np.ndarray  # int [S], the track of each, counted over the whole store
+    tracks: np.ndarray  # int [S], a number for the track of each
 
     @classmethod
     def all_of(cls, samples: Samples) -> "Support":
-        views = samples.views(chosen := samples.evenly_spaced(MAX_POOL))
-        return cls(chosen, views["first_track"] + views["track"])
+        return cls(chosen := samples.evenly_spaced(MAX_POOL), _tracks(samples.store, samples.views(chosen)))
 
     @property
     def shots(self) -> int:
@@ -43,9 +46,9 @@ class Episode:
 class Site:
     """A support is K tracks that appear one after another, as if a short stretch of the recording had been labelled."""
 
-    def __init__(self, name: str, numbers: np.ndarray, views: np.ndarray, back: int, ahead: int) -> None:
-        self.name, self._numbers, self._tracks = name, numbers, views["first_track"] + views["track"]
-        frames = views["frame"]
+    def __init__(self, name: str, numbers: np.ndarray, views: np.ndarray, tracks: np.ndarray, layout: Layout) -> None:
+        self.name, self._numbers, self._tracks = name, numbers, tracks
+        frames, back, ahead = views["frame"], layout.history_lags[-1], layout.future_leads[-1]
         self._starts = np.maximum(frames - back, views["first_frame"])
         self._ends = np.minimum(frames + ahead, views["end_frame"] - 1)
         _, first_sample, track_of_sample = np.unique(self._tracks, return_index=True, return_inverse=True)
@@ -83,9 +86,9 @@ class Sites:
             store.names(group) if group else [store.path.stem] * store.scene_count, return_inverse=True
         )
         order = (site_of_sample := site_of_scene[views["scene"]]).argsort(kind="stable")
-        back, ahead = int(layout.history_lags[-1]), int(layout.future_leads[-1])
+        tracks = _tracks(store, views)
         self._sites = [
-            Site(str(names[site_of_sample[rows[0]]]), numbers[rows], views[rows], back, ahead)
+            Site(str(names[site_of_sample[rows[0]]]), numbers[rows], views[rows], tracks[rows], layout)
             for rows in np.split(order, np.flatnonzero(np.diff(site_of_sample[order])) + 1)
         ]
 
@@ -108,6 +111,13 @@ class Sites:
             f"In {self._path}, no sample is left that shares neither a track nor a time span with {shots} tracks of "
             "its site. Ask for fewer shots, or use a longer recording."
         )
+
+
+def _tracks(store: SceneStore, views: np.ndarray) -> np.ndarray:
+    """int [N]: a number for each view's track, which stays the same through all the parts of a long recording."""
+    scenes = pd.factorize(without_part(store.names()))[0][views["scene"]]
+    ids = pd.factorize(store.track_ids(views["first_track"] + views["track"]))[0]
+    return pd.factorize(scenes * (ids.max() + 1) + ids)[0]
 
 
 def dealt_evenly(groups: np.ndarray, limit: int) -> np.ndarray:

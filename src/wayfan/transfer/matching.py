@@ -127,6 +127,8 @@ def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
             return {name: value.flatten(0, 1) for name, value in {**output, "corrected": corrected}.items()}
 
         def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+            if "corrected" not in output:
+                return super().loss(output, batch)
             name = "nll" if self.params.loss in NEEDS_SCALE and "scale" not in output else self.params.loss
             labels = batch["target"].flatten(0, 1), batch["target_valid"].flatten(0, 1)
             aided = LOSSES[name]({**output, "modes": output["corrected"]}, *labels)

@@ -11,7 +11,7 @@ MAX_SHOTS = 1000
 MAX_SUPPORT = 4096
 
 _MAGNITUDES: dict[OperationName, tuple[float, ...]] = {
-    "mirror": (1,),
+    "mirror": (0.5,),
     "rotate": (5, 30),
     "scale": (0.1, 0.4),
     "shift": (0.1, 1),
@@ -51,10 +51,10 @@ class SearchParams(Settings):
 class AdaptParams(Settings):
     method: Literal["finetune", "matching"] | None = None  # matching for a model that was trained to match
     shots: int = Field(5, ge=1, le=MAX_SHOTS)  # tracks
-    episodes: int = Field(40, ge=2, le=100_000)
+    episodes: int = Field(40, ge=2, le=10_000)
     query_size: PositiveInt = 512  # samples
     site_group: str | None = None  # `site` where the data has that group; otherwise all is one site
-    parts: tuple[str, ...] | None = Field(None, min_length=1)  # the head when not given
+    parts: tuple[str, ...] | None = Field(None, min_length=1)  # all weights when not given
     steps: PositiveInt = 30
     batch_size: int = Field(32, ge=2, le=1 << 20)
     lr: PositiveFloat = 3e-4

@@ -71,16 +71,21 @@ class Contrastive(Model):
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         own = self._embeddings(output, batch)
-        every, first = (own, 0) if self.ranks is None else self.ranks.concatenate(own)
+        every, first = self._over_ranks(own)
         diagonal = torch.arange(first, first + len(own), device=own.device)
         rows, columns = (own[:, side] @ every[:, 1 - side].T / self.params.temperature for side in (0, 1))
+        error = torch.stack(list(super().loss(output, batch).values())).sum()
         # Compressed, so that the probe's large early errors do not set how far the encoder's gradient is clipped.
-        probe = torch.asinh(torch.stack(list(super().loss(output, batch).values())).sum())
+        probe = torch.asinh(self._over_ranks(error.expand(len(own)))[0].mean())
         return {"rows": F.cross_entropy(rows, diagonal), "columns": F.cross_entropy(columns, diagonal), "probe": probe}
 
     def group_scores(self, output: Tensors, batch: Tensors) -> Tensors:
         context, future = self._embeddings(output, batch).unbind(1)
         return recalls(context @ future.T)
+
+    def _over_ranks(self, rows: Tensor) -> tuple[Tensor, int]:
+        """Every rank's rows, and where this rank's begin."""
+        return (rows, 0) if self.ranks is None else self.ranks.concatenate(rows)
 
     def _embeddings(self, output: Tensors, batch: Tensors) -> Tensor:
         """[B, 2, embedding_size]: unit vectors for each context and its future."""

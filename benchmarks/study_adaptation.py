@@ -1,0 +1,84 @@
+"""Few-shot adaptation to ETH/UCY's held-out sites, at 1, 5 and 20 shots. See docs/adaptation.md.
+
+python benchmarks/study_adaptation.py DATA [--sites eth hotel] [--seeds 0 1 2] [--experiment EXP]
+python benchmarks/study_adaptation.py DATA --tune       # how the defaults were chosen, on validation data alone
+"""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+from studies import arguments, print_table, wayfan, with_interval
+
+SITES, METHODS, SHOTS = ("eth", "hotel", "univ", "zara1", "zara2"), ("finetune", "matching"), (1, 5, 20)
+EPISODES = 20  # for each seed
+
+
+def episodes(run: str, method: str, shots: int, split: str, *flags: object, **keys: dict) -> np.ndarray:
+    """[EPISODES, 2]: minADE before and after."""
+    wayfan("adapt", run, "--method", method, "--shots", shots, "--split", split, "--episodes", EPISODES, *flags, **keys)
+    played = json.loads(Path(f"oof/{run}/adapt/{method}-{split}-{shots}-shots.json").read_text())["episodes"]
+    return np.array([[episode[when]["min_ade"] for when in ("before", "after")] for episode in played[:EPISODES]])
+
+
+def gain(errors: np.ndarray) -> str:
+    return with_interval(errors[:, 0] - errors[:, 1], 4)
+
+
+def trained(experiment: str, root: Path, site: str, seed: int) -> str:
+    run = f"{Path(experiment).stem}_{site}_{seed}"
+    wayfan("train", experiment, "--name", run, "--data", root, seed=seed, data={"site": site})
+    return run
+
+
+def measure(experiment: str, root: Path, sites: list[str], seeds: list[int], methods: list[str]) -> None:
+    errors = {
+        (site, method, shots, seed): episodes(trained(experiment, root, site, seed), method, shots, "test")
+        for seed, site, method, shots in itertools.product(seeds, sites, methods, SHOTS)
+    }
+    rows = []
+    for method, site in itertools.product(methods, sites):
+        pooled = [np.concatenate([errors[site, method, shots, seed] for seed in seeds]) for shots in SHOTS]
+        by_seed = ", ".join(f"{-np.diff(errors[site, method, SHOTS[-1], seed]).mean():.4f}" for seed in seeds)
+        rows.append([method, site, f"{np.mean(pooled, (0, 1))[0]:.3f}", *map(gain, pooled), by_seed])
+    header = ["Method", "Site", "Before", *(f"Gain, {shots}-shot" for shots in SHOTS), f"{SHOTS[-1]}-shot, by seed"]
+    print_table(header, rows, 2)
+
+
+def changed_copy(root: Path) -> Path:
+    """A stand-in for new sites, made of known ones: people walk half as fast again, and are tracked less exactly."""
+    (folder := Path("changed")).mkdir(exist_ok=True)
+    for path in sorted(root.glob("*.txt")):
+        rows = np.loadtxt(path)
+        rows[:, 2:] = 1.5 * rows[:, 2:] + np.random.default_rng(0).normal(0, 0.03, rows[:, 2:].shape)
+        np.savetxt(folder / path.name, rows, "%.4f")
+    return folder
+
+
+def tune(experiment: str, root: Path) -> None:
+    run, copies, rows = trained(experiment, root, "eth", 0), (root, changed_copy(root)), []
+    for parts, rate in itertools.product((["head"], None), (1e-4, 3e-4, 1e-3, 3e-3)):
+        settings = {"parts": parts, "lr": rate, "query_size": 128}
+        results = [
+            episodes(run, "finetune", shots, "val", "--data", copy, adapt=settings)
+            for copy, shots in itertools.product(copies, (1, 20))
+        ]
+        rows.append(["head" if parts else "all", f"{rate:g}", *map(gain, results)])
+    print_table(["Parts", "Rate", "1-shot", "20-shot", "Changed, 1-shot", "Changed, 20-shot"], rows, 2)
+
+
+def main() -> None:
+    parser = arguments(__doc__, SITES)
+    parser.add_argument("--experiment", default="ethucy_adapt")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--tune", action="store_true")
+    args = parser.parse_args()
+    if args.tune:
+        tune(args.experiment, args.data)
+    else:
+        measure(args.experiment, args.data, args.sites, args.seeds, args.methods)
+
+
+if __name__ == "__main__":
+    main()

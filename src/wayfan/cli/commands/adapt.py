@@ -1,0 +1,98 @@
+"""Measure what a few tracks of a new site gain; or adapt a run to your own tracks."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from wayfan.cli import flags
+from wayfan.cli.launch_flags import add_launch_flags, launch_of
+from wayfan.cli.overrides import add_set, overrides_of
+from wayfan.core.errors import WayfanError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--method", choices=("finetune", "matching"), help="(default: finetune, unless RUN can match)")
+    parser.add_argument("--fold", type=flags.number_or(), metavar="N", help="of a run with folds (default: 0)")
+    flags.add_data(parser)
+    add_set(parser, "adapt_params.parts=[head]")
+    parser.add_argument("--fresh", action="store_true", help="start again; runs that it made before are set aside")
+    parser.add_argument("--max-duration", type=flags.seconds, metavar="SECONDS", help="save and exit after this long")
+    flags.add_json(parser)
+    episodes = parser.add_argument_group("episodes on held-out data")
+    episodes.add_argument("--shots", type=flags.number_or(), metavar="K", help="tracks to adapt on (default: 5)")
+    episodes.add_argument("--episodes", type=flags.number_or(), metavar="N", help="(default: 40)")
+    episodes.add_argument("--split", choices=("val", "test"), help="(default: the held-out site if any, or else val)")
+    own = parser.add_argument_group("your own tracks")
+    own.add_argument("--tracks", metavar="PATH|EXP", help="labelled data in RUN's format, or an experiment's data")
+    own.add_argument("--name", metavar="NEW", help="the adapted run's name (default: RUN_adapted)")
+    add_launch_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    from wayfan.training.stopping import Stopper
+
+    stopper = Stopper(max_duration=args.max_duration)  # its clock includes the imports below
+
+    from wayfan.experiment.loading import load_experiment
+    from wayfan.training.launch import joined
+    from wayfan.workflows.adapt import run_episodes
+    from wayfan.workflows.adaptable import open_adaptable
+    from wayfan.workflows.adapted_run import save_adapted
+    from wayfan.workflows.runs import Run
+
+    _refuse_idle_flags(args)
+    run, given = Run.existing(args.run), {key: getattr(args, key) for key in ("method", "shots", "episodes")}
+    overrides = overrides_of(args) | {f"adapt_params.{key}": value for key, value in given.items() if value is not None}
+    experiment = load_experiment(run.experiment_path, args.data, overrides)
+    with joined(launch_of(args)) as ranks:
+        if (source := open_adaptable(run, experiment, args.fold, args.fresh, stopper, ranks)) is None:
+            report = None
+        elif args.tracks is None:
+            report = run_episodes(source, args.split, args.fresh, stopper)
+        else:
+            report = save_adapted(source, args.tracks, Run(args.name or f"{run.name}_adapted"), args.fresh, stopper)
+    if ranks.is_first and args.json:
+        print(json.dumps({"is_finished": report is not None, **(report or {})}, indent=2))
+    elif ranks.is_first and report:
+        print(_episodes_text(report) if args.tracks is None else _adapted_text(report))
+    return stopper.exit_code
+
+
+def _refuse_idle_flags(args: Namespace) -> None:
+    if args.tracks is None and args.name:
+        raise WayfanError("--name names the run that --tracks saves. Episodes save no run.")
+    for flag in ("shots", "episodes", "split") if args.tracks is not None else ():
+        if getattr(args, flag) is not None:
+            raise WayfanError(f"--{flag} is for episodes. With --tracks, the run adapts once, on all of those tracks.")
+
+
+def _episodes_text(report: dict[str, Any]) -> str:
+    from wayfan.cli.tables import table
+    from wayfan.core.errors import first_few
+
+    rows = [
+        (name, *(f"{value:.4f}" for value in (scores["before"], scores["after"], gain["mean"])), _ends(gain["ci95"]))
+        for name, scores in {report["metric"]: report, **report["other_metrics"]}.items()
+        for gain in [scores["gain"]]
+    ]
+    low, high = report["gain"]["ci95"]
+    verdict = "Adapting helps" if low > 0 else "Adapting makes it worse" if high < 0 else "No gain is shown"
+    return (
+        f"{report['run']}, {report['method']}, {report['shots']}-shot: {report['episodes']} episodes on "
+        f"{'simulated ' * report['simulated']}{report['split']} data ({first_few(report['sites'])})\n"
+        f"{table([('', 'before', 'after', 'gain', '95% interval'), *rows])}\n{verdict}, by {report['metric']}."
+    )
+
+
+def _ends(interval: list[float]) -> str:
+    return f"{interval[0]:.4f} to {interval[1]:.4f}"
+
+
+def _adapted_text(report: dict[str, Any]) -> str:
+    where = "their validation split" if report["scored_on"] == "val" else "those same tracks, which flatters it"
+    return (
+        f"Saved the run '{report['run']}': {report['adapted_from']}, adapted by {report['method']} to "
+        f"{report['shots']:,} {'simulated ' * report['simulated']}tracks.\n"
+        f"{report['metric']} went from {report['before']:.4f} to {report['after']:.4f} on {where}."
+    )
