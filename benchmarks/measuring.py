@@ -2,13 +2,16 @@
 
 import argparse
 import json
+import multiprocessing
 import os
+import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +23,8 @@ L5KIT_SHAPE = {
     "data_params": {"min_history": 10, "min_future": 1},
 }
 WAYFAN = (sys.executable, "-m", "wayfan")
+FRESH = multiprocessing.get_context("spawn")
+_RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 def parser_for(description: str, data: bool = True, l5kit: bool = False) -> argparse.ArgumentParser:
@@ -46,13 +51,19 @@ class Cost:
     wall: float  # seconds
     cpu: float  # seconds, over all threads
     result: Any = None
-    peak_bytes: int = 0  # of a command
+    peak_bytes: int = 0  # of the whole process; a child's is never less than its parent's
 
 
 def cost_of(job: Callable[..., Any], *arguments: Any) -> Cost:
     wall, cpu = time.perf_counter(), time.process_time()
     result = job(*arguments)
-    return Cost(time.perf_counter() - wall, time.process_time() - cpu, result)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return Cost(wall, cpu, result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_BYTES)
+
+
+def in_new_process(job: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, FRESH) as pool:
+        return pool.submit(job, *arguments).result()
 
 
 def cost_of_command(*command: str | Path, folder: Path | None = None) -> Cost:
@@ -63,8 +74,7 @@ def cost_of_command(*command: str | Path, folder: Path | None = None) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"This failed: {' '.join(map(str, command))}")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, printed, peak)
+    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, printed, usage.ru_maxrss * _RSS_BYTES)
 
 
 @contextmanager

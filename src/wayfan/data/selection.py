@@ -42,9 +42,10 @@ class SampleIndex:
         """The row and the frame of each sample, both counted over the whole store."""
         if len(samples) and not 0 <= samples.min() <= samples.max() < len(self):
             raise IndexError(f"Sample numbers must lie between 0 and {len(self) - 1}.")
-        frames = np.searchsorted(self._sample_start, samples, "right") - 1
-        rows = np.empty_like(frames)
-        _find_rows(self._row_start, self._rule, frames, samples - self._sample_start[frames], rows)
+        frames = np.zeros(len(samples), np.int64)
+        _find_frames(self._sample_start, samples, frames)
+        rows = self._row_start[frames]
+        _find_rows(self._rule, samples - self._sample_start[frames], rows)
         return rows, frames
 
 
@@ -76,11 +77,27 @@ def _count_samples(row_start: np.ndarray, rule: tuple, is_chosen: np.ndarray, sa
         sample_start[frame + 1] = count
 
 
+# In both searches all the samples advance in step, so that in a large store they wait for memory together.
+
+
 @filling_kernel
-def _find_rows(row_start: np.ndarray, rule: tuple, frames: np.ndarray, ranks: np.ndarray, rows: np.ndarray) -> None:
-    for sample in range(len(frames)):
-        row, passed = row_start[frames[sample]] - 1, -1
-        while passed < ranks[sample]:
-            row += 1
-            passed += _is_sample(rule, row)
-        rows[sample] = row
+def _find_frames(sample_start: np.ndarray, samples: np.ndarray, frames: np.ndarray) -> None:
+    """Bisect, from frame 0, to the last frame that starts at or before each sample."""
+    span = len(sample_start)
+    while span > 1:
+        half = span // 2
+        for index in range(len(samples)):
+            frames[index] += half * (sample_start[frames[index] + half] <= samples[index])
+        span -= half
+
+
+@filling_kernel
+def _find_rows(rule: tuple, samples_to_pass: np.ndarray, rows: np.ndarray) -> None:
+    """Move each row on, past so many samples, to the next one."""
+    is_moving = True
+    while is_moving:
+        is_moving = False
+        for index in range(len(rows)):
+            samples_to_pass[index] -= _is_sample(rule, rows[index])
+            rows[index] += samples_to_pass[index] >= 0
+            is_moving |= samples_to_pass[index] >= 0
