@@ -15,7 +15,7 @@ from wayfan.data.samples import Samples
 from wayfan.metrics.scores import sample_errors
 from wayfan.models.base import Model
 
-BASELINE = "constant velocity"
+BASELINE = "baseline"  # its `model_type`
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Evaluation:
         """Constant velocity on the same cases."""
         forecast = Forecast.concatenate([constant_velocity(part.samples, part.numbers) for part in self.parts])
         parts = [replace(part, load_model=None) for part in self.parts]
-        return Evaluation(BASELINE, "baseline", self.metric, forecast, forecast, self.truth, parts)
+        return Evaluation("constant velocity", BASELINE, self.metric, forecast, forecast, self.truth, parts)
 
 
 def case_of(source: Evaluation | Samples, case: int) -> Case:

@@ -137,7 +137,7 @@ def _looks(runs: Sequence[Evaluation]) -> Iterator[tuple[Evaluation, dict[str, A
     """Each run with a colour and a marker of its own. The baseline is always grey."""
     pairs = zip(cycle(_COLOURS), cycle(_MARKERS))
     for run in runs:
-        colour, marker, dashes = (GREY, "x", "--") if run.name == BASELINE else (*next(pairs), "-")
+        colour, marker, dashes = (GREY, "x", "--") if run.model_type == BASELINE else (*next(pairs), "-")
         yield run, {"color": colour, "marker": marker, "markersize": 4, "linestyle": dashes}
 
 

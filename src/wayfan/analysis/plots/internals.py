@@ -16,7 +16,7 @@ from wayfan.analysis.evaluation import Case, Evaluation, case_of
 from wayfan.analysis.plots import marks
 from wayfan.analysis.plots.inputs import frame_vectors, piece_points, raster_panels, show_plane, sightings
 from wayfan.analysis.plots.scene import SceneView
-from wayfan.analysis.plots.style import BLACK, GREY, TRUTH, Handles, add_legend, panels, styled
+from wayfan.analysis.plots.style import BLACK, BLUE, GREY, TRUTH, Handles, add_legend, panels, styled
 from wayfan.core.batch import Batch
 from wayfan.core.errors import WayfanError
 from wayfan.data.inputs.agents import VALID
@@ -109,5 +109,6 @@ def _heat_agents(ax: Axes, agents: np.ndarray, share: np.ndarray, heat: ScalarMa
     ax.add_collection(LineCollection(past.paths(past.track >= 0), colors=GREY, linewidths=0.8, zorder=3))
     colours = heat.to_rgba(share[agents[:, 0, VALID] > 0])
     rings = list(marks.boxes(now.position, now.heading, now.size))
-    ax.add_collection(PolyCollection(rings, facecolors=colours, edgecolors=BLACK, linewidths=0.6, zorder=5))
-    return {"agent": Patch(facecolor="white", edgecolor=BLACK)}
+    edges, widths = np.where(now.is_target, BLUE, BLACK).tolist(), np.where(now.is_target, 2, 0.6).tolist()
+    ax.add_collection(PolyCollection(rings, facecolors=colours, edgecolors=edges, linewidths=widths, zorder=5))
+    return {"target": Patch(fill=False, color=BLUE, linewidth=2), "others": Patch(fill=False, color=BLACK)}

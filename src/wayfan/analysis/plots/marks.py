@@ -54,7 +54,7 @@ def draw_truth(ax: Axes, path: np.ndarray) -> Handles:
     if not len(path):
         return {}
     look: Any = {"color": TRUTH, "linewidth": 1.3, "linestyle": (0, (3, 1.5)), "marker": "X", "markersize": 6}
-    ax.plot(*_from_origin(path).T, markevery=[-1], markeredgecolor="white", markeredgewidth=0.4, zorder=4, **look)
+    ax.plot(*_from_origin(path).T, markevery=[-1], markeredgecolor="white", markeredgewidth=0.4, zorder=5.5, **look)
     return {"truth": Line2D([], [], **look)}
 
 

@@ -59,6 +59,7 @@ def _contest(runs: list[Evaluation]) -> dict[str, Any]:
         "cases": len(best),
         "held_out": sum(len(part.samples) for part in best.parts),
         "scenes": best.cases["scene_id"].nunique(),
+        "min_scenes": tables.MIN_SCENES,
         "seconds": best.seconds_ahead[-1],
         "has_folds": first_part.fold is not None,
         "metric": LABELS[best.metric],

@@ -12,6 +12,7 @@ from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.traits import SLICES
 from wayfan.metrics.scores import LABELS
 
+MIN_SCENES = 5  # resampling fewer gives intervals that are far too narrow
 _SHARES = ("share_of_error", "confidence", "likeliest", "nearest", "won", "against baseline")
 
 
@@ -40,7 +41,7 @@ def score_table(runs: Sequence[Evaluation], baseline: Evaluation) -> Table:
         "95% interval": _intervals(means),
         "against baseline": means[metric] / (means[metric].iloc[-1] or np.nan) - 1,
     }
-    return table_of(pd.DataFrame(head).join(means.drop(columns=["cases", "low", "high", metric])))
+    return table_of(pd.DataFrame(head | dict(means.drop(columns=["cases", "low", "high", metric]))))
 
 
 def pair_table(best: Evaluation, others: Sequence[Evaluation]) -> Table:
@@ -51,7 +52,7 @@ def pair_table(best: Evaluation, others: Sequence[Evaluation]) -> Table:
         "gain": gains["gain"].to_numpy(),
         "95% interval": _intervals(gains),
         "better in": [f"{(gain > 0).sum():,} of {len(gain):,} scenes" for gain in by_scene],
-        "verdict": np.select([gains["low"] > 0, gains["low"].isna()], ["better", "too few scenes"], "not shown"),
+        "verdict": np.select([gains["scenes"] < MIN_SCENES, gains["low"] > 0], ["too few scenes", "yes"], "unclear"),
     }
     return table_of(pd.DataFrame(columns, pd.Index([other.name for other in others], name="against")))
 
