@@ -1,5 +1,6 @@
 """A data frame of tracks as scenes, in which each target is forecast from its last row."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,8 @@ from wayfan.formats.table.rows import read_rows
 from wayfan.formats.table.source import frame_scenes
 from wayfan.formats.typed_tables import FrameTable
 
+log = logging.getLogger(__name__)
+
 SCENE = "scene_id"
 MAX_FRAMES = 1_000_000  # that one scene may span
 _OPTIONAL = {**{name: name for name in ("heading", "length", "width", "vx", "vy", "target")}, "agent_class": "kind"}
@@ -36,12 +39,13 @@ class _Rules:
     exact_velocity: bool
     kind: ClassName  # of every agent, if the frame gives none
     min_move: float = 0.1  # metres that set a heading, if the frame gives none
+    measured: tuple[str, ...] = ("heading", "vx", "vy")  # the columns that its training data had
 
 
 _RULES = {
     "lyft": _Rules(lyft.STEP_SECONDS, 10**8, "nanoseconds", False, "vehicle"),
     "av2": _Rules(scenarios.STEP_SECONDS, 1, "timesteps", True, "vehicle"),
-    "ethucy": _Rules(ethucy.STEP_SECONDS, ethucy.FRAME_STEP, "frame numbers", True, "pedestrian", ethucy.MIN_MOVE),
+    "ethucy": _Rules(ethucy.STEP_SECONDS, ethucy.FRAME_STEP, "frame numbers", True, "pedestrian", ethucy.MIN_MOVE, ()),
 }
 
 
@@ -102,6 +106,8 @@ class TrackFrame:
         """Nothing is resampled: a benchmark's reader takes each timestamp for a frame, even if its clock wavers."""
         params = self._params
         rows = read_rows({"tracks": self._table}, params).assign(is_clutter=False)
+        if missing := [name for name in rules.measured if name not in params.columns]:
+            log.warning(f"The data frame has no {', '.join(missing)}, which this run was trained with. Deriving them.")
         if params.agent_class is not None:
             (block,) = self._table.blocks()
             rows["is_clutter"] = np.char.lower(block.text("kind").to_pylist())[rows["line"]] == "clutter"
