@@ -59,9 +59,11 @@ def joined(launch: Launch | None = None) -> Iterator[Ranks]:
     log = logging.getLogger("wayfan")
     level = log.level
     log.setLevel(level if ranks.is_first else logging.ERROR)
+    has_failed = True
     try:
         yield ranks
         ranks.any(False)  # no rank leaves early: a launcher may end the others as soon as one has
+        has_failed = False
     except RuntimeError as error:
         if not (isinstance(error, dist.DistError) or _TRANSPORT_FAILURE.search(str(error))):
             raise
@@ -71,12 +73,17 @@ def joined(launch: Launch | None = None) -> Iterator[Ranks]:
         ) from error
     finally:
         log.setLevel(level)
-        dist.destroy_process_group()
+        if not (has_failed and _uses_nccl()):  # which would wait for exchanges that a dead rank never completes
+            dist.destroy_process_group()
+
+
+def _uses_nccl() -> bool:
+    return torch.cuda.is_available() and dist.is_nccl_available()
 
 
 def _connect(ranks: Ranks, host: str, port: int) -> None:
     timeout = timedelta(seconds=_number(None, "WAYFAN_RANK_TIMEOUT") or DEFAULT_TIMEOUT_SECONDS)
-    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
+    backend = "cpu:gloo,cuda:nccl" if _uses_nccl() else "gloo"
     try:
         if host in _THIS_MACHINE and sys.platform == "linux":
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")

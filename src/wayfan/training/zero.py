@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -60,6 +61,7 @@ class ZeroBackend(Backend):
         os.environ["DS_ACCELERATOR"] = device.type
         deepspeed = import_extra("deepspeed", "deepspeed", f"train_params.backend: {self._params.backend}")
         logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+        warnings.filterwarnings("ignore", "`torch.distributed.all_gather_into_tensor` is deprecated")  # its own call
         if device.type == "cpu":
             deepspeed.ops.__compatible_ops__ = {}  # use gloo, not shared-memory code that takes a minute to compile
         return deepspeed
@@ -93,6 +95,11 @@ class ZeroBackend(Backend):
         if not is_applied or streak == state["growth_interval"]:
             state["scale"] *= state["growth_factor" if is_applied else "backoff_factor"]
         self._scaler.load_state_dict({**state, "_growth_tracker": streak % state["growth_interval"]})
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
+        weights = state["model_state_dict"]  # views of one flat buffer, all of which each would drag into a pickle
+        return {**state, "model_state_dict": {name: tensor.clone() for name, tensor in weights.items()}}
 
     def _optimiser_state(self) -> dict[str, Any]:
         return self._sharded.whole()
