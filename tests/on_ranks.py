@@ -18,6 +18,7 @@ from wayfan.training.launch import joined
 from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Lease, Stopper
 from wayfan.training.trainer import Trainer
+from wayfan.training.zero import ELEMENTWISE_OPTIMIZERS
 from wayfan.workflows.resuming import Request
 from wayfan.workflows.runs import Run
 from wayfan.workflows.train import train
@@ -82,6 +83,10 @@ def backend_trains_as_one_process_does(backend, device="cpu"):
         assert half["applied_steps"] > 0
         assert_same(fitted(ranks, precision="bf16", **keys), alone, 0.05)
         if backend != "ddp":
+            for optimizer in sorted(set(ELEMENTWISE_OPTIMIZERS) - {"adamw", "sgd"}) if backend == "zero1" else ():
+                keys |= {"optimizer": optimizer, "initial_lr": 0.01}
+                resumed = fitted(ranks, state=fitted(ranks, 5, **keys), **keys)
+                assert_same(resumed, fitted(ranks.alone, **keys), tolerance)
             with pytest.raises(WayfanError, match="would change what adamp does"):
                 fitted(ranks, **keys | {"optimizer": "adamp"})
 

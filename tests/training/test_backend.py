@@ -96,8 +96,8 @@ def test_accumulation_equals_one_large_batch(backend_with):
 @pytest.mark.parametrize(
     ("name", "reference", "arguments"),
     [
-        ("adam", torch.optim.Adam, {}),
-        ("adamw", torch.optim.AdamW, {}),
+        ("adam", torch.optim.Adam, {"eps": 1e-6}),
+        ("adamw", torch.optim.AdamW, {"eps": 1e-6}),
         ("sgd", torch.optim.SGD, {"momentum": 0.9, "nesterov": True}),
         ("adamp", timm.optim.AdamP, {}),
         ("sgdp", timm.optim.SGDP, {"momentum": 0.9, "nesterov": True}),

@@ -62,3 +62,5 @@ def test_total_steps_sets_the_length_of_the_run_and_of_its_schedule():
     short_epochs = on_ranks.fitted(SOLO, total_steps=12, epoch_size=35)
     assert [entry["step"] for entry in short_epochs["history"]] == [5, 10, 12]
     torch.testing.assert_close(short_epochs["model_state_dict"], on_ranks.fitted(SOLO)["model_state_dict"])
+    longer = on_ranks.fitted(SOLO, state=short_epochs, total_steps=14, epoch_size=35)
+    assert [entry["step"] for entry in longer["history"]] == [5, 10, 12, 14]

@@ -15,6 +15,9 @@ from wayfan.models.base import Trainable
 from wayfan.training.params import TrainParams
 
 REST = "rest"  # in lr_multipliers: every part that is not named
+# With torch's 1e-8, the rounding of a gradient that is nearly 0 becomes a whole step, and runs on different numbers of
+# ranks soon part.
+ADAM_EPS = 1e-6
 _UNSUPPORTED = {"lbfgs": "a closure", "sparseadam": "sparse gradients", "adahessian": "second derivatives"}
 
 
@@ -37,8 +40,8 @@ class SGDP(_AnyMemoryFormat, adamp.SGDP):
 
 
 _PRESETS: dict[str, Callable[..., Optimizer]] = {
-    "adam": partial(torch.optim.Adam, fused=True),
-    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adam": partial(torch.optim.Adam, eps=ADAM_EPS, fused=True),
+    "adamw": partial(torch.optim.AdamW, eps=ADAM_EPS, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9, nesterov=True, fused=True),
     "adamp": AdamP,
     "sgdp": partial(SGDP, momentum=0.9, nesterov=True),

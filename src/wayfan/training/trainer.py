@@ -40,6 +40,10 @@ class Position:
     loss_count: int = 0
     history: list[Scores] = field(default_factory=list)  # for each epoch: `epoch`, `step`, `train_loss`, any scores
 
+    @property
+    def epoch_start(self) -> int:
+        return self.history[-1]["step"] if self.history else 0
+
 
 class Observer:
     """What happens around the loop. This one does nothing, which suits small fits that live in memory.
@@ -76,7 +80,6 @@ class Trainer:
         can_learn = params.train_only != () and any(weight.requires_grad for weight in model.parameters())
         self.steps_per_epoch = math.ceil((params.epoch_size or sample_count) / params.batch_size) if can_learn else 0
         self.steps = params.steps_in_run(self.steps_per_epoch) if can_learn else 0
-        self.epochs = -(-self.steps // self.steps_per_epoch) if can_learn else 1
         is_sharded = params.backend != "ddp" and ranks.size > 1
         self.ranks = ranks
         self.backend = (ZeroBackend if is_sharded else Backend)(model, params, self.steps_per_epoch, ranks)
@@ -91,6 +94,12 @@ class Trainer:
     def is_finished(self) -> bool:
         return self.position.epoch >= self.epochs
 
+    @property
+    def epochs(self) -> int:
+        """Counted on from the last one, which may have been short before the run was lengthened."""
+        steps_left = self.steps - self.position.epoch_start
+        return max(self.position.epoch + -(-steps_left // max(self.steps_per_epoch, 1)), 1)
+
     def fit(self) -> None:
         """Train until the run is finished, or the stopper says to save and return."""
         self._clock = self._last_save = time.monotonic()
@@ -103,14 +112,12 @@ class Trainer:
 
     def _train_epoch(self) -> bool:
         position, params = self.position, self._params
-        first = position.epoch * self.steps_per_epoch
+        first, title = position.epoch_start, f"Epoch {position.epoch + 1}/{self.epochs}"
         steps = range(position.step, min(first + self.steps_per_epoch, self.steps))
         self.backend.start_training()
         self._meter.restart()
         with (
-            Progress(
-                f"Epoch {position.epoch + 1}/{self.epochs}", steps.stop - first, "steps", steps.start - first
-            ) as bar,
+            Progress(title, steps.stop - first, "steps", steps.start - first) as bar,
             closing(prefetch(self._load, steps, params.num_workers)) as batches,
         ):
             for batch in self._meter.timing(batches):

@@ -17,7 +17,7 @@ from wayfan.training.params import TrainParams
 from wayfan.training.zero_state import ShardedState
 
 # ZeRO hands the optimiser flat slices, which is sound only if it treats each number by itself.
-ELEMENTWISE_OPTIMIZERS = ("adam", "adamw", "sgd", "adamax", "nadam", "radam", "rmsprop", "lion")
+ELEMENTWISE_OPTIMIZERS = ("adam", "adamw", "sgd", "adamax", "nadam", "radam", "rmsprop")
 _MAX_BUCKET_NUMBERS = 50_000_000
 
 

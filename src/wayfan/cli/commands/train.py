@@ -2,10 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wayfan.cli import flags
 from wayfan.cli.launch_flags import add_launch_flags, launch_of, spellings
+from wayfan.cli.overrides import add_set, overrides_of
 from wayfan.core.errors import WayfanError
 
 if TYPE_CHECKING:
@@ -16,9 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("experiment", metavar="EXP", help="a name in experiments/, a path, or an existing run")
     flags.add_data(parser)
     parser.add_argument("--name", metavar="RUN", help="the run's name (default: the experiment's)")
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="override a key, as in train_params.nb_epochs=3"
-    )
+    add_set(parser, "train_params.nb_epochs=3")
     parser.add_argument(
         "--fold", type=flags.number_or("all"), metavar="N|all", help="train one fold, from 0, or all of them"
     )
@@ -67,15 +66,9 @@ def run(args: Namespace) -> int:
 
 def _experiment(args: Namespace, rank_count: int) -> "Experiment":
     from wayfan.experiment.loading import load_experiment
-    from wayfan.experiment.yaml_files import parse_yaml
     from wayfan.workflows.resuming import find_experiment_or_run
 
-    overrides: dict[str, Any] = {}
-    for assignment in args.set:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise WayfanError(f"--set {assignment} has no value. Write it as KEY=VALUE.")
-        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+    overrides = overrides_of(args)
     if args.total_steps is not None:
         overrides["train_params.total_steps"] = -(-args.total_steps // rank_count)
     return load_experiment(find_experiment_or_run(args.experiment), args.data, overrides)

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 RENEWAL_SHARE = 0.75
 UNLIMITED_SECONDS = 1e9  # how the scheduler says that a lease is in steps alone
 GRACE_SECONDS = 30  # half of the time from a round's end to SIGKILL
-_INIT_TRIES, _SECONDS_BETWEEN_TRIES = 100, 0.1
+_INIT_TRIES, _SECONDS_BETWEEN_TRIES = 30, 0.1
 
 
 class GavelLease(Lease):
@@ -42,7 +42,7 @@ class GavelLease(Lease):
             self._job.note("INIT", "ERROR", str(error))
         self._granted_at, self._steps_owed = self._clock(), min(grant.max_steps, self._steps_in_job)
         self._take(grant)
-        self.is_granted = self._held.max_steps > 0 and self._held.max_duration > 0
+        self.is_granted = grant.max_steps > 0
         self._job.note("INIT", "COMPLETE" if self.is_granted else "FAILED", self._limits())
         self._job.report(0, 0)
 
