@@ -1,5 +1,7 @@
 """The command line: parsing and printing only."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -27,6 +29,7 @@ class _Lines(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
+    atexit.register(gc.freeze)  # collecting PyTorch's objects on the way out takes a second
     log = logging.getLogger("wayfan")
     log.handlers, log.propagate = [_Lines()], False
     log.setLevel(logging.INFO)

@@ -8,7 +8,7 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.metrics.intervals import SceneSums
 
 MISS_METRES = 2.0
-_ROWS_AT_ONCE = 4096  # keeps the float64 temporaries in cache
+_ROWS_AT_ONCE = 1024  # keeps the float64 temporaries in cache
 
 Scores = dict[str, Any]
 LABELS = {

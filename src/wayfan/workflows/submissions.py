@@ -32,7 +32,9 @@ def score_submission(submission: Path, truth_path: Path, units: Units = "m") -> 
     truth = labels.truth
     if (steps := forecast.modes.shape[2]) != truth.valid.shape[1]:
         raise WayfanError(f"{submission} has {steps} steps, but {truth_path} has {truth.valid.shape[1]}.")
-    forecast = forecast.take(match_rows(forecast, truth, str(submission), str(truth_path)))
+    order = match_rows(forecast, truth, str(submission), str(truth_path))
+    if (np.diff(order) < 0).any():  # most files are in order already, and a copy costs as much as the scoring
+        forecast = forecast.take(order)
     if not truth.valid.any():
         raise WayfanError(f"{truth_path} has no available step, so there are no labels to score against.")
     forecast = regridded(forecast, truth, units)
