@@ -39,7 +39,7 @@ class Page(HTMLParser):
 def test_the_report_is_one_offline_file_with_the_runs_own_scores(cli, tiny):
     cli("train", tiny)
     cli("train", tiny, "--name", "other", *BASELINE)
-    cli("ensemble", tiny, "other", "--name", "blend")
+    cli("ensemble", tiny, "other", "--name", "blend", "--weights", "1,1")
     assert "Wrote reports/tiny+blend.html" in cli("report", tiny, "blend", tiny).out
     page = Page(Path("reports/tiny+blend.html").read_text())
     assert {f"{metrics(run)['nll']:,.2f}" for run in (tiny, "blend", "other")} <= set(
@@ -72,7 +72,7 @@ def test_names_from_the_data_stay_text_and_other_cases_are_kept_apart():
 
 
 def test_a_run_with_folds_is_opened_and_exported_fold_by_fold(cli, tiny):
-    flags = sets(data={"folds": 2, "min_history": 150}, train={"nb_epochs": 1, "batch_size": 80})
+    flags = sets(data={"folds": 2, "min_history": 210}, train={"nb_epochs": 1, "batch_size": 80})
     cli("train", tiny, *flags)
     run, oof = wayfan.open_run(tiny), pd.concat(pd.read_parquet(f"oof/tiny/fold{fold}.parquet") for fold in (0, 1))
     columns = ["scene_id", "track_id", "timestamp", "fold"]
@@ -97,7 +97,7 @@ def test_an_oof_file_of_other_samples_is_never_drawn_on_these(cli, tiny):
     for name, frames in {"a": [50], "b": [50], "elsewhen": [51]}.items():
         cli("train", tiny, "--name", name, *BASELINE, *sets(data={"val_frames": frames}))
     cli("predict", "elsewhen")
-    cli("ensemble", "a", "b", "--name", "blend")
+    cli("ensemble", "a", "b", "--name", "blend", "--weights", "1,1")
     shutil.copy("oof/elsewhen/val.parquet", "oof/blend/val.parquet")
     assert "does not hold the run's held-out samples" in cli.fails("report", "blend")
 
