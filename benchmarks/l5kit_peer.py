@@ -31,6 +31,10 @@ SETTINGS = {
 
 
 class Jobs:
+    def start(self) -> float:
+        """As a first job, the CPU-seconds that the imports took."""
+        return time.process_time()
+
     def open(self, root: str) -> int:
         store = ChunkedDataset(f"{root}/scenes/train.zarr").open()
         self.samples = AgentDataset(SETTINGS, store, build_rasterizer(SETTINGS, LocalDataManager(root)))
