@@ -23,7 +23,6 @@ L5KIT_SHAPE = {
     "data_params": {"min_history": 10, "min_future": 1},
 }
 WAYFAN = (sys.executable, "-m", "wayfan")
-FRESH = multiprocessing.get_context("spawn")
 _RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
@@ -62,7 +61,7 @@ def cost_of(job: Callable[..., Any], *arguments: Any) -> Cost:
 
 
 def in_new_process(job: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, FRESH) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(job, *arguments).result()
 
 

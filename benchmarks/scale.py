@@ -5,6 +5,7 @@ python benchmarks/scale.py DATA [--av2 DIR] [--times 1 10 100]     (Linux; 3 GB 
 
 import os
 import shutil
+import subprocess
 import time
 import tracemalloc
 from collections.abc import Callable, Iterable
@@ -14,7 +15,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from measuring import FRESH, L5KIT_SHAPE, Cost, cost_of, in_new_process, parser_for, print_table, scratch_folder
+from measuring import L5KIT_SHAPE, WAYFAN, Cost, cost_of, in_new_process, parser_for, print_table, scratch_folder
 from repeated_data import repeat_av2, repeat_lyft
 
 import wayfan
@@ -22,7 +23,7 @@ from wayfan.core.prefetch import prefetch
 from wayfan.data.cache import cache_folder
 from wayfan.data.order import shuffled
 
-ROUNDS, TRAINING_STEPS, FLAT_BATCHES, AV2_TIMES = 9, 8, 5000, 20
+ROUNDS, TRAINING_STEPS, FLAT_BATCHES, AV2_TIMES = 7, 6, 5000, 15
 FULL_LYFT_SAMPLES = 198_000_000
 
 
@@ -39,15 +40,14 @@ class Split:
         changes = {"data_params.train": str(self.path), "train_params.epoch_size": None, "train_params.device": "cpu"}
         return wayfan.load_experiment(name, self.root, changes | (L5KIT_SHAPE if name == "lyft_small_raster" else {}))
 
-    def open(self, split: str = "train") -> Cost:
-        """Builds the store if need be. The result is its fingerprint, its scenes and its samples."""
-        experiment = self.experiment("vector")
+    def open(self, split: str = "train") -> tuple[str, int, int]:
+        """Builds the store if need be. Gives its fingerprint, and the numbers of its scenes and samples."""
+        samples = wayfan.open_split(self.experiment("vector"), split)
+        return samples.store.fingerprint, samples.store.scene_count, len(samples)
 
-        def job() -> tuple[str, int, int]:
-            samples = wayfan.open_split(experiment, split)
-            return samples.store.fingerprint, samples.store.scene_count, len(samples)
-
-        return cost_of(job)
+    def build_and_reopen(self) -> tuple[Cost, Cost]:
+        self.open("val")  # loads the kernels, and builds Lyft's map, which every size shares
+        return cost_of(self.open), cost_of(self.open)
 
     def store(self) -> Path:
         return next(cache_folder().glob(f"{self.path.stem}-*/"))
@@ -117,15 +117,19 @@ def memory_while_loading(split: Split) -> list[int]:
 
 def killed_and_resumed(split: Split) -> Cost:
     """Builds the store again, killing the first attempt when half of it is written. Gives the cost of the second."""
-    half = size_of(split.store()) / 2
-    shutil.rmtree(store := split.store())
-    process = FRESH.Process(target=split.open)
-    process.start()
-    while size_of(store) < half and process.is_alive():
-        time.sleep(0.1)
-    process.kill()
-    process.join()
-    return in_new_process(split.open)
+    store = split.store()
+    half = bytes_of_positions(store) / 2
+    shutil.rmtree(store)
+    command = [*WAYFAN, "train", "lyft_small_vector", "--data", split.root, f"--set=data_params.train={split.path}"]
+    with subprocess.Popen(command, cwd=split.path.parent, stderr=subprocess.DEVNULL) as process:
+        while bytes_of_positions(store) < half and process.poll() is None:
+            time.sleep(0.1)
+        process.kill()
+    return in_new_process(split.build_and_reopen)[0]
+
+
+def bytes_of_positions(store: Path) -> int:
+    return sum(column.stat().st_size for column in store.glob("*/offset"))
 
 
 def order_bytes() -> int:
@@ -134,19 +138,21 @@ def order_bytes() -> int:
     shuffled(positions, FULL_LYFT_SAMPLES, 0)  # loads the kernel
     tracemalloc.start()
     shuffled(positions, FULL_LYFT_SAMPLES, 0)
-    return tracemalloc.get_traced_memory()[1]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
 
 
 def row(name: str, values: Iterable[float], style: str) -> list[str]:
     return [name, *(style.format(value) for value in values)]
 
 
-def measure_lyft(data: Path, folder: Path, times: list[int]) -> None:
+def measure_sizes(data: Path, folder: Path, times: list[int]) -> tuple[Split, Cost]:
+    """Returns the last split, and the cost of building it."""
     splits = [Split(data, folder / f"times{count}.zarr") for count in times]
     for split, count in zip(splits, times, strict=True):
         in_new_process(repeat_lyft, data / "scenes/train.zarr", split.path, count)
-    in_new_process(splits[0].open, "val")  # builds the map, which every size shares
-    builds, openings = ([in_new_process(split.open) for split in splits] for _ in range(2))
+    builds, openings = zip(*(in_new_process(split.build_and_reopen) for split in splits), strict=True)
     rasters, vectors = in_new_process(rates, splits)
     print_table(
         ["", *(f"{count} x" for count in times)],
@@ -157,25 +163,25 @@ def measure_lyft(data: Path, folder: Path, times: list[int]) -> None:
             row("Building, CPU time", (build.cpu for build in builds), "{:.1f} s"),
             row("Building, for each scene", (1e3 * build.cpu / build.result[1] for build in builds), "{:.1f} ms"),
             row("Building, peak memory", (build.peak_bytes / 1e9 for build in builds), "{:.2f} GB"),
-            row("Opening, CPU time", (opening.cpu for opening in openings), "{:.2f} s"),
+            row("Opening it again, CPU time", (opening.cpu for opening in openings), "{:.2f} s"),
             row("Rasters per CPU-second", rasters, "{:,.0f}"),
             row("Vector samples per CPU-second", vectors, "{:,.0f}"),
             row("A training step", (1e3 * seconds for seconds in in_new_process(step_seconds, splits)), "{:.1f} ms"),
         ],
     )
-    resumed, held = killed_and_resumed(splits[-1]), in_new_process(memory_while_loading, splits[-1])
-    assert resumed.result == builds[-1].result
+    return splits[-1], builds[-1]
+
+
+def measure_largest(split: Split, whole_build: Cost) -> None:
+    resumed, held = killed_and_resumed(split), in_new_process(memory_while_loading, split)
+    assert resumed.result == whole_build.result
     print_table(
-        [f"At {times[-1]} x", ""],
+        ["At the largest size", ""],
         [
             row("Finishing a build that was killed half way, CPU time", [resumed.cpu], "{:.1f} s"),
             row("Most memory in raster batches 1 to 1,000", [max(held[:1000]) / 1e6], "{:,.0f} MB"),
             row(f"Most memory in batches 1,001 to {FLAT_BATCHES:,}", [max(held[1000:]) / 1e6], "{:,.0f} MB"),
-            row(
-                "Placing a batch in a shuffle of 198 million",
-                [in_new_process(order_bytes) / 1e3],
-                "{:.0f} kB",
-            ),
+            row("Memory to place 1,024 samples among 198 million", [order_bytes() / 1e3], "{:.0f} kB"),
         ],
     )
 
@@ -183,15 +189,17 @@ def measure_lyft(data: Path, folder: Path, times: list[int]) -> None:
 def measure_av2(data: Path, folder: Path) -> None:
     split = Split(data, folder / "scenarios", "av2")
     repeat_av2(data / "train", split.path, AV2_TIMES)
+    in_new_process(split.open, "val")
     before = size_of(cache_folder())
-    build, opening = in_new_process(split.open), in_new_process(split.open)
-    scenes, (rasters, vectors) = build.result[1], in_new_process(rates, [split])
+    (build, opening), (rasters, vectors) = in_new_process(split.build_and_reopen), in_new_process(rates, [split])
+    scenes = build.result[1]
     print_table(
         [f"Argoverse 2, over {scenes} scenarios", ""],
         [
             row("Raw files, for each", [size_of(split.path) / scenes / 1e3], "{:.0f} kB"),
             row("Stored, for each", [(size_of(cache_folder()) - before) / scenes / 1e3], "{:.0f} kB"),
-            row("Building, for each", [1e3 * (build.cpu - opening.cpu) / scenes], "{:.1f} ms"),
+            row("Building, for each", [1e3 * build.cpu / scenes], "{:.1f} ms"),
+            row("Opening it again, for each", [1e3 * opening.cpu / scenes], "{:.2f} ms"),
             row("`av2_raster` samples per CPU-second", rasters, "{:,.0f}"),
             row("`av2_vector` samples per CPU-second", vectors, "{:,.0f}"),
         ],
@@ -200,11 +208,11 @@ def measure_av2(data: Path, folder: Path) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--av2", type=lambda text: Path(text).resolve(), help="an Argoverse 2 folder that holds train/")
+    parser.add_argument("--av2", type=lambda text: Path(text).resolve(), help="Argoverse 2, with train/ and val/")
     parser.add_argument("--times", type=int, nargs="+", default=[1, 10, 100])
     args = parser.parse_args()
     with scratch_folder() as folder:
-        measure_lyft(args.data, folder, args.times)
+        measure_largest(*measure_sizes(args.data, folder, args.times))
         if args.av2:
             measure_av2(args.av2, folder)
 

@@ -61,7 +61,10 @@ def _rank_tracks(
 def _find_rows(
     tracks: Tracks, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray, rank_of_track: np.ndarray, rows: np.ndarray
 ) -> None:
-    """Fill rows [B, lags, 1 + N] in one pass over each frame. Ranks count from 1, and other tracks land on 0."""
+    """Fill rows [B, lags, 1 + N] in one pass over each frame. Ranks count from 1, and other tracks land on 0.
+
+    The pass runs backwards, so that a track that is in a frame twice keeps its first row.
+    """
     for sample, view in enumerate(views):
         for slot, track in enumerate(chosen[sample]):
             if track >= 0:

@@ -14,6 +14,8 @@ from wayfan.core.kernels import filling_kernel, inline
 Grid = tuple[float, float, float, float]
 Linear = tuple[float, float, float]  # (a, b, c) for a x + b y + c
 Placing = tuple[Linear, Linear]  # gives the column and the row of a shape's point
+BoxAxis = tuple[float32, float32, float32, float32]  # in pixels: its direction, its ink's reach, the most overlap
+LineAxis = tuple[float, float, int, int]  # a line's start and end on one of a plane's axes; that axis's size and stride
 
 _RUN = 16  # a loop over just so many pixels compiles to a few vector instructions
 _ONE = 1 << 16  # lines advance in fixed point
@@ -51,22 +53,17 @@ def draw_box(
 
 
 @inline
-def _box_axis(grid: Grid, cos: float, sin: float, size: float) -> tuple[tuple, float]:
-    """What `_overlap` needs for the axis that points along (cos, sin), and how many metres ink reaches along it."""
+def _box_axis(grid: Grid, cos: float, sin: float, size: float) -> tuple[BoxAxis, float]:
+    """The axis that points along (cos, sin), and how many metres from the box's centre its ink reaches."""
     per_column, per_row = cos / grid[0], sin / grid[2]
-    pixel = math.sqrt(per_column**2 + per_row**2)
-    per_metre, reach = 1 / pixel, (size + pixel) / 2
-    most = min(size * per_metre, 1.0)
-    return (
-        float32(per_column * per_metre),
-        float32(per_row * per_metre),
-        float32(reach * per_metre),
-        float32(most),
-    ), reach
+    pixel = math.sqrt(per_column**2 + per_row**2)  # metres
+    reach, most = (size + pixel) / 2, min(size, pixel)
+    axis = float32(per_column / pixel), float32(per_row / pixel), float32(reach / pixel), float32(most / pixel)
+    return axis, reach
 
 
 @inline
-def _overlap(axis: tuple, right: float32, down: float32) -> float32:
+def _overlap(axis: BoxAxis, right: float32, down: float32) -> float32:
     """The share of a pixel, so far from a box's centre, that lies within the box's extent on one axis."""
     per_column, per_row, reach, most = axis
     return max(min(reach - abs(right * per_column + down * per_row), most), float32(0))
@@ -74,8 +71,9 @@ def _overlap(axis: tuple, right: float32, down: float32) -> float32:
 
 @inline
 def _ink_run(
-    pixels: np.ndarray, start: int, count: int, right: float32, down: float32, along: tuple, across: tuple
+    pixels: np.ndarray, start: int, count: int, right: float32, down: float32, along: BoxAxis, across: BoxAxis
 ) -> None:
+    """On `count` pixels of a row, the first of which lies `right` and `down` of the box's centre."""
     for step in range(count):
         here, at = right + float32(step), uint64(start + step)
         share = _overlap(along, here, down) * _overlap(across, here, down)
@@ -115,8 +113,8 @@ def draw_polyline(ink: np.ndarray, placing: Placing, points: np.ndarray, is_clos
 
 
 @inline
-def _draw_line(pixels: np.ndarray, major: tuple, minor: tuple) -> None:
-    """Wu's method. Each axis is (start, end, size, stride), and `major` is the one that the line mostly runs along."""
+def _draw_line(pixels: np.ndarray, major: LineAxis, minor: LineAxis) -> None:
+    """Wu's method. `major` is the axis that the line mostly runs along."""
     start, end, steps, stride = major
     side, end_side, sides, side_stride = minor
     first, stop = _pixel_after(min(start, end), steps), _pixel_after(max(start, end), steps)

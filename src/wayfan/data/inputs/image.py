@@ -66,7 +66,7 @@ def _draw_agents(tracks: Tracks, views: np.ndarray, grid: Grid, lags: np.ndarray
 def _draw_maps(
     outlines: Outlines, lights: Lights, views: np.ndarray, grid: Grid, inks: np.ndarray, images: np.ndarray
 ) -> None:
-    """`inks` [layers, H, W] are blank before and after each sample."""
+    """`inks` [layers, H, W] are blank before and after each sample. Layers that it does not use are skipped."""
     for sample, view in enumerate(views):
         used = _trace(outlines, lights, view, grid, inks)
         rgb = images[sample, -3:]

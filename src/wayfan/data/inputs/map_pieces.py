@@ -6,7 +6,7 @@ import numpy as np
 
 from wayfan.core.kernels import filling_kernel, inline
 from wayfan.core.scene import Light
-from wayfan.data.inputs.nearest import empty_rankings, offer, path_end
+from wayfan.data.inputs.nearest import empty_rankings, offer, path_in_world
 from wayfan.data.layout import Layout
 from wayfan.data.map_tables import PIECE_METRES, PIECE_POINTS, Pieces
 from wayfan.data.polylines import squared_distance_to_segment
@@ -43,27 +43,30 @@ def map_pieces(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarr
 def _rank_pieces(
     pieces: Pieces, tracks: Tracks, views: np.ndarray, look_ahead: float, chosen: np.ndarray, distances: np.ndarray
 ) -> None:
-    """Pieces are sorted by x. Walk both ways from the middle of the target's path, while a nearer one could come."""
-    centres = pieces.piece_centre
     for sample, view in enumerate(views):
-        if view.map < 0:
-            continue
-        nearest, squares = chosen[sample], distances[sample]
-        end = path_end(tracks, view, look_ahead)
-        half_x, half_y = tracks.velocity[view.row, 0], tracks.velocity[view.row, 1]
-        half_x, half_y = half_x * (CENTIMETRE * look_ahead / 2), half_y * (CENTIMETRE * look_ahead / 2)
-        first, stop = pieces.map_piece_start[view.map], pieces.map_piece_start[view.map + 1]
-        middle = first_east_of(centres, first, stop, view.x + half_x)
-        reach, step, is_walking = _reach(view, squares), 0, True
-        while is_walking:
-            is_walking = False
-            for piece in (middle + step, middle - step - 1):
-                if first <= piece < stop and abs(centres[piece, 0] - view.x - half_x) < reach + abs(half_x):
-                    is_walking = True
-                    if abs(centres[piece, 1] - view.y - half_y) < reach + abs(half_y):
-                        offer(nearest, squares, piece, _squared_distance(pieces, view, piece, end))
-                        reach = _reach(view, squares)
-            step += 1
+        if view.map >= 0:
+            _rank_outwards(pieces, view, path_in_world(tracks, view, look_ahead), chosen[sample], distances[sample])
+
+
+@inline
+def _rank_outwards(
+    pieces: Pieces, view: View, path: tuple[float, float], nearest: np.ndarray, squares: np.ndarray
+) -> None:
+    """Pieces are sorted by x. Walk both ways from the middle of the target's path, while a nearer one could come."""
+    end, centres = vector_in_view(view, path[0], path[1]), pieces.piece_centre
+    middle_x, middle_y = view.x + path[0] / 2, view.y + path[1] / 2
+    first, stop = pieces.map_piece_start[view.map], pieces.map_piece_start[view.map + 1]
+    middle = first_east_of(centres, first, stop, middle_x)
+    reach, step, is_walking = _reach(view, squares), 0, True
+    while is_walking:
+        is_walking = False
+        for piece in (middle + step, middle - step - 1):
+            if first <= piece < stop and abs(centres[piece, 0] - middle_x) < reach + abs(path[0]) / 2:
+                is_walking = True
+                if abs(centres[piece, 1] - middle_y) < reach + abs(path[1]) / 2:
+                    offer(nearest, squares, piece, _squared_distance(pieces, view, piece, end))
+                    reach = _reach(view, squares)
+        step += 1
 
 
 @inline

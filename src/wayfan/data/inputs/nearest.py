@@ -13,10 +13,17 @@ def empty_rankings(samples: int, count: int, radius: float) -> tuple[np.ndarray,
 
 
 @inline
-def path_end(tracks: Tracks, view: View, seconds: float) -> tuple[float, float]:
-    """Where the target's present velocity would take it, in the sample's frame."""
+def path_in_world(tracks: Tracks, view: View, seconds: float) -> tuple[float, float]:
+    """How far east and north the target's present velocity would take it."""
     reach = seconds * CENTIMETRE
-    return vector_in_view(view, tracks.velocity[view.row, 0] * reach, tracks.velocity[view.row, 1] * reach)
+    return tracks.velocity[view.row, 0] * reach, tracks.velocity[view.row, 1] * reach
+
+
+@inline
+def path_end(tracks: Tracks, view: View, seconds: float) -> tuple[float, float]:
+    """The same in the sample's frame."""
+    east, north = path_in_world(tracks, view, seconds)
+    return vector_in_view(view, east, north)
 
 
 @inline
