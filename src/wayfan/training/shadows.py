@@ -30,15 +30,16 @@ class BufferGuard:
         buffers = [buffer.view(-1) for name, buffer in model.named_buffers() if name in saved]
         dtypes = dict.fromkeys(buffer.dtype for buffer in buffers)
         self._groups = [[buffer for buffer in buffers if buffer.dtype == dtype] for dtype in dtypes]
+        self._lengths = [[len(buffer) for buffer in group] for group in self._groups]
         self._before: list[Tensor] = []
 
     def remember(self) -> None:
         self._before = [torch.cat(group) for group in self._groups]
 
     def keep_if(self, is_applied: Tensor) -> None:
-        for group, before in zip(self._groups, self._before, strict=True):
+        for group, lengths, before in zip(self._groups, self._lengths, self._before, strict=True):
             kept = torch.where(is_applied, torch.cat(group), before)
-            torch._foreach_copy_(group, kept.split([len(buffer) for buffer in group]))
+            torch._foreach_copy_(group, kept.split(lengths))
 
 
 def _float_state(model: nn.Module) -> list[Tensor]:
