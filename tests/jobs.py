@@ -78,10 +78,10 @@ class Job:
         place = ["--master_addr", "127.0.0.1", "--master_port", self.port, "--world_size", self.size, "--rank", rank]
         return [*(place if self.size > 1 else []), "--local_rank", rank]
 
-    def add(self, *command, environment=None):
+    def add(self, *command, environment=None, program=main):
         """Starts the next rank, with the explicit flags."""
         arguments = [str(argument) for argument in (*command, *self.flags(len(self.ranks)))]
-        self.ranks.append(Process(main, arguments, environment=environment))
+        self.ranks.append(Process(program, arguments, environment=environment))
 
     def finish(self):
         return [rank.finish() for rank in self.ranks]

@@ -1,6 +1,8 @@
 """Checks that run inside every rank of a job. They share a launch, as each launch costs seconds."""
 
 import copy
+import itertools
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import wayfan
+from wayfan.cli import main
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Trainable
 from wayfan.models.registry import built_in_types
@@ -135,6 +138,12 @@ def every_model_type_steps(experiment):
         for name in built_in_types():
             keys = {"model_params.model_type": name, "train_params": {"total_steps": 2, "val_epoch_size": 3}}
             train(Run(name), wayfan.load_experiment(experiment, overrides=keys), Request(), Stopper(), ranks)
+
+
+def main_killed_at_step_14(arguments):
+    steps = itertools.count(1)
+    Stopper.count_step = lambda _: next(steps) == 14 and signal.raise_signal(signal.SIGKILL)
+    return main(arguments)
 
 
 def leases(experiment):

@@ -103,6 +103,7 @@ def test_accumulation_equals_one_large_batch(backend_with):
         ("sgdp", timm.optim.SGDP, {"momentum": 0.9, "nesterov": True}),
         ("RMSprop", torch.optim.RMSprop, {}),
         ("lamb", timm.optim.Lamb, {}),
+        ("muon", timm.optim.Muon, {}),
     ],
 )
 def test_optimisers_match_a_plain_loop(backend_with, name, reference, arguments):

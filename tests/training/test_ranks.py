@@ -1,5 +1,7 @@
 """The trainer on several real processes. The checks themselves are in on_ranks.py."""
 
+import sys
+
 import on_ranks
 import pytest
 import torch
@@ -14,6 +16,8 @@ NEEDS_TWO_GPUS = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there
 
 @pytest.mark.parametrize(("backend", "size"), [("ddp", 2), ("ddp", 3), ("zero1", 2), ("zero2", 2)])
 def test_ranks_match_one_process_and_resume_on_any_number(backend, size):
+    if backend != "ddp" and sys.platform != "linux":
+        pytest.skip("DeepSpeed is installed on Linux only")
     call_on_ranks(size, on_ranks.backend_trains_as_one_process_does, backend)
 
 

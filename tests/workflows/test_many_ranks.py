@@ -29,8 +29,8 @@ torch.distributed.run.main(["--nproc-per-node=2", "--master-addr=127.0.0.1", f"-
 """
 
 
-def has_logged(run="tiny", steps=2):
-    return lambda: any(path.read_text().count("\n") > steps for path in Path().glob(f"tensorboard/*/{run}/*.csv"))
+def has_taken_steps():
+    return any(path.read_text().count("\n") > 2 for path in Path().glob("tensorboard/*/*/throughput.csv"))
 
 
 def test_torchrun_matches_one_process(cli, tiny):
@@ -92,23 +92,23 @@ def test_prediction_and_folds_are_shared_without_duplicates(cli, tiny):
 
 
 def test_a_killed_rank_ends_the_job_and_a_restart_loses_nothing(tiny):
-    flags = sets(train={"nb_epochs": 1, "epoch_size": 400, "save_seconds": 0.05, "log_period": 1, "val_epoch_size": 8})
+    flags = sets(train={"log_period": 1, "val_epoch_size": 8})
     run_job(2, "train", tiny, "--name", "whole", *flags)
-    job = start_job(2, "train", tiny, *flags)
-    job.ranks[0].wait_for(lambda: has_logged(steps=5)() and Path("checkpoints/tiny/last.pt").exists())
-    job.ranks[1].send_signal(signal.SIGKILL)
-    survivor, _ = job.finish()
-    assert survivor.code == 1
+    job = Job(2)
+    job.add("train", tiny, *flags)
+    job.add("train", tiny, *flags, program=on_ranks.main_killed_at_step_14)
+    survivor, killed = job.finish()
+    assert (survivor.code, killed.code) == (1, -signal.SIGKILL)
     assert "error: Rank 0 lost contact with another rank" in survivor.err
     assert "Traceback" not in survivor.err
-    assert "resuming at step" in run_job(2, "train", tiny, *flags)
+    assert "resuming at step 10" in run_job(2, "train", tiny, *flags)
     assert_same_training(checkpoint("whole"), checkpoint(tiny))
-    assert pd.read_csv(next(Path().glob("tensorboard/*/tiny/throughput.csv")))["step"].tolist() == list(range(1, 51))
+    assert pd.read_csv(next(Path().glob("tensorboard/*/tiny/throughput.csv")))["step"].tolist() == list(range(1, 21))
 
 
 def test_a_signal_to_one_rank_stops_both_at_one_step(tiny):
     job = start_job(2, "train", tiny, *ENDLESS)
-    job.ranks[0].wait_for(has_logged())
+    job.ranks[0].wait_for(has_taken_steps)
     job.ranks[1].send_signal(signal.SIGUSR1)
     first, second = job.finish()
     assert first.code == second.code == 128 + signal.SIGUSR1

@@ -95,6 +95,7 @@ def _find(name: str) -> Callable[..., Optimizer]:
     in_torch = {key.lower(): value for key, value in vars(torch.optim).items() if isinstance(value, type)}
     known: dict[str, Any] = {**in_torch, **_PRESETS}
     del known["optimizer"]
+    known.pop("muon", None)  # torch's refuses biases; timm's gives them to AdamW
     if name in known:
         return known[name]
     import timm.optim  # takes seconds

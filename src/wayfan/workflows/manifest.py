@@ -1,5 +1,6 @@
 """`run.json`: what was trained, with which code, data and machines, and how it went."""
 
+import json
 import platform
 import subprocess
 import sys
@@ -56,7 +57,7 @@ class Manifest:
             "history": checkpoint["history"],
             "launches": launches,
         }
-        write_json(self._path, record)
+        write_json(self._path, json.loads(json.dumps(record), parse_constant=lambda _: None))  # JSON has no NaN
 
 
 def peak_memory(device: torch.device) -> Memory:
