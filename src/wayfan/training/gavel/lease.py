@@ -62,9 +62,8 @@ class GavelLease(Lease):
             steps = self._steps_owed  # held back below, or saved by a process that was killed before it could report
         elif not is_finished and not steps_to_go:
             steps = max(steps - 1, 0)  # so that the job is launched again, for its last validation
-        self._job.report(
-            steps, max(self._clock() - (self._granted_at if self._started is None else self._started), 1e-6)
-        )
+        since = self._granted_at if self._started is None else self._started
+        self._job.report(steps, max(self._clock() - since, 1e-6))  # no time at all would count as a failure
         if is_finished:
             self._job.note("LEASE", "COMPLETE")
 
