@@ -47,25 +47,29 @@ def measure(experiment: str, root: Path, sites: list[str], seeds: list[int], met
 
 
 def changed_copy(root: Path) -> Path:
-    """A stand-in for new sites, made of known ones: people walk half as fast again, and are tracked less exactly."""
+    """A stand-in for new sites, made of known ones: time runs half as fast again, and positions have 3 cm of noise."""
     (folder := Path("changed")).mkdir(exist_ok=True)
     for path in sorted(root.glob("*.txt")):
-        rows = np.loadtxt(path)
-        rows[:, 2:] = 1.5 * rows[:, 2:] + np.random.default_rng(0).normal(0, 0.03, rows[:, 2:].shape)
-        np.savetxt(folder / path.name, rows, "%.4f")
+        rows, rng, changed = np.loadtxt(path), np.random.default_rng(0), []
+        for walker in np.unique(rows[:, 1]):
+            frame, _, x, y = rows[rows[:, 1] == walker].T
+            steps = np.arange(np.ceil(frame[0] / 15), np.floor(frame[-1] / 15) + 1)
+            places = np.stack([np.interp(15 * steps, frame, axis) for axis in (x, y)], 1)
+            changed.append(np.c_[10 * steps, np.full(len(steps), walker), rng.normal(places, 0.03)])
+        np.savetxt(folder / path.name, np.concatenate(changed), "%.4f")
     return folder
 
 
 def tune(experiment: str, root: Path) -> None:
     run, copies, rows = trained(experiment, root, "eth", 0), (root, changed_copy(root)), []
-    for parts, rate in itertools.product((["head"], None), (1e-4, 3e-4, 1e-3, 3e-3)):
-        settings = {"parts": parts, "lr": rate, "query_size": 128}
+    for part, rate in (("head", 1.5e-3), ("head", 3e-3), ("head", 6e-3), ("*", 1.5e-3)):
+        settings = {"parts": [part], "lr": rate, "query_size": 128}
         results = [
             episodes(run, "finetune", shots, "val", "--data", copy, adapt=settings)
-            for copy, shots in itertools.product(copies, (1, 20))
+            for copy, shots in itertools.product(copies, (1, 10))
         ]
-        rows.append(["head" if parts else "all", f"{rate:g}", *map(gain, results)])
-    print_table(["Parts", "Rate", "1-shot", "20-shot", "Changed, 1-shot", "Changed, 20-shot"], rows, 2)
+        rows.append([f"`{part}`", f"{rate:g}", *map(gain, results)])
+    print_table(["`parts`", "`lr`", "1-shot", "10-shot", "Changed, 1-shot", "Changed, 10-shot"], rows, 2)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from wayfan.core.errors import WayfanError, suggest
 from wayfan.core.seeding import keyed_uniform
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.samples import Samples
-from wayfan.models.base import Model
+from wayfan.models.base import Model, Tensors, Trainable
 from wayfan.training.devices import Placement
 from wayfan.training.feed import labelled
 from wayfan.training.freezing import is_in_part
@@ -21,12 +21,30 @@ from wayfan.transfer.episodes import Support
 from wayfan.transfer.episodic import padded
 from wayfan.transfer.params import AdaptParams
 
+_BLIND_TO_CONFIDENCE = ("min_ade", "min_fde")
+
+
+class _ForMetric(Trainable):
+    """Where the metric ignores confidences, so does the loss: fitting them to a few tracks drags the paths along."""
+
+    def __init__(self, model: Model, metric: str) -> None:
+        super().__init__()
+        self.model, self.labels, self._is_blind = model, model.labels, metric in _BLIND_TO_CONFIDENCE
+
+    def forward(self, batch: Tensors) -> Tensors:
+        return self.model(batch)
+
+    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+        terms = self.model.loss(output, batch)
+        return {name: term for name, term in terms.items() if not (self._is_blind and name == "wta_confidence")}
+
 
 @dataclass(frozen=True)
 class FineTuner:
     settings: AdaptParams
     train_params: TrainParams  # the run's own, for its device and precision
     augmentation: AugmentParams
+    metric: str
     ranks: Ranks  # one rank, by itself
 
     def adapt(self, model: Model, samples: Samples, support: Support, seed: int) -> Model:
@@ -39,7 +57,7 @@ class FineTuner:
             return labelled(samples.augmented_batch(chosen[rows], positions, seed, self.augmentation))
 
         adapted, params = copy.deepcopy(model), self._params(model, support.shots)
-        Trainer(adapted, params, seed, batch_at, len(chosen), ranks=self.ranks).fit()
+        Trainer(_ForMetric(adapted, self.metric), params, seed, batch_at, len(chosen), ranks=self.ranks).fit()
         return adapted
 
     def _params(self, model: Model, shots: int) -> TrainParams:
@@ -47,7 +65,8 @@ class FineTuner:
         names = [name for name, weight in model.named_parameters() if weight.requires_grad]
         if not names:
             raise WayfanError(f"{model.params.model_type} has no weights to fine-tune. Try --method matching.")
-        for part in settings.parts or ():
+        parts = settings.parts or ("head" if any(is_in_part(name, "head") for name in names) else "*",)
+        for part in parts:
             if not any(is_in_part(name, part) for name in names):
                 hint = suggest(part, {name.partition(".")[0] for name in names})
                 raise WayfanError(f"adapt_params.parts names '{part}', which is not a part of this model. {hint}")
@@ -56,8 +75,9 @@ class FineTuner:
             epoch_size=settings.steps * settings.batch_size,
             batch_size=settings.batch_size,
             initial_lr=settings.lr * shots / (shots + settings.half_rate_shots),
+            optimizer="sgd",  # its steps shrink where the model already fits the site, and Adam's do not
             scheduler="warmup_linear",
-            train_only=settings.parts,
+            train_only=tuple(f"model.{part}" for part in parts),
             batch_norm="frozen" if settings.freeze_batch_norm else "local",
             precision=own.precision,
             device=own.device,

@@ -54,10 +54,10 @@ class AdaptParams(Settings):
     episodes: int = Field(40, ge=2, le=10_000)
     query_size: PositiveInt = 512  # samples
     site_group: str | None = None  # `site` where the data has that group; otherwise all is one site
-    parts: tuple[str, ...] | None = Field(None, min_length=1)  # all weights when not given
-    steps: PositiveInt = 30
+    parts: tuple[str, ...] | None = Field(None, min_length=1)  # the head, or all weights of a model with none
+    steps: PositiveInt = 20
     batch_size: int = Field(32, ge=2, le=1 << 20)
-    lr: PositiveFloat = 3e-4
+    lr: PositiveFloat = 6e-3
     half_rate_shots: float = Field(10, ge=0)  # with K tracks the rate is lr * K / (K + this)
     freeze_batch_norm: bool = True
 

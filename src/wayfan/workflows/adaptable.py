@@ -53,7 +53,8 @@ class Adaptable:
         experiment = self.experiment
         if self.method == "matching":
             return Memoriser(experiment.matching_params.support_size, self.placement)
-        return FineTuner(experiment.adapt_params, experiment.train_params, experiment.augment_params, self.ranks.alone)
+        settings = experiment.adapt_params, experiment.train_params, experiment.augment_params
+        return FineTuner(*settings, experiment.format.metric, self.ranks.alone)
 
 
 def open_adaptable(
