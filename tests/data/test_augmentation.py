@@ -17,6 +17,7 @@ SETTINGS = {
     "scale": 0.1,
     "shift": 2,
     "position_noise": 0.2,
+    "uneven_noise": 0.2,
     "drop_history": 0.7,
     "drop_neighbours": 0.5,
     "drop_map": 0.5,

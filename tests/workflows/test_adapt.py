@@ -49,7 +49,6 @@ def test_both_methods_learn_a_new_sites_habit(cli, run):
         assert (report["split"], report["sites"], report["shots"], report["metric"]) == ("test", ["new"], 5, "min_ade")
         assert report["gain"]["mean"] == pytest.approx(report["before"] - report["after"])
         assert report["gain"]["ci95"][0] > report["before"] / 3
-    assert reports[0]["before"] == pytest.approx(reports[1]["before"])  # with no support, a matcher changes nothing
     assert "Adapting helps" in cli("adapt", run).out
     assert list(Path("tensorboard/adapt/planted").glob("*/events.*"))
 

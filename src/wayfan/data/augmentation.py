@@ -24,6 +24,7 @@ class AugmentParams(Settings):
     scale: float = Field(0, ge=0, le=1)  # the standard deviation of the log of a zoom
     shift: NonNegativeFloat = 0  # metres either way on each axis, uniform
     position_noise: NonNegativeFloat = 0  # the standard deviation, in metres, of jitter on observed positions
+    uneven_noise: NonNegativeFloat = 0  # likewise for half of the samples, each with its own amount up to this
     drop_history: Probability = 0  # the chance that the target's history is cut short
     drop_neighbours: Probability = 0  # the chance, for each other agent, of being hidden
     drop_map: Probability = 0  # likewise for each lane and crosswalk
@@ -71,6 +72,9 @@ def _apply(
         views["y"] += amounts["shift"] * (2 * uniform("shift y") - 1)
     if "position_noise" in amounts:
         views["noise"] = np.hypot(views["noise"], amounts["position_noise"])
+    if "uneven_noise" in amounts:
+        share = np.maximum(2 * uniform("uneven noise") - 1, 0)
+        views["noise"] = np.hypot(views["noise"], amounts["uneven_noise"] * share)
     if "drop_history" in amounts:
         is_cut = uniform("drop history") < amounts["drop_history"]
         views["own_history"][is_cut] = (uniform("kept history") * layout.history_lags[-1])[is_cut]

@@ -21,12 +21,13 @@ OperationName = Literal[
     "scale",
     "shift",
     "position_noise",
+    "uneven_noise",
     "drop_history",
     "drop_neighbours",
     "drop_map",
     "cutout",
 ]
-_LIMITS = {"rotate": 180.0, "shift": float("inf"), "position_noise": float("inf")}  # 1 for the others
+_LIMITS = {"rotate": 180, "shift": np.inf, "position_noise": np.inf, "uneven_noise": np.inf}  # 1 for the others
 
 
 class Operation(Settings):

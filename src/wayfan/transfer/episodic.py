@@ -24,8 +24,8 @@ def episodic_feed(
     choices = [shots for shots in matching.shots if shots <= sites.most_shots] or [max(sites.most_shots, 1)]
 
     def episode_at(position: int) -> Arrays:
-        shots = choices[keyed_seed(seed, "shots", position) % len(choices)]
-        episode = sites.draw(keyed_seed(seed, "training episode", position), shots, query_size)
+        shots = [0, *choices][keyed_seed(seed, "shots", position) % (1 + len(choices))]
+        episode = sites.draw(keyed_seed(seed, "training episode", position), max(shots, 1), query_size)
         support, shares = padded(episode.support, matching.support_size)
         # All are augmented alike, which makes a new site of an old one.
         chosen = np.concatenate([np.resize(episode.query, query_size), support])
@@ -33,7 +33,7 @@ def episodic_feed(
         return {
             **{name: array[:query_size] for name, array in arrays.items()},
             **{SUPPORT + name: array[query_size:] for name, array in arrays.items()},
-            SUPPORT_SHARE: shares,
+            SUPPORT_SHARE: shares * (shots > 0),
         }
 
     def batch_at(positions: np.ndarray) -> Arrays:

@@ -26,7 +26,10 @@ _FINE = 0.1  # metres: the least error that is worth telling apart
 
 
 class Matcher(nn.Module):
-    """With no support it changes nothing. The support that it predicts with is kept in buffers, so it is saved."""
+    """It also learns to do without support, so a gain over that is due to the support alone.
+
+    The support that it predicts with is kept in buffers, so it is saved.
+    """
 
     horizons: Tensor
     ego_center: Tensor
@@ -68,7 +71,7 @@ class Matcher(nn.Module):
         key = self._key(query, centre, spread)
         weights = self._match(key, self._pose(query), centre, memory)
         lessons, trust = torch.einsum("eqrs,esd->eqrd", weights, memory["lesson"]), weights.sum(-1)
-        decision = self.decide(torch.cat([key, lessons.flatten(2), trust], -1)) * trust[..., -1:]
+        decision = self.decide(torch.cat([key, lessons.flatten(2), trust], -1))
         stretch, haste, gains = decision.split([2, 1, _READINGS], -1)
         move = haste[..., None] * centre + torch.einsum("eqr,eqrs,estc->eqtc", gains, weights, memory["miss"])
         around = output["modes"] - centre[:, :, None]
@@ -108,7 +111,7 @@ def _centre_and_spread(output: Tensors) -> tuple[Tensor, Tensor]:
 def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
     """A subclass, so that the forecaster's weights keep their names and `init_from` finds them."""
 
-    class Matching(forecaster):
+    class Matching(forecaster):  # type: ignore[misc, valid-type]
         def __init__(self, params: Any, layout: Layout) -> None:
             super().__init__(params, layout)
             self.matcher = Matcher(layout, settings)
