@@ -21,6 +21,8 @@ def episodic_feed(
 ) -> Feed:
     """Each step holds `batch_size` queries, as it would without episodes, so that epochs and budgets compare."""
     sites, query_size = Sites(samples, matching.site_group), math.ceil(params.batch_size / matching.sites)
+    steps_per_epoch = math.ceil((params.epoch_size or len(samples)) / params.batch_size)
+    count, total = steps_per_epoch * matching.sites, params.steps_in_run(steps_per_epoch) * matching.sites
     choices = [shots for shots in matching.shots if shots <= sites.most_shots] or [max(sites.most_shots, 1)]
 
     def episode_at(position: int) -> Arrays:
@@ -33,6 +35,7 @@ def episodic_feed(
         return {
             **{name: array[:query_size] for name, array in arrays.items()},
             **{SUPPORT + name: array[query_size:] for name, array in arrays.items()},
+            "progress": np.full(query_size, position / total, np.float32),
             SUPPORT_SHARE: shares * (shots > 0),
         }
 
@@ -40,7 +43,6 @@ def episodic_feed(
         episodes = [episode_at(int(position)) for position in positions]
         return {name: np.stack([episode[name] for episode in episodes]) for name in episodes[0]}
 
-    count = math.ceil((params.epoch_size or len(samples)) / params.batch_size) * matching.sites
     return Feed(params.model_copy(update={"batch_size": matching.sites, "epoch_size": count}), batch_at, count)
 
 

@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, Tensors
-from wayfan.models.losses import LOSSES, NEEDS_SCALE
 from wayfan.models.parts.heads import mlp
 from wayfan.models.parts.tracks import HistoryEncoder
 from wayfan.transfer.params import MatchingParams
@@ -110,8 +109,10 @@ def _centre_and_spread(output: Tensors) -> tuple[Tensor, Tensor]:
 
 def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
     """A subclass, so that the forecaster's weights keep their names and `init_from` finds them."""
+    # A type that decodes its modes in `predict` has a loss on something else.
+    loss_of_modes = forecaster.loss if forecaster.predict is Model.predict else Model.loss
 
-    class Matching(forecaster):  # type: ignore[misc, valid-type]
+    class Matching(forecaster):
         def __init__(self, params: Any, layout: Layout) -> None:
             super().__init__(params, layout)
             self.matcher = Matcher(layout, settings)
@@ -132,15 +133,14 @@ def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
         def loss(self, output: Tensors, batch: Tensors) -> Tensors:
             if "corrected" not in output:
                 return super().loss(output, batch)
-            name = "nll" if self.params.loss in NEEDS_SCALE and "scale" not in output else self.params.loss
-            labels = batch["target"].flatten(0, 1), batch["target_valid"].flatten(0, 1)
-            aided = LOSSES[name]({**output, "modes": output["corrected"]}, *labels)
-            return {**aided, **{f"{term}_unaided": value for term, value in LOSSES[name](output, *labels).items()}}
+            queries = {name: value.flatten(0, 1) for name, value in batch.items() if not name.startswith(SUPPORT)}
+            aided = loss_of_modes(self, {**output, "modes": output["corrected"]}, queries)
+            return aided | {f"{name}_unaided": term for name, term in loss_of_modes(self, output, queries).items()}
 
         def predict(self, batch: Tensors) -> Tensors:
             output = super().predict(batch)
-            as_episode = [{name: value[None] for name, value in tensors.items()} for tensors in (output, batch)]
-            return {**output, "modes": self._corrected(*as_episode, dict(self.matcher.memory.named_buffers()))[0]}
+            modes, query = ({name: value[None] for name, value in tensors.items()} for tensors in (output, batch))
+            return {**output, "modes": self._corrected(modes, query, dict(self.matcher.memory.named_buffers()))[0]}
 
         @torch.no_grad()
         def remember(self, support: Tensors) -> None:
@@ -151,8 +151,7 @@ def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
 
         def _unaided(self, episodes: Tensors) -> Tensors:
             output = super().predict({name: episodes[name].flatten(0, 1) for name in self.inputs_for(self.params)})
-            kept = output.keys() & {"modes", "log_confidence", "scale"}
-            return {name: output[name].float().unflatten(0, episodes["corners"].shape[:2]) for name in sorted(kept)}
+            return {name: value.float().unflatten(0, episodes["corners"].shape[:2]) for name, value in output.items()}
 
         def _study(self, support: Tensors) -> Tensors:
             with torch.no_grad():

@@ -52,7 +52,13 @@ class Workshop:
         epochs = self.search.shared_epochs or math.ceil(own.nb_epochs / 2)
         steps = None if own.total_steps is None or self.search.shared_epochs else math.ceil(own.total_steps / 2)
         params = own.model_copy(update={"nb_epochs": epochs, "total_steps": steps, "ema_decay": 0})
-        batch_at = self._batches(Policy.weighted(self.search.operations), seed, seed)
+        steps_per_epoch = math.ceil((own.epoch_size or len(self.samples)) / own.batch_size)
+        total = params.steps_in_run(steps_per_epoch) * own.batch_size
+        uniform = self._batches(Policy.weighted(self.search.operations), seed, seed)
+
+        def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
+            return uniform(positions) | {"progress": (positions / total).astype(np.float32)}
+
         return Trainer(model, params, seed, batch_at, len(self.samples), observer, stopper, ranks=self.ranks.alone)
 
     def trial(self, model: Model, shared: State, policy: Policy, number: int, stopper: Stopper) -> Trial | None:

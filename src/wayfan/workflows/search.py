@@ -118,7 +118,7 @@ def _shared_state(
         return None
     errors = ranks.gather(workshop.error_of(model))
     median = int(np.argsort(errors, kind="stable")[(ranks.size - 1) // 2])
-    own = _on_host(trainer.backend.state_dict()) if ranks.rank == median else None
+    own = _on_host(trainer.backend.state_dict()) if ranks.rank == median else {}
     shared = ranks.gather(own)[median] | {"data": fingerprint, "rank": median, "errors": errors}
     ranks.on_first(lambda: record.write("shared", shared))
     return shared

@@ -55,8 +55,8 @@ class Contrastive(Model):
 
     def __init__(self, params: ContrastiveParams, layout: Layout) -> None:
         super().__init__(params, layout)
-        self.forecaster: Any = FORECASTERS[params.encoder](params, layout)
-        self.forecaster.head = ContextHead(self.forecaster.head, params.embedding_size)
+        self.forecaster = FORECASTERS[params.encoder](params, layout)
+        self.forecaster.head = ContextHead(self.forecaster.get_submodule("head"), params.embedding_size)
         self.future = mlp(5 * params.future_num_frames, _HIDDEN, _HIDDEN, params.embedding_size)
 
     @classmethod
