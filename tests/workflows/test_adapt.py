@@ -21,7 +21,7 @@ SITES = {
     "test/new": {"turn": -0.6},
 }
 SETTINGS = """
-adapt_params: {episodes: 4, steps: 10, batch_size: 8, lr: 0.01}
+adapt_params: {episodes: 4, steps: 10, batch_size: 8, lr: 0.1}
 matching_params: {steps: 80, shots: [1, 5], support_size: 8, width: 16}
 """
 
@@ -122,7 +122,12 @@ def test_without_a_held_out_site_it_uses_validation_and_leaves_batch_norm_alone(
     assert "no labels" in cli.fails("adapt", tiny, "--split", "test")
     old = checkpoint(tiny, "best")["ema_state_dict"]
     for is_frozen in (True, False):
-        flags = ["--tracks", demo / "scenes/train.zarr", "--fresh", *sets(adapt={"freeze_batch_norm": is_frozen})]
+        flags = [
+            "--tracks",
+            demo / "scenes/train.zarr",
+            "--fresh",
+            *sets(adapt={"parts": ["*"], "freeze_batch_norm": is_frozen}),
+        ]
         cli("adapt", tiny, *flags)
         new = checkpoint("tiny_adapted")["model_state_dict"]
         assert {torch.equal(old[name], new[name]) for name in old if "running_mean" in name} == {is_frozen}
