@@ -19,6 +19,7 @@ from wayfan.core.files import read_json, write_json
 
 Schema = dict[str, tuple[str, tuple[int, ...]]]  # column: (dtype, shape of one row)
 SECONDS_BETWEEN_SAVES = 2.0  # the most work that an interruption can lose
+_WRITE_BYTES = 1 << 24  # Linux caches large writes in huge pages, which shuffled reads then reach faster
 _MANIFEST = "manifest.json"
 
 
@@ -122,7 +123,7 @@ class FolderWriter(ColumnWriter):
 
     def _open(self, name: str) -> BinaryIO:
         """Drops whatever was written after the last save."""
-        file = self._open_files.enter_context((self._folder / name).open("ab"))
+        file = self._open_files.enter_context((self._folder / name).open("ab", _WRITE_BYTES))
         dtype, shape = self._schema[name]
         file.truncate(_size(dtype, [self.lengths[name], *shape]))
         return file
