@@ -3,6 +3,7 @@
 python benchmarks/trainer_speed.py DATA [--threads 1 2]
 """
 
+import time
 from pathlib import Path
 from statistics import median
 
@@ -12,38 +13,50 @@ from measuring import L5KIT_SHAPE, Cost, cost_of, parser_for, print_table, scrat
 
 import wayfan
 from wayfan.models.base import Model, Tensors
-from wayfan.training.trainer import Trainer
+from wayfan.training.backend import Backend
+from wayfan.training.trainer import Observer, Trainer
 from wayfan.workflows.feeding import feed_of
 from wayfan.workflows.networks import new_network
 
 ROUNDS = 7
 RESNET = {**L5KIT_SHAPE, "model_params.model_architecture": "resnet18", "train_params.batch_size": 4}
-# Changes to lyft_small_raster, and the steps in a round
-MODELS = {"ResNet-18 on 25 x 224 x 224": (RESNET, 2), "`lyft_small_raster`, on 15 x 32 x 64": ({}, 25)}
+# Changes to lyft_small_raster, and the samples in a round
+MODELS = {"ResNet-18 on 25 x 224 x 224": (RESNET, 8), "`lyft_small_raster`, on 15 x 32 x 64": ({}, 2560)}
 
 
-def bare_loop(model: Model, optimiser: torch.optim.Optimizer, batches: list[Tensors]) -> None:
-    """No loading, schedule, clipping, guard against non-finite steps, or statistics."""
-    for batch in batches:
-        sum(model.loss(model(batch), batch).values()).backward()
-        optimiser.step()
-        optimiser.zero_grad()
+class BareLoop(Observer):
+    """Takes its turn between the trainer's epochs: no loading, schedule, clipping, guard or statistics."""
+
+    def __init__(self, model: Model, batches: list[Tensors]) -> None:
+        self._model, self._batches = model, batches
+        self._optimiser = torch.optim.AdamW(model.parameters(), fused=True)
+        self._wall = self._cpu = 0.0
+        self.rounds: list[tuple[Cost, Cost]] = []  # its own cost, and that of the trainer's epoch before it
+
+    def validate(self, backend: Backend, step: int) -> dict:
+        epoch = Cost(time.perf_counter() - self._wall, time.process_time() - self._cpu)
+        self.rounds.append((cost_of(self._steps), epoch))
+        self._wall, self._cpu = time.perf_counter(), time.process_time()
+        return {}
+
+    def _steps(self) -> None:
+        for batch in self._batches:
+            sum(self._model.loss(self._model(batch), batch).values()).backward()
+            self._optimiser.step()
+            self._optimiser.zero_grad()
 
 
-def rounds_of(data: Path, overrides: dict, steps: int) -> tuple[int, list[tuple[Cost, Cost]]]:
-    """The samples in a round, and what each round cost the bare loop and the trainer."""
-    plain = {"train_params.total_steps": steps, "train_params.ema_decay": 0, "train_params.device": "cpu"}
-    experiment = wayfan.load_experiment("lyft_small_raster", data, overrides | plain)
+def rounds_of(data: Path, overrides: dict, size: int) -> list[tuple[Cost, Cost]]:
+    """Both sides train one and the same network."""
+    plain = {"nb_epochs": 1 + ROUNDS, "epoch_size": size, "val_period": 1, "ema_decay": 0, "device": "cpu"}
+    changes = overrides | {f"train_params.{key}": value for key, value in plain.items()}
+    experiment = wayfan.load_experiment("lyft_small_raster", data, changes)
     samples = wayfan.open_split(experiment, "train")
     feed, model = feed_of(experiment, samples), new_network(experiment, samples.layout)
-    positions = np.arange(steps * feed.params.batch_size).reshape(steps, -1)
-    ready = [{name: torch.from_numpy(array) for name, array in feed.batch_at(row).items()} for row in positions]
-    optimiser = torch.optim.AdamW(model.parameters(), fused=True)
-    rounds = []
-    for _ in range(1 + ROUNDS):
-        trainer = Trainer(model, feed.params, experiment.seed, feed.batch_at, feed.sample_count)
-        rounds.append((cost_of(bare_loop, model, optimiser, ready), cost_of(trainer.fit)))
-    return positions.size, rounds[1:]
+    ready = map(feed.batch_at, np.arange(size).reshape(-1, feed.params.batch_size))
+    bare = BareLoop(model, [{name: torch.from_numpy(array) for name, array in batch.items()} for batch in ready])
+    Trainer(model, feed.params, experiment.seed, feed.batch_at, feed.sample_count, bare).fit()
+    return bare.rounds[1:]  # the first warms up
 
 
 def row(name: str, threads: int, size: int, rounds: list[tuple[Cost, Cost]]) -> list[str]:
@@ -58,10 +71,10 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="for PyTorch; the loader has its own")
     args, rows = parser.parse_args(), []
     with scratch_folder():
-        for name, (overrides, steps) in MODELS.items():
+        for name, (overrides, size) in MODELS.items():
             for threads in args.threads:
                 torch.set_num_threads(threads)
-                rows.append(row(name, threads, *rounds_of(args.data, overrides, steps)))
+                rows.append(row(name, threads, size, rounds_of(args.data, overrides, size)))
     print_table(["Samples a second", "PyTorch threads", "Bare loop", "Trainer", "By the clock", "By CPU time"], rows)
 
 
