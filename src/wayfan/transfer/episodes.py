@@ -93,6 +93,10 @@ class Sites:
         ]
 
     @property
+    def track_count(self) -> int:
+        return sum(site.track_count for site in self._sites)
+
+    @property
     def most_shots(self) -> int:
         return max(site.track_count for site in self._sites) - 1
 

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 EPISODES_VERSION = 1
 SECONDS_BETWEEN_SAVES = 10
+FEW_TRACKS = 25
 
 Outcome = dict[str, Any]
 
@@ -67,6 +68,8 @@ class _Player:
     def __init__(self, source: Adaptable, samples: Samples) -> None:
         self._settings, self._seed = source.experiment.adapt_params, source.experiment.seed
         self._sites = Sites(samples, self._settings.site_group)
+        if self._settings.shots <= self._sites.most_shots and self._sites.track_count < FEW_TRACKS:
+            log.warning(f"All episodes draw on the same {self._sites.track_count} tracks. Others may gain far less.")
         self._model, self._judge, self._adapter = source.model(samples), source.judge(samples), source.adapter()
 
     def play(self, number: int) -> Outcome:
