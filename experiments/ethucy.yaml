@@ -1,25 +1,24 @@
-# ETH/UCY, leaving one site out. Choose it with --set data_params.site=hotel.
+# ETH/UCY, leaving one site out. Choose it with --set data_params.site=hotel. One recipe serves all five.
 data_params:
   format: ethucy
   site: eth
-  scene_balance: 0.5
+  scene_balance: 0.5  # or the two crowded files would be most of the training
 vector_params:
-  max_agents: 6
-  max_map_pieces: 1
-  radius: 10
+  max_agents: 8
+  radius: 15
   look_ahead: 2
 augment_params:
   mirror: 0.5
   scale: 0.3
+  uneven_noise: 0.1  # some sites were marked frame by frame, and others along smooth curves
 model_params:
-  model_type: vector_transformer
-  decoder_layers: 1
+  model_type: social_mlp
 train_params:
   nb_epochs: 10
-  epoch_size: 40000
-  batch_size: 128
-  val_period: 2
-  initial_lr: 2e-3
+  epoch_size: 100000
+  batch_size: 256
+  save_period: 10
+  optimizer: nmuon
+  initial_lr: 3e-3
   weight_decay: 0.05
-  ema_decay: 0.998
   num_workers: 0

@@ -18,7 +18,8 @@ def _lyft(paths: Sequence[Path], notes: list[str]) -> Keys:
     stores = [store for store in stores if store.stem not in ("sample", "train_full")] or stores
     folder, splits = sort_into_splits(stores)
     root = folder.parent if folder.name == "scenes" else folder
-    keys = {"root": str(root)} | {key: (folder / own[0]).relative_to(root).as_posix() for key, own in splits.items()}
+    keys: Keys = {"root": str(root)}
+    keys |= {key: (folder / own[0]).relative_to(root).as_posix() for key, own in splits.items()}
     notes += [f"{key} is {own[0]}, not {', '.join(own[1:])}." for key, own in splits.items() if own[1:]]
     if not (root / "semantic_map/semantic_map.pb").exists():
         keys["semantic_map"] = None

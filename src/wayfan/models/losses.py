@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 LossName = Literal["nll", "wta", "gaussian", "laplace"]
 NEEDS_SCALE = ("gaussian", "laplace")
+SOFT_WINNERS_CONFIDENCE = 0.03  # a small weight, as minADE and minFDE ignore confidences
 
 
 def nll(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
@@ -35,6 +36,25 @@ def winner_takes_all(output: Mapping[str, Tensor], target: Tensor, valid: Tensor
     least, winner = (distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)).min(1)
     confidence = F.nll_loss(output["log_confidence"], winner, reduction="none") * valid.any(1)
     return {"wta_distance": least.mean(), "wta_confidence": confidence.mean()}
+
+
+def soft_winners(output: Mapping[str, Tensor], target: Tensor, valid: Tensor, temperature: Tensor) -> dict[str, Tensor]:
+    """minADE and half of minFDE, each with its own winner. A `temperature` [B], in metres, shares the win among near
+    modes; cooling it to 0 spreads the modes better than winning outright does from the start.
+    """
+    distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
+    is_last = valid & (valid.cumsum(1) == valid.sum(1, keepdim=True))
+    mean, final = distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1), (distance * is_last[:, None]).sum(-1)
+
+    def shared(errors: Tensor, width: Tensor) -> Tensor:
+        return (errors * (-errors.detach() / width.clamp(min=1e-6)[..., None]).softmax(1)).sum(1).mean()
+
+    confidence = F.nll_loss(output["log_confidence"], mean.argmin(1), reduction="none") * valid.any(1)
+    return {
+        "wta_distance": shared(mean, temperature),
+        "wta_final_distance": shared(final, 2 * temperature) / 2,
+        "wta_confidence": confidence.mean() * SOFT_WINNERS_CONFIDENCE,
+    }
 
 
 def _offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:

@@ -64,7 +64,7 @@ def _write(target: Path, content: bytes) -> None:
 
 def _survey_benchmark(kind: str, paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
     notes: list[str] = []
-    keys = LOCATORS[kind](paths, notes) | given
+    keys = LOCATORS[kind](paths, notes) | dict(given)
     params = validated(FORMATS[kind].params_type, keys, "data_params")
     source = FORMATS[kind].open(params, Path(keys["root"]), "train")
     seen = [scene.observations for scene in islice(source.scenes(), SCENES_TO_READ)]

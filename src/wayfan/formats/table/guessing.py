@@ -64,7 +64,7 @@ def _choose_files(guess: Guess, paths: Sequence[Path]) -> None:
         guess.keys.setdefault("root", str(paths[0].resolve()))
     else:
         root, splits = sort_into_splits(paths)
-        guess.keys = {"root": str(root), **splits} | guess.keys
+        guess.keys = {"root": str(root)} | {str(split): places for split, places in splits.items()} | guess.keys
     params = validated(TableParams, {key: guess.keys[key] for key in ("root", "train") if key in guess.keys})
     files = by_stem(find_files(Path(str(params.root)), params.train))
     chosen = list(files)[:: -(-len(files) // FILES_TO_READ)]

@@ -10,12 +10,12 @@ import pandas as pd
 from wayfan.core.errors import WayfanError
 from wayfan.formats.table import names
 from wayfan.formats.table.params import SECONDS_IN
+from wayfan.formats.table.rows import in_radians
 from wayfan.formats.units import metres_in
 
 ASSUMED_STEP = 0.1  # seconds between rows that have frame numbers alone
 FASTEST_RATE = 50  # Hz; faster data is thinned to about 10
 _METRES_IN_DEGREE = 111_195
-_HEADINGS = {"radians": lambda h: h, "degrees": np.radians, "compass": lambda h: np.radians(90 - h)}
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,10 @@ def _heading_keys(column: str, moves: Moves, notes: list[str]) -> dict[str, Any]
     length = np.hypot(*moves.shift.T)
     is_brisk = (length >= np.median(length)) & (length > 0) & np.isfinite(moves.heading)
     course, heading = np.arctan2(*moves.shift[is_brisk].T[::-1]), moves.heading[is_brisk]
-    named = {"radians": ["radians"], "degrees": ["degrees", "compass"]}.get(str(names.unit_in(column)), list(_HEADINGS))
-    agreement = {unit: np.cos(_HEADINGS[unit](heading) - course).mean() if len(course) else 0 for unit in named}
+    named = {"radians": ["radians"], "degrees": ["degrees", "compass"]}.get(
+        str(names.unit_in(column)), ["radians", "degrees", "compass"]
+    )
+    agreement = {unit: np.cos(in_radians(heading, unit) - course).mean() if len(course) else 0 for unit in named}
     best, *others = sorted(agreement, key=agreement.__getitem__, reverse=True)
     if agreement[best] < 0.6:
         notes.append(f"{column} is not used as the heading: in no usual convention does it point where agents go.")

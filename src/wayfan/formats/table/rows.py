@@ -76,7 +76,11 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.T
 
     time, label = read_times(block, params.time, params.time_unit == "datetime", params.time_format)
     columns = {"scene": joined(params.scene), "track": joined(params.track), "time": time, "label": label}
-    columns |= {"x": position[:, 0], "y": position[:, 1], "heading": _radians(optional(params.heading), params)}
+    columns |= {
+        "x": position[:, 0],
+        "y": position[:, 1],
+        "heading": in_radians(optional(params.heading), params.heading_unit),
+    }
     columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width", "vx", "vy")}
     columns |= {"kind": _kinds(block, params), "is_target": _targets(block, params)}
     return pa.table(columns | {"file": np.full(count, file), "line": block.lines})
@@ -98,10 +102,8 @@ def _with_positions(block: Block, params: TableParams) -> tuple[Block, np.ndarra
     return block.take(is_seen), position[is_seen]
 
 
-def _radians(heading: np.ndarray, params: TableParams) -> np.ndarray:
-    if params.heading_unit == "radians":
-        return heading
-    return np.radians(90 - heading if params.heading_unit == "compass" else heading)
+def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
+    return heading if unit == "radians" else np.radians(90 - heading if unit == "compass" else heading)
 
 
 def _kinds(block: Block, params: TableParams) -> np.ndarray:

@@ -1,0 +1,106 @@
+"""A small, fast model for crowds: the target's steps and its neighbours' relative motion, through a residual MLP."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wayfan.data.inputs.agents import POSITION, VALID
+from wayfan.data.layout import Layout
+from wayfan.models.base import Model, ModelParams, Tensors
+from wayfan.models.losses import soft_winners
+from wayfan.models.parts.heads import TrajectoryHead, mlp
+
+LEAST_STEP = 0.05  # metres that a step must cover to set the direction
+COOLING = 0.7  # the share of the run over which the winners' temperature falls to 0
+
+
+class SocialMlpParams(ModelParams):
+    width: PositiveInt = 192
+    encoder_layers: PositiveInt = 2
+    winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
+
+
+class NeighbourPool(nn.Module):
+    """What the neighbours do, as the target sees it: their maximum, and a mean under the target's attention."""
+
+    def __init__(self, steps: int, width: int, own_width: int) -> None:
+        super().__init__()
+        self.encode, self.query = mlp(3 * steps + 13, width, width), nn.Linear(own_width, width)
+        self.out = nn.Linear(2 * width, own_width)
+
+    def forward(self, own: Tensor, place: Tensor, velocity: Tensor, own_velocity: Tensor, valid: Tensor) -> Tensor:
+        """Places [B, N, 2], velocities [B, N, S, 2] and [B, 1, S, 2], and whether each step was seen [B, N, S + 1]."""
+        relative = (velocity - own_velocity) * valid[..., 1:, None]
+        drift = relative.sum(2) / valid[..., 1:].sum(2, keepdim=True).clamp(min=1)
+        distance, parting = _length(place), _length(drift)
+        near = [place / 4, place / (distance + 0.3), torch.exp(-distance), torch.tanh(place / 2 + relative[:, :, 0])]
+        moving = [
+            velocity[:, :, 0],
+            torch.asinh(2 * relative.flatten(2)),
+            torch.asinh(4 * drift),
+            torch.exp(-2 * parting),
+        ]
+        tokens, present = self.encode(torch.cat([*near, *moving, valid], -1)), valid[..., :1]
+        interest = (tokens * self.query(own)[:, None]).sum(-1, keepdim=True) / 8 - 1e4 * (1 - present)
+        attention = F.pad(interest, (0, 0, 0, 1)).softmax(1)[:, :-1]  # the extra slot is for attending to no one
+        return self.out(torch.cat([(tokens.relu() * present).amax(1), (attention * tokens).sum(1)], 1))
+
+
+class SocialMlp(Model):
+    params_type = SocialMlpParams
+    inputs = ("all_agents_state",)
+
+    def __init__(self, params: SocialMlpParams, layout: Layout) -> None:
+        super().__init__(params, layout)
+        width, steps = params.width, max(params.history_num_frames, 1)
+        self.own = mlp(5 * steps, width, width)
+        self.neighbours = NeighbourPool(steps, max(width // 4, 8), width)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+            for _ in range(params.encoder_layers)
+        )
+        self.norm = nn.LayerNorm(width)
+        self.head = TrajectoryHead(width, params, hidden=width)
+
+    def forward(self, batch: Tensors) -> Tensors:
+        state = batch["all_agents_state"]
+        state = state if state.shape[2] > 1 else F.pad(state, (0, 0, 0, 1))
+        valid, turn = state[..., VALID], _along_last_step(state[:, 0])
+        position = _turned(state[..., POSITION], turn)
+        seconds = self.layout.step_seconds * self.params.history_step_size
+        velocity = -position.diff(dim=2) * (valid[..., 1:] * valid[..., :-1])[..., None] / seconds
+        own = velocity[:, 0]
+        swerves = torch.asinh(-8 * own.diff(dim=1)) * valid[:, 0, 2:, None]
+        features = self.own(torch.cat([own.flatten(1), swerves.flatten(1), valid[:, 0], _length(own[:, 0])], 1))
+        features = features + self.neighbours(
+            features, position[:, 1:, 0], velocity[:, 1:], velocity[:, :1], valid[:, 1:]
+        )
+        for block in self.blocks:
+            features = features + block(features)
+        step = own[:, 0] * (self.layout.step_seconds * self.params.future_step_size)
+        output = self.head(self.norm(features), base_step=step)
+        return output | {"modes": _turned(output["modes"], turn * turn.new_tensor([1, -1]))}
+
+    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+        if self.params.loss != "wta":
+            return super().loss(output, batch)
+        warmth = (1 - batch["progress"] / COOLING).clamp(min=0) if "progress" in batch else torch.zeros(())
+        return soft_winners(output, batch["target"], batch["target_valid"], self.params.winner_temperature * warmth)
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True)
+
+
+def _along_last_step(state: Tensor) -> Tensor:
+    """[B, 2], a unit vector. Taken from positions, so that noise added in training turns it as real noise would."""
+    step = (state[:, 0, POSITION] - state[:, 1, POSITION]) * state[:, 1, VALID, None]
+    length = _length(step)
+    return torch.where(length > LEAST_STEP, step / length.clamp(min=LEAST_STEP), step.new_tensor([1, 0]))
+
+
+def _turned(points: Tensor, axis: Tensor) -> Tensor:
+    """Points [B, N, S, 2], on axes whose first lies along `axis` [B, 2]."""
+    (x, y), (cos, sin) = points.unbind(-1), axis[:, None, None].unbind(-1)
+    return torch.stack([cos * x + sin * y, cos * y - sin * x], -1)
