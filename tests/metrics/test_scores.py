@@ -50,3 +50,10 @@ def test_the_argoverse_2_worked_case():
     scores = score(forecast_of([modes], [0.1, 0.9]), truth_of([along_x(*[0] * 60)]))
     found = [scores[name] for name in ("min_fde", "brier_min_fde", "min_ade", "ade_at_min_fde")]
     assert found == pytest.approx([0.5, 1.31, 0.01, 0.99167], abs=5e-6)
+
+
+@pytest.mark.parametrize("scenes", [3, 8, 1200])
+def test_intervals_by_scene_hold_the_true_mean_about_95_times_in_100(scenes):
+    rng, scene_id = np.random.default_rng(scenes), np.arange(scenes).repeat(3)
+    draws = (rng.normal(size=scenes)[scene_id] + rng.normal(size=len(scene_id)) / 2 for _ in range(200))
+    assert 0.9 <= np.mean([low < 0 < high for low, high in (scene_interval(own, scene_id) for own in draws)]) <= 0.99

@@ -32,12 +32,17 @@ class SceneSums:
         totals = np.array([total for _, total in sorted(self._totals.items()) if total[1]])
         if len(totals) < 2:
             return None
-        mean, samples = totals[:, 0].sum() / totals[:, 1].sum(), totals[:, 1].sum()
-        if len(totals) > MANY_SCENES:
-            error = 1.96 * np.linalg.norm(totals[:, 0] - mean * totals[:, 1]) / samples
-            return float(mean - error), float(mean + error)
-        sums, counts = totals.T[:, np.random.default_rng(0).integers(len(totals), size=(RESAMPLES, len(totals)))].sum(2)
-        low, high = np.percentile(sums / counts, (2.5, 97.5))
+        from scipy.special import stdtrit
+
+        scenes, samples = len(totals), totals[:, 1].sum()
+        mean = totals[:, 0].sum() / samples
+        if scenes > MANY_SCENES:
+            reach = np.array([-1.96, 1.96]) * np.linalg.norm(totals[:, 0] - mean * totals[:, 1]) / samples
+        else:
+            sums, counts = totals.T[:, np.random.default_rng(0).integers(scenes, size=(RESAMPLES, scenes))].sum(2)
+            reach = np.percentile(sums / counts, (2.5, 97.5)) - mean
+        # Resampling a few scenes understates the spread, by as much as a normal interval falls short of Student's.
+        low, high = mean + reach * stdtrit(scenes - 1, 0.975) / 1.96 * np.sqrt(scenes / (scenes - 1))
         return float(low), float(high)
 
 
