@@ -4,7 +4,7 @@ data_params:
   site: eth
   scene_balance: 0.5  # or the two crowded files would be most of the training
 vector_params:
-  max_agents: 8
+  max_agents: 16
   radius: 15
   look_ahead: 2
 augment_params:
@@ -14,11 +14,11 @@ augment_params:
 model_params:
   model_type: social_mlp
 train_params:
-  nb_epochs: 10
+  nb_epochs: 5
   epoch_size: 100000
   batch_size: 256
-  save_period: 10
+  save_period: 5
   optimizer: nmuon
-  initial_lr: 3e-3
+  initial_lr: 6e-3
   weight_decay: 0.05
   num_workers: 0
