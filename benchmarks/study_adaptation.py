@@ -62,7 +62,7 @@ def changed_copy(root: Path) -> Path:
 
 def tune(experiment: str, root: Path) -> None:
     run, copies, rows = trained(experiment, root, "eth", 0), (root, changed_copy(root)), []
-    for part, rate in (("head", 1.5e-3), ("head", 3e-3), ("head", 6e-3), ("*", 1.5e-3)):
+    for part, rate in (("head", 0.003), ("head", 0.006), ("head", 0.012), ("head", 0.024), ("*", 0.006)):
         settings = {"parts": [part], "lr": rate, "query_size": 128}
         results = [
             episodes(run, "finetune", shots, "val", "--data", copy, adapt=settings)
