@@ -40,7 +40,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; they share the cores equally")
     args = parser.parse_args()
-    names = sorted(path.stem for path in BUNDLED.glob("lyft_small_*.yaml"))
+    # The contrastive type is for pretraining, and its own forecasts are only a probe.
+    names = sorted({path.stem for path in BUNDLED.glob("lyft_small_*.yaml")} - {"lyft_small_contrastive"})
     threads = max((os.cpu_count() or 1) // args.jobs, 1)
     with ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(lambda name: train(name, args.data, threads), names))

@@ -2,7 +2,7 @@
 data_params:
   format: ethucy
   site: eth
-  scene_balance: 0.5  # or the two crowded files would be most of the training
+  scene_balance: 0.4  # or the two crowded files would be most of the training
 vector_params:
   max_agents: 16
   radius: 15
@@ -10,14 +10,15 @@ vector_params:
 augment_params:
   mirror: 0.5
   scale: 0.3
+  drop_neighbours: 0.35
   uneven_noise: 0.1  # some sites were marked frame by frame, and others along smooth curves
 model_params:
   model_type: social_mlp
 train_params:
-  nb_epochs: 5
+  nb_epochs: 10
   epoch_size: 100000
   batch_size: 256
-  save_period: 5
+  save_period: 10
   optimizer: nmuon
   initial_lr: 6e-3
   weight_decay: 0.05
