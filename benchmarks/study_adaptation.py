@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from studies import arguments, print_table, wayfan, with_interval
+from studies import arguments, changed_copy, print_table, wayfan, with_interval
 
 SITES, METHODS, SHOTS = ("eth", "hotel", "univ", "zara1", "zara2"), ("finetune", "matching"), (1, 5, 20)
 EPISODES = 20  # for each seed
@@ -44,20 +44,6 @@ def measure(experiment: str, root: Path, sites: list[str], seeds: list[int], met
         rows.append([method, site, f"{np.mean(pooled, (0, 1))[0]:.3f}", *map(gain, pooled), by_seed])
     header = ["Method", "Site", "Before", *(f"Gain, {shots}-shot" for shots in SHOTS), f"{SHOTS[-1]}-shot, by seed"]
     print_table(header, rows, 2)
-
-
-def changed_copy(root: Path) -> Path:
-    """A stand-in for new sites, made of known ones: time runs half as fast again, and positions have 3 cm of noise."""
-    (folder := Path("changed")).mkdir(exist_ok=True)
-    for path in sorted(root.glob("*.txt")):
-        rows, rng, changed = np.loadtxt(path), np.random.default_rng(0), []
-        for walker in np.unique(rows[:, 1]):
-            frame, _, x, y = rows[rows[:, 1] == walker].T
-            steps = np.arange(np.ceil(frame[0] / 15), np.floor(frame[-1] / 15) + 1)
-            places = np.stack([np.interp(15 * steps, frame, axis) for axis in (x, y)], 1)
-            changed.append(np.c_[10 * steps, np.full(len(steps), walker), rng.normal(places, 0.03)])
-        np.savetxt(folder / path.name, np.concatenate(changed), "%.4f")
-    return folder
 
 
 def tune(experiment: str, root: Path) -> None:

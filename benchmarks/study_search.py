@@ -3,10 +3,11 @@
 python benchmarks/study_search.py DATA [--sites eth hotel] [--seeds 0 1 2]
 """
 
+import itertools
 from pathlib import Path
 
 import numpy as np
-from studies import arguments, metrics, print_table, wayfan, with_interval
+from studies import arguments, changed_copy, print_table, wayfan, with_interval
 
 from wayfan import load_experiment, open_split
 from wayfan.data.policy import Policy, read_policy, write_policy
@@ -15,7 +16,7 @@ from wayfan.workflows.predictor import Choice, Predictor
 from wayfan.workflows.runs import Run
 
 EXPERIMENT, UNIFORM = "ethucy_search", Path("uniform.json")
-WAYS = ("none", "uniform", "searched")
+SEARCHES = {"searched": {}, "cautious": {"policy_lr": 0.025, "trial_steps": 64, "trial_rate": 1, "trials": 60}}
 
 
 def train_all_ways(root: Path, site: str, seed: int) -> None:
@@ -25,12 +26,13 @@ def train_all_ways(root: Path, site: str, seed: int) -> None:
 
     run("train", "none")
     run("train", "uniform", augment={"policy": str(UNIFORM)})
-    run("search", "searched")
+    for way, settings in SEARCHES.items():
+        run("search", way, search=settings)
 
 
-def held_out_error(name: str) -> float:
-    experiment, means = Run(name).experiment(), MeanScores()
-    for batch in Predictor(Run(name), experiment, [None], Choice()).predict(open_split(experiment, "test")):
+def error(name: str, root: Path, split: str) -> float:
+    experiment, means = Run(name).experiment(root), MeanScores()
+    for batch in Predictor(Run(name), experiment, [None], Choice()).predict(open_split(experiment, split)):
         means.add(batch.forecast, batch.truth)
     return means.result()["min_ade"]
 
@@ -46,15 +48,21 @@ def main() -> None:
     for seed in args.seeds:
         for site in args.sites:
             train_all_ways(args.data, site, seed)
+    scorings = {"held out": (args.data, "test"), "validation": (args.data, "val")}
+    scorings["changed validation"] = (changed_copy(args.data), "val")
     rows = []
-    for site in args.sites:
-        for split, error in (("held out", held_out_error), ("validation", lambda name: metrics(name)["min_ade"])):
-            none, uniform, searched = (np.array([error(f"{way}_{site}_{seed}") for seed in args.seeds]) for way in WAYS)
-            means = (f"{errors.mean():.3f}" for errors in (none, uniform, searched))
-            rows.append([site, split, *means, with_interval(none - searched, 3), with_interval(uniform - searched, 3)])
-    print_table(["Site", "Scored on", "None", "Uniform", "Searched", "Gain over none", "Gain over uniform"], rows, 2)
-    rows = [[site, str(seed), favourites(f"searched_{site}_{seed}")] for site in args.sites for seed in args.seeds]
-    print_table(["Site", "Seed", "Drawn most"], rows, 3)
+    for (where, scoring), site in itertools.product(scorings.items(), args.sites):
+        errors = {
+            way: np.array([error(f"{way}_{site}_{seed}", *scoring) for seed in args.seeds])
+            for way in ("none", "uniform", *SEARCHES)
+        }
+        for way in SEARCHES:
+            means = (f"{errors[name].mean():.3f}" for name in ("none", "uniform", way))
+            gains = (with_interval(errors[name] - errors[way], 3) for name in ("none", "uniform"))
+            rows.append([where, site, way, *means, *gains])
+    print_table(["Scored on", "Site", "Search", "None", "Uniform", "Searched", "Over none", "Over uniform"], rows, 3)
+    names = [f"{way}_{site}_{seed}" for way, site, seed in itertools.product(SEARCHES, args.sites, args.seeds)]
+    print_table(["Search", "Drawn most"], [[name, favourites(name)] for name in names], 2)
 
 
 if __name__ == "__main__":
