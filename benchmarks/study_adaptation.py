@@ -16,10 +16,11 @@ EPISODES = 20  # for each seed
 
 
 def episodes(run: str, method: str, shots: int, split: str, *flags: object, **keys: dict) -> np.ndarray:
-    """[EPISODES, 2]: minADE before and after."""
+    """[EPISODES, 3]: minADE before, after, and with the adapting model given no support."""
     wayfan("adapt", run, "--method", method, "--shots", shots, "--split", split, "--episodes", EPISODES, *flags, **keys)
     played = json.loads(Path(f"oof/{run}/adapt/{method}-{split}-{shots}-shots.json").read_text())["episodes"]
-    return np.array([[episode[when]["min_ade"] for when in ("before", "after")] for episode in played[:EPISODES]])
+    stages = ("before", "after", "no_support" if method == "matching" else "before")
+    return np.array([[episode[when]["min_ade"] for when in stages] for episode in played[:EPISODES]])
 
 
 def gain(errors: np.ndarray) -> str:
@@ -40,10 +41,11 @@ def measure(experiment: str, root: Path, sites: list[str], seeds: list[int], met
     rows = []
     for method, site in itertools.product(methods, sites):
         pooled = [np.concatenate([errors[site, method, shots, seed] for seed in seeds]) for shots in SHOTS]
-        by_seed = ", ".join(f"{-np.diff(errors[site, method, SHOTS[-1], seed]).mean():.4f}" for seed in seeds)
-        rows.append([method, site, f"{np.mean(pooled, (0, 1))[0]:.3f}", *map(gain, pooled), by_seed])
-    header = ["Method", "Site", "Before", *(f"Gain, {shots}-shot" for shots in SHOTS), f"{SHOTS[-1]}-shot, by seed"]
-    print_table(header, rows, 2)
+        by_seed = ", ".join(f"{-np.diff(errors[site, method, SHOTS[-1], seed][:, :2]).mean():.4f}" for seed in seeds)
+        before, _, no_support = np.mean(pooled, (0, 1))
+        rows.append([method, site, f"{before:.3f}", f"{no_support:.3f}", *map(gain, pooled), by_seed])
+    gains = (f"Gain, {shots}-shot" for shots in SHOTS)
+    print_table(["Method", "Site", "Before", "No support", *gains, f"{SHOTS[-1]}-shot, by seed"], rows, 2)
 
 
 def tune(experiment: str, root: Path) -> None:

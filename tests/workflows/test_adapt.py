@@ -49,6 +49,8 @@ def test_both_methods_learn_a_new_sites_habit(cli, run):
         assert (report["split"], report["sites"], report["shots"], report["metric"]) == ("test", ["new"], 5, "min_ade")
         assert report["gain"]["mean"] == pytest.approx(report["before"] - report["after"])
         assert report["gain"]["ci95"][0] > report["before"] / 3
+    assert reports[0]["before"] == reports[1]["before"]
+    assert reports[1]["over_no_support"]["gain"]["ci95"][0] > reports[1]["before"] / 3
     assert "Adapting helps" in cli("adapt", run).out
     assert list(Path("tensorboard/adapt/planted").glob("*/events.*"))
 

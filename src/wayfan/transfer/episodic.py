@@ -32,10 +32,11 @@ def episodic_feed(
         # All are augmented alike, which makes a new site of an old one.
         chosen = np.concatenate([np.resize(episode.query, query_size), support])
         arrays = labelled(samples.augmented_batch(chosen, np.full(len(chosen), position), seed, augmentation))
+        progress = 1 if params.init_from else position / total  # a trained forecaster is past its loss's schedule
         return {
             **{name: array[:query_size] for name, array in arrays.items()},
             **{SUPPORT + name: array[query_size:] for name, array in arrays.items()},
-            "progress": np.full(query_size, position / total, np.float32),
+            "progress": np.full(query_size, progress, np.float32),
             SUPPORT_SHARE: shares * (shots > 0),
         }
 

@@ -71,18 +71,21 @@ class _Player:
         if self._settings.shots <= self._sites.most_shots and self._sites.track_count < FEW_TRACKS:
             log.warning(f"All episodes draw on the same {self._sites.track_count} tracks. Others may gain far less.")
         self._model, self._judge, self._adapter = source.model(samples), source.judge(samples), source.adapter()
+        # An added matcher is scored with no support too, to tell what is due to the support from its extra training.
+        self._others = {"before": source.unadapted(samples)} | ({"no_support": self._model} if source.original else {})
 
     def play(self, number: int) -> Outcome:
         seed = keyed_seed(self._seed, "episode", number)
         episode = self._sites.draw(seed, self._settings.shots, self._settings.query_size)
         adapted = self._adapter.adapt(self._model, self._judge.samples, episode.support, seed)
-        before, after = (self._judge.errors(model, episode.query) for model in (self._model, adapted))
-        if not math.isfinite(before[self._judge.metric] + after[self._judge.metric]):
+        models = self._others | {"after": adapted}
+        errors = {when: self._judge.errors(model, episode.query) for when, model in models.items()}
+        if not all(math.isfinite(scores[self._judge.metric]) for scores in errors.values()):
             raise WayfanError(
                 f"Episode {number + 1} has no finite error. Lower adapt_params.lr, or set data_params.min_future to 1."
             )
         sizes = {"support_samples": len(episode.support.samples), "query_samples": len(episode.query)}
-        return {"site": episode.site, **sizes, "before": before, "after": after}
+        return {"site": episode.site, **sizes, **errors}
 
 
 class _Record:
@@ -136,6 +139,7 @@ def _report(source: Adaptable, split: Split, samples: Samples, outcomes: list[Ou
         "episodes": len(outcomes),
         "metric": metric,
         **paired_gain(outcomes, metric),
+        **({"over_no_support": paired_gain(outcomes, metric, "no_support")} if source.original else {}),
         "other_metrics": {name: paired_gain(outcomes, name) for name in outcomes[0]["before"] if name != metric},
         "simulated": samples.store.simulated,
     }

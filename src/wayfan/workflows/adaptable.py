@@ -38,6 +38,7 @@ class Adaptable:
     checkpoint: Checkpoint
     method: str
     ranks: Ranks
+    original: "Adaptable | None" = None  # the run as it was, if a matcher had to be added
 
     @property
     def placement(self) -> Placement:
@@ -45,6 +46,9 @@ class Adaptable:
 
     def model(self, samples: Samples) -> Model:
         return self.placement.place(trained_network(self.experiment, samples.layout, self.checkpoint, self.path))
+
+    def unadapted(self, samples: Samples) -> Model:
+        return (self.original or self).model(samples)
 
     def judge(self, samples: Samples) -> Judge:
         return Judge(samples, self.experiment.format, self.placement, self.experiment.train_params)
@@ -70,15 +74,16 @@ def open_adaptable(
     checkpoint = ranks.on_first(lambda: read_checkpoint(path))
     can_match = any(name.startswith(f"{MATCHER}.") for name in checkpoint["model_state_dict"])
     method = experiment.adapt_params.method or ("matching" if can_match else "finetune")
+    own = Adaptable(run, experiment, fold, path, checkpoint, method, ranks)
     if method == "finetune" or can_match:
-        return Adaptable(run, experiment, fold, path, checkpoint, method, ranks)
+        return own
     helper, experiment = Run(f"{run.name}_matching"), _with_matcher(run, experiment)
     is_outdated = ranks.on_first(lambda: _is_outdated(helper, experiment, fold, checkpoint))
     log.info(f"'{run.name}' cannot match by itself. The run '{helper.name}' adds a matcher, trained on episodes.")
     train(helper, experiment, Request(fold, fresh=fresh or is_outdated), stopper, ranks)
     path = helper.checkpoints(fold).last
     checkpoint = ranks.on_first(lambda: read_checkpoint(path))
-    return Adaptable(run, experiment, fold, path, checkpoint, method, ranks) if checkpoint["is_finished"] else None
+    return Adaptable(run, experiment, fold, path, checkpoint, method, ranks, own) if checkpoint["is_finished"] else None
 
 
 def derived_params(own: TrainParams, **changes: object) -> TrainParams:

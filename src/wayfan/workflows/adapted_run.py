@@ -109,7 +109,7 @@ def _adapt(
     adapted = source.adapter().adapt(model, samples, support, source.experiment.seed)
     judge = source.judge(val if is_own_val else samples)
     chosen = judge.samples.evenly_spaced(MAX_SCORED)
-    before, after = (judge.errors(one, chosen)[judge.metric] for one in (model, adapted))
+    before, after = (judge.errors(one, chosen)[judge.metric] for one in (source.unadapted(samples), adapted))
     new.set_aside()
     write_checkpoint({"model_state_dict": adapted.state_dict(), **origin}, [weights])
     scores = {"metric": judge.metric, "before": before, "after": after, "scored_on": "val" if is_own_val else "tracks"}

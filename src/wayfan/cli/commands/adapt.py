@@ -71,9 +71,10 @@ def _episodes_text(report: dict[str, Any]) -> str:
     from wayfan.cli.tables import table
     from wayfan.core.errors import first_few
 
+    control = {f"{report['metric']}, from no support": report["over_no_support"]} if "over_no_support" in report else {}
     rows = [
         (name, *(f"{value:.4f}" for value in (scores["before"], scores["after"], gain["mean"])), _ends(gain["ci95"]))
-        for name, scores in {report["metric"]: report, **report["other_metrics"]}.items()
+        for name, scores in {report["metric"]: report, **control, **report["other_metrics"]}.items()
         for gain in [scores["gain"]]
     ]
     low, high = report["gain"]["ci95"]
