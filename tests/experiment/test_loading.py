@@ -129,6 +129,15 @@ def test_a_file_in_l5kits_style_loads_with_a_notice_of_idle_keys(caplog):
     assert load(L5KIT_STYLE.replace("py_semantic", "box_debug")).data_params.semantic_map is None
 
 
+def test_the_keys_of_peoples_own_scripts_are_noticed_too(caplog):
+    caplog.set_level("INFO")
+    text = L5KIT_STYLE.replace("step_time", "model: Simple, add_agent_state: true, add_agent_state_size: 0, step_time")
+    own = load(text.replace("  map_type", "  pre_render_cache_dir: a\n  map_type") + "full_data_loader: {key: a.zarr}")
+    assert own.model_params.add_agent_state
+    for key in ("model_params.model,", "add_agent_state_size", "pre_render_cache_dir", "full_data_loader.key"):
+        assert key in caplog.text
+
+
 @pytest.mark.parametrize(
     ("old", "new", "fault"),
     [

@@ -83,7 +83,6 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(way):
         ("s0,a,0.2,5,5", "line 4 and line 18 disagree about track a at time 0.2"),
         ("s0,a,0.9,five,5", "line 18, column x: 'five' is not a number"),
         ("s0,a,0.9,inf,5", "line 18, column x"),
-        ("s0,,0.9,5,5", "line 18, column track_id: an empty cell"),
         ("s0,a,,5,5", "line 18, column timestamp: an empty cell"),
         ("s0,1.23457E+15,0.9,5,5", "has been rounded"),
         ("s0,a,0.9,5", "line 18: 4 cells"),
@@ -94,6 +93,12 @@ def test_bad_rows_are_refused_by_their_lines(extra, fault):
     Path("tracks.csv").write_text(text_of(CLEAN) + extra)
     with pytest.raises(wayfan.WayfanError, match=re.escape(fault)):
         everything()
+
+
+def test_a_row_with_no_id_is_left_out_with_a_warning(caplog):
+    Path("tracks.csv").write_text(text_of(CLEAN) + "s0,,0.9,5,5")
+    assert set(everything().track_id) == {"a", "b"}
+    assert "1 rows with no track id are left out, the first at line 18" in caplog.text
 
 
 def test_a_comma_that_may_mean_either_is_refused():
@@ -227,7 +232,9 @@ def test_latitude_and_longitude_are_projected_and_written_back(cli, place):
     assert json.loads(cli("score", "val.csv", "oof/own/val.parquet", "--json").out)["min_fde"] < 1e-3
 
 
-@pytest.mark.parametrize("text", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M:%S", "%H:%M:%S"])
+@pytest.mark.parametrize(
+    "text", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M:%S", "%H:%M:%S", "0 days %H:%M:%S"]
+)
 def test_dates_in_other_styles(text):
     rows = straight_tracks(np.arange(6.0))
     rows["timestamp"] = (pd.Timestamp("2024-03-02 12:59:57") + pd.to_timedelta(rows.timestamp, "s")).dt.strftime(text)

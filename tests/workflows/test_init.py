@@ -71,7 +71,7 @@ ORIGINS = {
             | {"time": pd.Timestamp("2024-01-01") + pd.to_timedelta(rows.frame % 40 * 40, "ms")}
             | {"x": rows.x, "y": rows.y, "dir": 90 - np.degrees(rows.angle)}
         ),
-        {"scene": ("playid",), "track": ("team", "jersey"), "step_seconds": 0.04, "heading_unit": "compass"},
+        {"scene": ("gameid", "playid"), "track": ("team", "jersey"), "step_seconds": 0.04, "heading_unit": "compass"},
     ),
     "a GPS logger's": (
         lambda rows: {

@@ -2,14 +2,18 @@
 
 import logging
 from copy import deepcopy
+from difflib import get_close_matches
 from typing import Any
 
 from wayfan.core.errors import WayfanError
+from wayfan.data.layout import RasterParams
+from wayfan.models.registry import built_in_types, find_model_type
+from wayfan.training.params import TrainParams
 
 log = logging.getLogger(__name__)
 
 L5KIT_VERSION = 4
-_LOADERS = ("train_data_loader", "val_data_loader", "valid_data_loader", "test_data_loader", "sample_data_loader")
+_TYPO_LIKENESS = 0.9  # a key so like one of wayfan's is left in, to be refused as a slip
 _RENAMED = {
     "data_path": "data_params.root",
     "train_data_loader.key": "data_params.train",
@@ -26,8 +30,11 @@ _RENAMED = {
 }
 _WITHOUT_EFFECT = {
     "model_params": (
-        *("history_delta_time", "future_delta_time", "step_time", "render_ego_history", "nb_raster_channels"),
-        *("model_name", "model_cls", "weight_path", "train", "predict"),
+        "history_delta_time",
+        "future_delta_time",
+        "step_time",
+        "render_ego_history",
+        "nb_raster_channels",
     ),
     "raster_params": ("satellite_map_key", "disable_traffic_light_faces", "set_origin_to_bottom"),
     "train_params": ("checkpoint_every_n_steps", "eval_every_n_steps"),
@@ -41,25 +48,48 @@ def translate(tree: dict[str, Any], origin: str) -> dict[str, Any]:
         if (value := _pop(tree, old)) is not None:
             _put(tree, new, value, f"{origin}: {old}")
     _apply_map_type(tree, origin)
-    idle = [f"{section}.{key}" for section, keys in _WITHOUT_EFFECT.items() for key in keys]
-    idle += [f"{name}.{key}" for name in _LOADERS if isinstance(tree.get(name), dict) for key in tree[name]]
-    if idle := [key for key in idle if _pop(tree, key) is not None]:
-        log.info(f"{origin} is in l5kit's style. These keys have no effect: {', '.join(idle)}.")
-    tree = {key: value for key, value in tree.items() if key not in _LOADERS or value}
-    if tree != original and tree.get("format_version") == L5KIT_VERSION:
+    loaders = [name for name in tree if str(name).endswith("_data_loader") and isinstance(tree[name], dict)]
+    idle = [f"{name}.{key}" for name in loaders for key in tree.pop(name)]
+    idle += _drop(tree, [f"{section}.{key}" for section, keys in _WITHOUT_EFFECT.items() for key in keys])
+    has_l5kits_version = tree != original and tree.get("format_version") == L5KIT_VERSION
+    if has_l5kits_version:
         del tree["format_version"]
+    if has_l5kits_version or loaders:
+        idle += _drop(tree, _keys_of_other_scripts(tree))
+    if idle:
+        log.info(f"{origin} is in l5kit's style. These keys have no effect: {', '.join(idle)}.")
     return tree
+
+
+def _keys_of_other_scripts(tree: dict[str, Any]) -> list[str]:
+    """l5kit ignores the keys that it does not know, so people keep their own scripts' settings among them."""
+    known = {"raster_params": set(RasterParams.model_fields), "train_params": set(TrainParams.model_fields)}
+    model, types = tree.get("model_params"), list(built_in_types())
+    if isinstance(model, dict) and "base" not in tree and model.get("model_type", types[0]) in types:
+        known["model_params"] = {key for name in types for key in find_model_type(name).params_type.model_fields}
+    every = set().union(*known.values())
+    keys = [(section, key) for section in known if isinstance(tree.get(section), dict) for key in tree[section]]
+    return [
+        f"{section}.{key}"
+        for section, key in keys
+        if key not in every and not get_close_matches(str(key), known[section], cutoff=_TYPO_LIKENESS)
+    ]
 
 
 def _apply_map_type(tree: dict[str, Any], origin: str) -> None:
     map_type = _pop(tree, "raster_params.map_type")
-    if map_type == "box_debug":
+    if map_type in ("box_debug", "box_fast"):
         tree["data_params"] = {**(tree.get("data_params") or {}), "semantic_map": None}
     elif map_type is not None and ("semantic" not in str(map_type) or "sat" in str(map_type)):
         raise WayfanError(
             f"{origin}: raster_params.map_type cannot be {map_type!r:.60}, as satellite images are not drawn. "
             "Use py_semantic, or box_debug for no map."
         )
+
+
+def _drop(tree: dict[str, Any], keys: list[str]) -> list[str]:
+    """Those of the keys that had a value."""
+    return [key for key in keys if _pop(tree, key) is not None]
 
 
 def _pop(tree: dict[str, Any], key: str) -> Any:

@@ -27,15 +27,25 @@ ENCODINGS = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1251", "
 HeaderTest = Callable[[list[str]], bool]
 
 
+class NoHeaderError(WayfanError):
+    """No line near the top of a file names the wanted columns."""
+
+
 class TextTable(Table):
-    """A table whose header is the first line that has all the `key_columns`, or whose names pass that test."""
+    """A table whose header is the first line that has all the `key_columns`, or whose names pass that test.
+
+    A file that has no such line may be given the names of its first columns, as `header`.
+    """
 
     line_word = "line"
 
-    def __init__(self, path: Path, key_columns: Sequence[str] | HeaderTest) -> None:
+    def __init__(
+        self, path: Path, key_columns: Sequence[str] | HeaderTest, header: Sequence[str] | None = None
+    ) -> None:
         self.path = path
-        self._encoding, head = _read_head(path)
-        self._header_line, self._separator, spelled = _find_header(path, head, key_columns)
+        self._encoding, head = read_head(path)
+        found = _find_header(path, head, key_columns) if header is None else _with_header(path, head[0], header)
+        self._header_line, self._separator, spelled = found
         names = list(map(plain_name, spelled))
         quirks = {
             f"the encoding {self._encoding}": self._encoding != "utf8",
@@ -89,7 +99,7 @@ class TextTable(Table):
         )
 
 
-def _read_head(path: Path) -> tuple[str, list[str]]:
+def read_head(path: Path) -> tuple[str, list[str]]:
     """The file's encoding and its first lines. A name that ends in .gz or .bz2 is unpacked."""
     if not path.is_file():
         raise WayfanError(f"There is no file {path}.")
@@ -114,18 +124,25 @@ def decode(start: bytes) -> tuple[str, str] | None:
 
 def _find_header(path: Path, head: list[str], wanted: Sequence[str] | HeaderTest) -> tuple[int, str, list[str]]:
     is_header = wanted if callable(wanted) else set(wanted).issubset
-    lines = [
+    lines = (
         (number, separator, _split(line, separator))
         for separators in (SEPARATORS, " ")
         for number, line in enumerate(head[:HEADER_LINES], start=1)
         for separator in separators
         if separator in line
-    ]
+    )
     for number, separator, cells in lines:
         if is_header(list(map(plain_name, cells))):
             return number, separator, cells
     columns = "that names its columns" if callable(wanted) else f"with the columns {first_few(wanted, limit=12)}"
-    raise WayfanError(f"{path} has no header line {columns}. It starts with {head[0][:200]!r}.")
+    raise NoHeaderError(f"{path} has no header line {columns}. It starts with {head[0][:200]!r}.")
+
+
+def _with_header(path: Path, first_line: str, header: Sequence[str]) -> tuple[int, str, list[str]]:
+    for separator in SEPARATORS + " ":
+        if (spare := len(_split(first_line, separator)) - len(header)) >= 0:
+            return 0, separator, [*header, *[""] * spare]
+    raise WayfanError(f"data_params.header has {len(header)} names, but {path} starts with {first_line[:200]!r}.")
 
 
 def _decimal_mark(lines: list[str], separator: str) -> str | None:

@@ -15,6 +15,7 @@ from wayfan.formats.cells import ROUNDED_FAULT, Block
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _ROUNDED = r"\d([.,]\d{0,5})?[eE]\+1\d"  # as a spreadsheet shows and saves a long number
+_CLOCK = r"(\d+ days? )?\d+:\d\d:\d\d(\.\d*)?|\d+:\d\d\.\d+"  # with no fraction, 10:30 may be hours or minutes
 _LONG_WHOLE_NUMBER = r"^-?\d{16,19}$"  # more digits than a float holds
 
 
@@ -35,8 +36,9 @@ def read_times(block: Block, column: str, is_datetime: bool, time_format: str | 
 def _date_readings(texts: np.ndarray, time_format: str | None = None) -> dict[str, np.ndarray]:
     """Seconds [N] under each format that might be meant, with NaN for a text that does not fit it."""
     texts = np.array([re.sub(r"(:\d\d),(\d)", r"\1.\2", text) for text in texts], object)
-    if time_format is None and re.fullmatch(r"\d+:\d\d:\d\d(\.\d*)?", texts[0]):
-        return {"%H:%M:%S": pd.to_timedelta(texts, errors="coerce").total_seconds().to_numpy()}
+    if time_format is None and re.fullmatch(_CLOCK, texts[0]):
+        clocks = [f"0:{text}" if text.count(":") == 1 else text for text in texts]
+        return {"%H:%M:%S": pd.to_timedelta(clocks, errors="coerce").total_seconds().to_numpy()}
     return {name: _seconds(texts, name) for name in ([time_format] if time_format else _likely_formats(texts))}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -14,23 +15,30 @@ from wayfan.formats.parquet import column_names, is_parquet, open_parquet
 _ROWS_IN_BLOCK = 1 << 18
 
 
-def open_table(path: Path, key_columns: Sequence[str] | HeaderTest) -> Table:
+def open_table(path: Path, key_columns: Sequence[str] | HeaderTest, header: Sequence[str] | None = None) -> Table:
     if not is_parquet(path):
-        return TextTable(path, key_columns)
+        return TextTable(path, key_columns, header)
     table = ParquetTable(path)
     table.require(() if callable(key_columns) else key_columns)
     return table
 
 
 class ParquetTable(Table):
+    """Folders named `key=value` count as columns, as that is where a partitioned table keeps them."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.columns = path, list(map(plain_name, column_names(path)))
+        stored = list(map(plain_name, column_names(path)))
+        folders = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder)
+        self._constants = {plain_name(key): unquote(value) for key, value in folders if plain_name(key) not in stored}
+        self.path, self.columns = path, [*stored, *self._constants]
 
     def blocks(self) -> Iterator[Block]:
         done = 0
         with open_parquet(self.path) as file:
-            for cells in filter(len, file.iter_batches(_ROWS_IN_BLOCK)):
-                yield Block(self.path, cells.rename_columns(self.columns), done + 1 + np.arange(len(cells)), "row")
+            for stored in filter(len, file.iter_batches(_ROWS_IN_BLOCK)):
+                constants = [pa.repeat(value, len(stored)) for value in self._constants.values()]
+                cells = pa.record_batch([*stored.columns, *constants], self.columns)
+                yield Block(self.path, cells, done + 1 + np.arange(len(cells)), "row")
                 done += len(cells)
 
 

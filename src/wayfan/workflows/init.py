@@ -1,6 +1,5 @@
 """Look at a data set, and write an experiment that trains on it as it is."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,8 +15,9 @@ from wayfan.experiment.commented import commented_yaml
 from wayfan.experiment.loading import load_experiment
 from wayfan.formats import FORMATS, recognise
 from wayfan.formats.layouts import LOCATORS
-from wayfan.formats.table.guessing import Guess, guess_params
-from wayfan.formats.table.sizing import Sizing, size_for
+from wayfan.formats.table.guessing import guess_params
+from wayfan.formats.table.guessing.guess import Guess
+from wayfan.formats.table.guessing.sizing import Sizing, size_for
 from wayfan.formats.table.source import recordings
 from wayfan.workflows.runs import Run
 
@@ -81,15 +81,17 @@ def _survey_table(guess: Guess) -> Findings:
     sizing = size_for(seen, scene_count, params, step)
     keys = {key: value for key, value in (sizing.keys | guess.keys).items() if value is not None}
     roles = ("scene", "track", "time", "x", "y", "heading", "length", "width", "agent_class", "target")
-    columns = ", ".join(f"{role} = {json.dumps(keys[role], ensure_ascii=False)}" for role in roles if role in keys)
+    columns = ", ".join(
+        f"{role} = {' + '.join(np.atleast_1d(keys[role]).astype(str))}" for role in roles if role in keys
+    )
+    units = params.units if isinstance(params.units, str) else f"units of {params.units:g} m"
+    validation = ", ".join(params.val) if params.val else f"a share of {params.val_share:g}, by {keys['split_by']}"
     facts = [
-        f"Found {TITLES['table']} in {params.root}: {guess.file_count:,} file{'s' * (guess.file_count > 1)}.",
+        f"Found {TITLES['table']} in {params.root}: {_counted(guess.file_count, 'file')}.",
         *_counts(scene_count, len(seen), ((own.number, own.position) for own in seen)),
-        _rate(step) + f" Time is in {params.time_unit}, and positions are in {params.units}.",
+        _rate(step) + f" Time is in {params.time_unit}, and positions are in {units}.",
         f"Columns: {columns}.",
-        f"A sample sees {sizing.history + 1} steps and forecasts {sizing.future}. Validation takes "
-        + (", ".join(params.val) if params.val else f"a share of {params.val_share:g}, by {keys['split_by']}")
-        + ".",
+        f"A sample sees {sizing.history + 1} steps and forecasts {sizing.future}. Validation takes {validation}.",
     ]
     return Findings({"data_params": keys, **_recipe(sizing)}, facts, guess.notes)
 
@@ -107,8 +109,13 @@ def _recipe(sizing: Sizing) -> dict[str, Any]:
         "raster_params": {"raster_size": 64, "pixel_size": float(f"{reach / 32:.2g}")},
         "augment_params": {"mirror": 0.5, "scale": 0.1, "drop_neighbours": 0.1},
         "train_params": {
-            **{"nb_epochs": 6, "epoch_size": 16000, "val_epoch_size": 10000, "batch_size": 128},
-            **{"initial_lr": 0.002, "weight_decay": 0.05, "num_workers": 0},
+            "nb_epochs": 6,
+            "epoch_size": 16000,
+            "val_epoch_size": 10000,
+            "batch_size": 128,
+            "initial_lr": 0.002,
+            "weight_decay": 0.05,
+            "num_workers": 0,
         },
     }
 
@@ -118,9 +125,13 @@ def _counts(scene_count: int, read: int, scenes: Iterable[tuple[np.ndarray, np.n
     tracks, rows, extents = zip(*((len(set(ids)), len(ids), np.ptp(xy, axis=0)) for ids, xy in scenes), strict=True)
     where = f"The {read:,} that were read hold" if read < scene_count else "In all,"
     return [
-        f"{scene_count:,} scene{'s' * (scene_count > 1)}. {where} {sum(tracks):,} tracks and {sum(rows):,} rows.",
+        f"{_counted(scene_count, 'scene')}. {where} {_counted(sum(tracks), 'track')} and {sum(rows):,} rows.",
         "Extent of a scene: up to {:,.0f} m by {:,.0f} m.".format(*np.max(extents, 0)),
     ]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def _rate(step: float) -> str:

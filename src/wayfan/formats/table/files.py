@@ -16,10 +16,10 @@ _NOTES = r"readme|licen[cs]e|requirements|changelog|[.~]"
 
 
 def find_files(root: Path, places: Sequence[str]) -> list[Path]:
-    """Each place is a file, a folder or a glob, under `root`. `.` is the root itself, which may be a file."""
+    """Each place is a file, a folder or a glob, under `root`. A root that is a file is every place."""
     files = []
     for place in places:
-        path = root / Path(place).expanduser()
+        path = root if root.is_file() and not Path(place).is_absolute() else root / Path(place).expanduser()
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
         found = [file for match in matches for file in (tables_in(match) if match.is_dir() else [match])]
         if not found:

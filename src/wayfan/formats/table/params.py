@@ -8,10 +8,11 @@ from wayfan.formats.base import DataParams, FrameCount
 from wayfan.formats.cells import plain_name
 from wayfan.formats.units import Units
 
-FILE = "file"  # among the columns of `scene`, this stands for the file's stem
+FILE = "file"  # among the columns of `scene` or `track`, this stands for the file's stem
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "days": 86400.0, "datetime": 1.0}
 
 ClassName = Literal["vehicle", "cyclist", "pedestrian", "other"]
+HeadingUnit = Literal["radians", "degrees", "compass"]
 
 
 def _as_list(value: Any) -> list[str]:
@@ -37,6 +38,7 @@ class TableParams(DataParams):
     min_history: FrameCount = 1
     min_future: FrameCount = 1
 
+    header: Columns | None = None  # the first columns of text files that have no header line
     scene: Columns = (FILE,)
     track: Columns = ("track_id",)
     time: Column = "timestamp"
@@ -56,7 +58,7 @@ class TableParams(DataParams):
     frame_rate: PositiveFloat | None = None
     step_seconds: PositiveFloat | None = None
     max_gap: NonNegativeFloat = 0  # seconds
-    heading_unit: Literal["radians", "degrees", "compass"] = "radians"
+    heading_unit: HeadingUnit = "radians"
     min_move: PositiveFloat = 0.1  # metres
     classes: dict[Annotated[str, BeforeValidator(str)], ClassName] = Field(default_factory=dict)
     default_class: ClassName = "other"
@@ -83,5 +85,5 @@ class TableParams(DataParams):
     def columns(self) -> list[str]:
         """All that a file must have."""
         optional = (self.heading, self.length, self.width, self.vx, self.vy, self.agent_class, self.target)
-        scene = [name for name in self.scene if name != FILE]
-        return [*scene, *self.track, self.time, self.x, self.y, *filter(None, optional)]
+        ids = [name for name in (*self.scene, *self.track) if name != FILE]
+        return [*ids, self.time, self.x, self.y, *filter(None, optional)]

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 MAX_ROWS = 50_000_000  # that are held at once
 MAX_COORDINATE = 1e12
+_NO_LATITUDE = 91  # what a ship sends when it has no fix
 _KEYS = ["scene", "track", "time"]
 _WORDS_OF_KIND = {
     Kind.CYCLIST: r"cycl|bike|motor(?!_?veh)|scooter|moped",
@@ -46,7 +47,7 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
                     f"one of several files, and put '{FILE}' in data_params.scene."
                 )
     if not sum(map(len, parts)):
-        raise WayfanError(f"{sources[0].path} has no rows with a position.")
+        raise WayfanError(f"{sources[0].path} has no rows with a position and a track id.")
     rows = pa.concat_tables(parts).to_pandas()
     for key in ("scene", "track"):  # so that the order of the rows makes no difference
         rows[key] = rows[key].cat.reorder_categories(sorted(rows[key].cat.categories))
@@ -63,8 +64,15 @@ def kind_of(name: str, params: TableParams) -> Kind:
     return Kind[given.upper()] if given else usual_kind(name) or Kind[params.default_class.upper()]
 
 
+def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
+    """Anticlockwise from +x. A bearing past 360 is unknown: ships send 511 for that."""
+    if unit == "compass":
+        return np.radians(90 - np.where(heading > 360, np.nan, heading))
+    return np.radians(heading) if unit == "degrees" else heading
+
+
 def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.Table:
-    block, position = _with_positions(block, params)
+    block, position = _observations(block, params)
     count, scale = len(position), metres_in(params.units)
 
     def optional(column: str | None) -> np.ndarray:
@@ -74,45 +82,47 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.T
         labels = [pa.repeat(stem, count) if name == FILE else block.labels(name) for name in columns]
         return pc.binary_join_element_wise(*labels, "/").dictionary_encode()
 
+    heading = in_radians(optional(params.heading), params.heading_unit)
     time, label = read_times(block, params.time, params.time_unit == "datetime", params.time_format)
-    columns = {"scene": joined(params.scene), "track": joined(params.track), "time": time, "label": label}
-    columns |= {
-        "x": position[:, 0],
-        "y": position[:, 1],
-        "heading": in_radians(optional(params.heading), params.heading_unit),
-    }
+    columns = {"scene": joined(params.scene), "track": joined(params.track)}
+    columns |= {"time": time, "label": label, "x": position[:, 0], "y": position[:, 1], "heading": heading}
     columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width", "vx", "vy")}
     columns |= {"kind": _kinds(block, params), "is_target": _targets(block, params)}
     return pa.table(columns | {"file": np.full(count, file), "line": block.lines})
 
 
-def _with_positions(block: Block, params: TableParams) -> tuple[Block, np.ndarray]:
-    """Without the rows that have no position, which is how trackers say that they lost sight of an agent."""
-    position = np.stack([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)], 1)
-    limits = (360, 90) if params.units == "degrees" else (MAX_COORDINATE, MAX_COORDINATE)
-    for row, axis in np.argwhere(np.abs(position) > limits)[:1]:
-        noun = ("longitude", "latitude")[axis] if params.units == "degrees" else "coordinate"
-        block.refuse(row, (params.x, params.y)[axis], f"is too large for a {noun}")
+def _observations(block: Block, params: TableParams) -> tuple[Block, np.ndarray]:
+    """The rows that say where a known agent is, and those positions."""
+    position = _positions(block, params)
     is_seen = np.isfinite(position).all(1)
-    if not is_seen.all():
-        first = f"{block.line_word} {block.lines[is_seen.argmin()]}"
-        log.warning(
-            f"{block.path}: {(~is_seen).sum():,} rows with an empty position are left out, the first at {first}."
-        )
-    return block.take(is_seen), position[is_seen]
+    has_id = np.ones(len(is_seen), bool)
+    for column in set(params.track) - {FILE}:
+        has_id &= pc.not_equal(block.text(column), "").to_numpy(zero_copy_only=False)
+    for what, is_left_out in (("an empty position", ~is_seen), ("no track id", is_seen & ~has_id)):
+        if is_left_out.any():
+            first = f"{block.line_word} {block.lines[is_left_out.argmax()]}"
+            log.warning(f"{block.path}: {is_left_out.sum():,} rows with {what} are left out, the first at {first}.")
+    return block.take(is_seen & has_id), position[is_seen & has_id]
 
 
-def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
-    return heading if unit == "radians" else np.radians(90 - heading if unit == "compass" else heading)
+def _positions(block: Block, params: TableParams) -> np.ndarray:
+    """[N, 2], with NaN where a tracker lost sight of the agent."""
+    position = np.stack([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)], 1)
+    limits, nouns = (MAX_COORDINATE, MAX_COORDINATE), ("coordinate", "coordinate")
+    if params.units == "degrees":
+        limits, nouns = (360, 90), ("longitude", "latitude")
+        position[position[:, 1] == _NO_LATITUDE] = np.nan
+    for row, axis in np.argwhere(np.abs(position) > limits)[:1]:
+        block.refuse(row, (params.x, params.y)[axis], f"is too large for a {nouns[axis]}")
+    return position
 
 
 def _kinds(block: Block, params: TableParams) -> np.ndarray:
     if params.agent_class is None:
         return np.full(len(block.lines), kind_of("", params), np.uint8)
     names = block.labels(params.agent_class, may_be_empty=True).dictionary_encode()
-    return np.array([kind_of(name, params) for name in names.dictionary.to_pylist()], np.uint8)[
-        names.indices.to_numpy()
-    ]
+    kinds = np.array([kind_of(name, params) for name in names.dictionary.to_pylist()], np.uint8)
+    return kinds[names.indices.to_numpy()]
 
 
 def _targets(block: Block, params: TableParams) -> np.ndarray:

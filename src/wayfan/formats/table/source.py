@@ -51,7 +51,7 @@ class TableSource(Source):
     def scenes(self) -> Iterator[Scene]:
         params, step = self._params, self.step_seconds
         for names in [[name] for name in self._files] if self._is_file_by_file else [list(self._files)]:
-            tables = {name: open_table(self._files[name], params.columns) for name in names}
+            tables = {name: open_table(self._files[name], params.columns, params.header) for name in names}
             rows = read_rows(tables, params)
             if self._is_carved and params.split_by == "scene" and not self._is_file_by_file:
                 rows = rows[rows["scene"].isin(self._own_scenes(list(rows["scene"].unique())))]

@@ -9,6 +9,7 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.formats import motion
 from wayfan.formats.table.cutting import first_validation_part, parts_of
+from wayfan.formats.table.guessing.measuring import rounded
 from wayfan.formats.table.params import TableParams
 from wayfan.formats.table.resampling import LONGEST_ABSENCE, Sightings
 
@@ -29,27 +30,46 @@ def size_for(recordings: Sequence[Sightings], scene_count: int, params: TablePar
     future = int(np.clip(round(FUTURE_SECONDS / step), 12, 100))
     keys: dict[str, Any] = {"split_by": "scene"}
     length = _usual_length(recordings, step)
-    if params.split_by == "time" or (
-        "split_by" not in params.model_fields_set and scene_count < FEW_SCENES and not params.val
-    ):
-        wanted = min(history + 1 + future, 0.7 * length)
-        for parts in [params.parts] if "parts" in params.model_fields_set else (10, 5, 2):
-            keys = {"split_by": "time", "parts": parts, "split_gap": float(f"{min(5, length // 20) * step:.3g}")}
-            if (in_parts := _length_in_parts(recordings, params.model_copy(update=keys), step)) >= wanted:
-                break
-        length = in_parts
+    if _splits_by_time(params, scene_count):
+        keys, length = _time_split(recordings, params, step, history + 1 + future)
     if length < 3:
-        raise WayfanError(f"The tracks to forecast are too short to train and validate on: most span {length} steps.")
+        raise WayfanError(
+            f"The tracks are too short to train and validate on: most have {length} steps on one side of the split. "
+            "To forecast them with a run that was trained on others, use `wayfan predict RUN --split test --data PATH`."
+        )
     if length < history + 1 + future:
         future = int(0.6 * length)
         history = length - future - 1
     return Sizing(history, future, keys | {"min_future": future}, future * step * _brisk_speed(recordings))
 
 
+def _splits_by_time(params: TableParams, scene_count: int) -> bool:
+    if "split_by" in params.model_fields_set:
+        return params.split_by == "time"
+    return scene_count < FEW_SCENES and not params.val
+
+
+def _time_split(
+    recordings: Sequence[Sightings], params: TableParams, step: float, window: int
+) -> tuple[dict[str, Any], int]:
+    """The keys of the finest cut that leaves room for a window, and how many frames tracks then span."""
+    length = _usual_length(recordings, step)
+    gap = params.split_gap if "split_gap" in params.model_fields_set else rounded(min(5, length // 20) * step, 3)
+    for parts in [params.parts] if "parts" in params.model_fields_set else (10, 5, 2):
+        keys = {"split_by": "time", "parts": parts, "split_gap": gap}
+        length_in_parts = _length_in_parts(recordings, params.model_copy(update=keys), step)
+        if length_in_parts >= min(window, 0.7 * length):
+            break
+    return keys, length_in_parts
+
+
 def _length_in_parts(recordings: Sequence[Sightings], params: TableParams, step: float) -> int:
-    cut, first_val = [parts_of("", seen, params) for seen in recordings], first_validation_part(params)
-    sides = (slice(first_val), slice(first_val, None))
-    return min(_usual_length([part for parts in cut for _, part in parts[side]], step) for side in sides)
+    """On the training or the validation side, whichever is shorter."""
+    cut = [[part for _, part in parts_of("", seen, params)] for seen in recordings]
+    first_val = first_validation_part(params)
+    train = [part for parts in cut for part in parts[:first_val]]
+    val = [part for parts in cut for part in parts[first_val:]]
+    return min(_usual_length(train, step), _usual_length(val, step))
 
 
 def _usual_length(recordings: Sequence[Sightings], step: float) -> int:
