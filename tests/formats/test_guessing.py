@@ -76,6 +76,19 @@ def test_a_file_with_no_header_is_recognised_or_asks_for_one():
     np.testing.assert_allclose(guess("own.txt", header=["id", "t", "x", "y"]).rows["y"], Y)
 
 
+def test_a_clock_that_passes_midnight_is_noted():
+    clock = (pd.Timestamp("2024-01-01 23:59:30") + pd.to_timedelta(FRAME, "s")).strftime("%H:%M:%S")
+    PLAIN.assign(t=clock).to_csv("night.csv", index=False)
+    assert "past midnight" in " ".join(guess("night.csv").notes)
+
+
+def test_the_site_of_a_pre_split_copy_is_one_that_it_has(cli):
+    for split, name in (("train", "students001_train"), ("test", "biwi_hotel")):
+        Path("copy/hotel", split).mkdir(parents=True)
+        Path("copy/hotel", split, f"{name}.txt").write_text("0 1 0 0\n10 1 1 0\n")
+    assert "The site hotel" in cli("init", "copy", "--name", "own").out
+
+
 def test_the_folders_of_a_partitioned_table_are_columns():
     PLAIN.assign(scene=np.where(ID < 2, "a b", "c")).to_parquet("table", partition_cols=["scene", "id"])
     rows = guess("table").rows

@@ -48,10 +48,9 @@ def _ethucy(paths: Sequence[Path], notes: list[str]) -> Keys:
     folder = recordings_in(path)[0].parent
     if folder.name in ("train", "val", "test"):  # a pre-split copy
         folder = folder.parent.parent if folder.parent.name in get_args(Site) else folder.parent
-    site = path.name if path.name in get_args(Site) else "eth"
-    notes.append(
-        f"The site {site} is left out as the test set. Set site to hold out another of {', '.join(get_args(Site))}."
-    )
+    sites = get_args(Site)
+    site = path.name if path.name in sites else next((name for name in sites if (folder / name).is_dir()), "eth")
+    notes.append(f"The site {site} is left out as the test set. Set site to hold out another of {', '.join(sites)}.")
     return {"root": str(folder), "site": site}
 
 

@@ -54,6 +54,7 @@ def measure(guess: Guess) -> None:
             f"The frame rate is not in the data. {keys['frame_rate']} a second is assumed: see frame_rate."
         )
     seconds_in_unit = guess.params.seconds_in_unit
+    _note_midnight(guess)
     _choose_step(guess, moves, seconds_in_unit)
     speed = moves.speed(seconds_in_unit)
     if "units" not in keys:
@@ -102,6 +103,14 @@ def _time_unit(guess: Guess, moves: Moves) -> str:
             f"If it is {' or '.join(others)}, set time_unit."
         )
     return unit
+
+
+def _note_midnight(guess: Guess) -> None:
+    """Clock times with no date start again at midnight, which would put a scene's end before its start."""
+    times = guess.rows.groupby("scene", observed=True)["time"]
+    spans_a_clock = (times.min() < 600) & times.max().between(86_400 - 600, 86_400)
+    if guess.keys["time_unit"] == "datetime" and spans_a_clock.any():
+        guess.notes.append(f"{guess.params.time} has no date. If a scene runs past midnight, add the date to it.")
 
 
 def _choose_step(guess: Guess, moves: Moves, seconds_in_unit: float) -> None:
