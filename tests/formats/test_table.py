@@ -96,9 +96,9 @@ def test_bad_rows_are_refused_by_their_lines(extra, fault):
 
 
 def test_a_row_with_no_id_is_left_out_with_a_warning(caplog):
-    Path("tracks.csv").write_text(text_of(CLEAN) + "s0,,0.9,5,5")
+    Path("tracks.csv").write_text(text_of(CLEAN) + "s0,,0.9,5,5\n,Total,5.6,9,9")
     assert set(everything().track_id) == {"a", "b"}
-    assert "1 rows with no track id are left out, the first at line 18" in caplog.text
+    assert "2 rows with no track id are left out, the first at line 18" in caplog.text
 
 
 def test_a_comma_that_may_mean_either_is_refused():

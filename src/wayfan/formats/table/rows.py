@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 MAX_ROWS = 50_000_000  # that are held at once
 MAX_COORDINATE = 1e12
 _NO_LATITUDE = 91  # what a ship sends when it has no fix
+_NO_IDS = pa.array(["", "total", "grand total"])  # a spreadsheet may end in a row of sums
 _KEYS = ["scene", "track", "time"]
 _WORDS_OF_KIND = {
     Kind.CYCLIST: r"cycl|bike|motor(?!_?veh)|scooter|moped",
@@ -97,7 +98,7 @@ def _observations(block: Block, params: TableParams) -> tuple[Block, np.ndarray]
     is_seen = np.isfinite(position).all(1)
     has_id = np.ones(len(is_seen), bool)
     for column in set(params.track) - {FILE}:
-        has_id &= pc.not_equal(block.text(column), "").to_numpy(zero_copy_only=False)
+        has_id &= ~pc.is_in(pc.utf8_lower(block.text(column)), _NO_IDS).to_numpy(zero_copy_only=False)
     for what, is_left_out in (("an empty position", ~is_seen), ("no track id", is_seen & ~has_id)):
         if is_left_out.any():
             first = f"{block.line_word} {block.lines[is_left_out.argmax()]}"
