@@ -138,3 +138,10 @@ def test_an_ensemble_remembers_its_data(cli, members):
     cli("predict", "both", "--split", "test")
     cli("check", "submissions/both.csv", "--data", "other")
     assert metrics("a")["root"] == str(Path("other").resolve())
+
+
+def test_files_in_degrees_are_not_blended_as_metres(cli):
+    rows = "scene_id,track_id,timestamp,mode,confidence,step,x,y\ns,1,0,0,1,1,13.4,52.5\ns,1,0,0,1,2,{},52.5"
+    for name, east in (("a.csv", 13.4001), ("b.csv", 13.4002)):
+        Path(name).write_text(rows.format(east))
+    assert "seems to be in degrees" in cli.fails("ensemble", "a.csv", "b.csv")

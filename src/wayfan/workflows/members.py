@@ -153,7 +153,14 @@ def opinions_of_test(members: Sequence[Member]) -> Opinions:
     if files and units == "degrees":
         raise WayfanError(f"{members[files[0]].name} is a file, and forecasts in degrees are blended from runs only.")
     forecasts = [member.test(units) if isinstance(member, FileMember) else member.test() for member in members]
+    if len(files) == len(members) and _might_be_degrees(forecasts[0]):
+        raise WayfanError(f"{members[0].name} seems to be in degrees. Such forecasts are blended from runs only.")
     return Opinions(align(forecasts, [member.name for member in members], files))
+
+
+def _might_be_degrees(forecast: Forecast) -> bool:
+    """Nothing that is measured in metres stays within a few centimetres in every mode."""
+    return forecast.knows_places and np.abs(forecast.origin).max() <= 180 and np.abs(forecast.modes).max() < 0.05
 
 
 def opinions_with_embeddings(
