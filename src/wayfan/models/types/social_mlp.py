@@ -1,7 +1,7 @@
 """A small, fast model for crowds: the target's steps and its neighbours' relative motion, through a residual MLP."""
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,7 +17,7 @@ COOLING = 0.7  # the share of the run over which the winners' temperature falls 
 
 class SocialMlpParams(ModelParams):
     width: PositiveInt = 192
-    encoder_layers: PositiveInt = 2
+    encoder_layers: NonNegativeInt = 2
     winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
 
 
