@@ -87,8 +87,8 @@ def step_seconds(splits: list[Split]) -> list[float]:
 
     from wayfan.training.stopping import Stopper
     from wayfan.training.trainer import Trainer
-    from wayfan.workflows.feeding import feed_of
     from wayfan.workflows.networks import new_network
+    from wayfan.workflows.training.feeding import feed_of
 
     def steps_of(split: Split) -> Callable[[int], None]:
         experiment = split.experiment("vector")

@@ -12,7 +12,7 @@ from studies import arguments, changed_copy, print_table, wayfan, with_interval
 from wayfan import load_experiment, open_split
 from wayfan.data.policy import Policy, read_policy, write_policy
 from wayfan.metrics.scores import MeanScores
-from wayfan.workflows.predictor import Choice, Predictor
+from wayfan.workflows.predicting.predictor import Choice, Predictor
 from wayfan.workflows.runs import Run
 
 EXPERIMENT, UNIFORM = "ethucy_search", Path("uniform.json")

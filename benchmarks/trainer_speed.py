@@ -15,8 +15,8 @@ import wayfan
 from wayfan.models.base import Model, Tensors
 from wayfan.training.backend import Backend
 from wayfan.training.trainer import Observer, Trainer
-from wayfan.workflows.feeding import feed_of
 from wayfan.workflows.networks import new_network
+from wayfan.workflows.training.feeding import feed_of
 
 ROUNDS = 7
 RESNET = {**L5KIT_SHAPE, "model_params.model_architecture": "resnet18", "train_params.batch_size": 4}

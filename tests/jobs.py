@@ -16,8 +16,8 @@ from wayfan.cli import main
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        "wayfan.workflows.train",
-        "wayfan.workflows.outputs",
+        "wayfan.workflows.training.train",
+        "wayfan.workflows.predicting.outputs",
         "torch._dynamo",
         "pytest",
         "numba.np.arraymath",

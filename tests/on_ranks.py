@@ -22,9 +22,9 @@ from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Lease, Stopper
 from wayfan.training.trainer import Trainer
 from wayfan.training.zero import ELEMENTWISE_OPTIMIZERS
-from wayfan.workflows.resuming import Request
 from wayfan.workflows.runs import Run
-from wayfan.workflows.train import train
+from wayfan.workflows.training.resuming import Request
+from wayfan.workflows.training.train import train
 
 _RNG = np.random.default_rng(0)
 X, Y = _RNG.normal(size=(200, 2, 3, 3)).astype("f"), _RNG.normal(size=200).astype("f") * 9

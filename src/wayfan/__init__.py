@@ -12,7 +12,7 @@ _HOMES = {
     "load_experiment": "wayfan.experiment.loading",
     "open_split": "wayfan.workflows.splits",
     "open_run": "wayfan.workflows.evaluate",
-    "load_predictor": "wayfan.workflows.serving",
+    "load_predictor": "wayfan.workflows.predicting.serving",
     "WayfanError": "wayfan.core.errors",
 }
 __all__ = list(_HOMES)

@@ -10,7 +10,7 @@ import wayfan
 from wayfan.data.samples import Samples
 from wayfan.formats.lyft.kaggle_csv import read_submission
 from wayfan.simulation.competition import write_competition
-from wayfan.workflows.predictor import Choice, Predictor
+from wayfan.workflows.predicting.predictor import Choice, Predictor
 from wayfan.workflows.runs import Run
 from wayfan.workflows.splits import open_fold
 

@@ -19,8 +19,8 @@ from wayfan.models.base import Model
 from wayfan.models.registry import short_name
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.workflows.networks import trained_network
-from wayfan.workflows.outputs import validate
-from wayfan.workflows.predict import BEST
+from wayfan.workflows.predicting.outputs import validate
+from wayfan.workflows.predicting.predict import BEST
 from wayfan.workflows.runs import Fold, Run, folds_of
 from wayfan.workflows.splits import open_held_out
 

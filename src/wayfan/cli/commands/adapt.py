@@ -36,9 +36,9 @@ def run(args: Namespace) -> int:
 
     from wayfan.experiment.loading import load_experiment
     from wayfan.training.launch import joined
-    from wayfan.workflows.adapt import run_episodes
-    from wayfan.workflows.adaptable import open_adaptable
-    from wayfan.workflows.adapted_run import save_adapted
+    from wayfan.workflows.little_data.adapt import run_episodes
+    from wayfan.workflows.little_data.adaptable import open_adaptable
+    from wayfan.workflows.little_data.adapted_run import save_adapted
     from wayfan.workflows.runs import Run
 
     _refuse_idle_flags(args)

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from wayfan.cli.tables import table
-    from wayfan.workflows.export import export
+    from wayfan.workflows.predicting.export import export
     from wayfan.workflows.runs import Run
 
     path, graph = export(Run.existing(args.run), args.fold, args.data, args.out)

@@ -25,8 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
     from wayfan.training.launch import joined
-    from wayfan.workflows import outputs
-    from wayfan.workflows.predictor import Choice
+    from wayfan.workflows.predicting import outputs
+    from wayfan.workflows.predicting.predictor import Choice
     from wayfan.workflows.runs import Run
 
     run, choice = Run.existing(args.run), Choice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)

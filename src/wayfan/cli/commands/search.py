@@ -25,9 +25,9 @@ def run(args: Namespace) -> int:
 
     from wayfan.experiment.loading import load_experiment
     from wayfan.training.launch import joined
+    from wayfan.workflows.little_data.search import search
+    from wayfan.workflows.little_data.search_record import default_run, find_experiment_or_search
     from wayfan.workflows.runs import Run
-    from wayfan.workflows.search import search
-    from wayfan.workflows.search_record import default_run, find_experiment_or_search
 
     experiment = load_experiment(find_experiment_or_search(args.experiment), args.data, overrides_of(args))
     with joined(launch_of(args)) as ranks:

@@ -45,10 +45,10 @@ def run(args: Namespace) -> int:
     stopper = Stopper(args.max_steps, args.max_duration)  # its clock includes the imports below
 
     from wayfan.training.launch import joined
-    from wayfan.workflows.resuming import Request
     from wayfan.workflows.runs import Run
-    from wayfan.workflows.scheduled import gavel_lease, is_granted_to_all
-    from wayfan.workflows.train import train
+    from wayfan.workflows.training.resuming import Request
+    from wayfan.workflows.training.scheduled import gavel_lease, is_granted_to_all
+    from wayfan.workflows.training.train import train
 
     launch, request = launch_of(args), Request(args.fold, args.continue_epoch, args.fresh)
     experiment = _experiment(args, launch.ranks().size)
@@ -66,7 +66,7 @@ def run(args: Namespace) -> int:
 
 def _experiment(args: Namespace, rank_count: int) -> "Experiment":
     from wayfan.experiment.loading import load_experiment
-    from wayfan.workflows.resuming import find_experiment_or_run
+    from wayfan.workflows.training.resuming import find_experiment_or_run
 
     overrides = overrides_of(args)
     if args.total_steps is not None:

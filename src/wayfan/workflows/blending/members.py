@@ -22,8 +22,8 @@ from wayfan.formats.oof import Provenance, read_provenance, read_whole_oof
 from wayfan.formats.units import Units
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.inference import Prediction
-from wayfan.workflows.predict import BEST, predict_test, refresh_oof, trained_folds
-from wayfan.workflows.predictor import Predictor
+from wayfan.workflows.predicting.predict import BEST, predict_test, refresh_oof, trained_folds
+from wayfan.workflows.predicting.predictor import Predictor
 from wayfan.workflows.runs import CHECKPOINTS, Run
 from wayfan.workflows.splits import open_split
 

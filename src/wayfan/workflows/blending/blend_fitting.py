@@ -11,7 +11,7 @@ from wayfan.ensembling.blender import Blender, Opinions, cross_fit
 from wayfan.ensembling.gain import Gain, measure_gain
 from wayfan.ensembling.methods import NETWORKS, Method
 from wayfan.formats.base import Format
-from wayfan.workflows.members import (
+from wayfan.workflows.blending.members import (
     HeldOut,
     Member,
     RunMember,

@@ -20,9 +20,9 @@ from wayfan.transfer.adapters import Adapter, FineTuner, Memoriser
 from wayfan.transfer.judging import Judge
 from wayfan.transfer.matching import MATCHER
 from wayfan.workflows.networks import trained_network
-from wayfan.workflows.resuming import Request
 from wayfan.workflows.runs import Fold, Run, folds_of
-from wayfan.workflows.train import train
+from wayfan.workflows.training.resuming import Request
+from wayfan.workflows.training.train import train
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from wayfan.training.gavel.job import Job
 from wayfan.training.gavel.lease import GavelLease
 from wayfan.training.gavel.scheduler import Scheduler
 from wayfan.training.ranks import Ranks
-from wayfan.workflows.resuming import Request
+from wayfan.workflows.training.resuming import Request
 
 log = logging.getLogger(__name__)
 

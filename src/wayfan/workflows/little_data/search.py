@@ -24,12 +24,12 @@ from wayfan.transfer.judging import Judge
 from wayfan.transfer.ppo import PolicyLearner, Trial
 from wayfan.transfer.reward_data import balanced_by_scene, divide
 from wayfan.transfer.trials import Workshop
+from wayfan.workflows.little_data.search_record import SearchRecord, with_policy
 from wayfan.workflows.networks import fitting_weights, new_network, set_starting_weights
-from wayfan.workflows.resuming import Request
 from wayfan.workflows.runs import Run
-from wayfan.workflows.search_record import SearchRecord, with_policy
 from wayfan.workflows.splits import open_fold
-from wayfan.workflows.train import train
+from wayfan.workflows.training.resuming import Request
+from wayfan.workflows.training.train import train
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from wayfan.experiment.schema import Experiment
 from wayfan.models.exporting import Graph, to_onnx
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.workflows.networks import trained_network
-from wayfan.workflows.predict import trained_folds
+from wayfan.workflows.predicting.predict import trained_folds
 from wayfan.workflows.runs import Fold, Run, folds_of
 from wayfan.workflows.splits import open_held_out
 

@@ -20,9 +20,8 @@ from wayfan.ensembling.weighted import WeightedBlender
 from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.formats import format_of_submission, name_of_format
 from wayfan.training.checkpoints import write_checkpoint
-from wayfan.workflows.blend_fitting import fit_on_held_out, fit_without_labels, held_out_opinions, measure
-from wayfan.workflows.data_root import data_root
-from wayfan.workflows.members import (
+from wayfan.workflows.blending.blend_fitting import fit_on_held_out, fit_without_labels, held_out_opinions, measure
+from wayfan.workflows.blending.members import (
     EnsembleMember,
     FileMember,
     HeldOut,
@@ -31,7 +30,8 @@ from wayfan.workflows.members import (
     find_member,
     opinions_of_test,
 )
-from wayfan.workflows.predict import score_oof, write_scored, write_submission
+from wayfan.workflows.data_root import data_root
+from wayfan.workflows.predicting.predict import score_oof, write_scored, write_submission
 from wayfan.workflows.runs import Run
 
 log = logging.getLogger(__name__)

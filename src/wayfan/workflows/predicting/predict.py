@@ -17,7 +17,7 @@ from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.inference import Prediction
 from wayfan.training.ranks import SOLO, Ranks
 from wayfan.workflows.leaks import refuse_leak
-from wayfan.workflows.predictor import Choice, Predictor
+from wayfan.workflows.predicting.predictor import Choice, Predictor
 from wayfan.workflows.runs import Fold, Run, folds_of
 from wayfan.workflows.splits import folds_fingerprint, open_held_out, open_split
 

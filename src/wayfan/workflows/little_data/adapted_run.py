@@ -16,13 +16,13 @@ from wayfan.formats.table.params import TableParams
 from wayfan.training.checkpoints import write_checkpoint
 from wayfan.training.stopping import Stopper
 from wayfan.transfer.episodes import Support
-from wayfan.workflows.adaptable import Adaptable, derived_params
 from wayfan.workflows.data_root import data_root
 from wayfan.workflows.leaks import refuse_leak, trained_scenes
-from wayfan.workflows.resuming import Request
+from wayfan.workflows.little_data.adaptable import Adaptable, derived_params
 from wayfan.workflows.runs import Run
 from wayfan.workflows.splits import open_fold
-from wayfan.workflows.train import train
+from wayfan.workflows.training.resuming import Request
+from wayfan.workflows.training.train import train
 
 MAX_SCORED = 4096  # samples behind the report's before and after
 

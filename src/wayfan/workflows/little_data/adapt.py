@@ -19,8 +19,8 @@ from wayfan.training.board import Board
 from wayfan.training.stopping import Stopper
 from wayfan.transfer.episodes import Sites
 from wayfan.transfer.gain import paired_gain
-from wayfan.workflows.adaptable import Adaptable
 from wayfan.workflows.leaks import refuse_leak
+from wayfan.workflows.little_data.adaptable import Adaptable
 from wayfan.workflows.runs import TENSORBOARD
 from wayfan.workflows.splits import open_held_out, open_split
 

@@ -13,9 +13,9 @@ from wayfan.experiment.schema import Experiment
 from wayfan.formats.oof import read_oof, read_provenance
 from wayfan.training.inference import truth_of
 from wayfan.training.ranks import SOLO, Ranks
-from wayfan.workflows.members import EnsembleMember
-from wayfan.workflows.predict import BEST, predict_test, refresh_oof, trained_folds, write_submission
-from wayfan.workflows.predictor import Choice
+from wayfan.workflows.blending.members import EnsembleMember
+from wayfan.workflows.predicting.predict import BEST, predict_test, refresh_oof, trained_folds, write_submission
+from wayfan.workflows.predicting.predictor import Choice
 from wayfan.workflows.runs import METRICS_VERSION, TEST_METRICS, Run
 from wayfan.workflows.splits import open_split
 from wayfan.workflows.submissions import score_with_subsets

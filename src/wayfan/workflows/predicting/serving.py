@@ -20,11 +20,11 @@ from wayfan.models.base import Model
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.devices import Placement
 from wayfan.training.inference import Prediction, predict_batches
-from wayfan.workflows.frame_samples import FrameSamples, MapPaths, Situation
-from wayfan.workflows.members import EnsembleMember
+from wayfan.workflows.blending.members import EnsembleMember
 from wayfan.workflows.networks import trained_network
-from wayfan.workflows.predict import BEST, trained_folds
-from wayfan.workflows.predictor import Predictor
+from wayfan.workflows.predicting.frame_samples import FrameSamples, MapPaths, Situation
+from wayfan.workflows.predicting.predict import BEST, trained_folds
+from wayfan.workflows.predicting.predictor import Predictor
 from wayfan.workflows.runs import Run
 
 

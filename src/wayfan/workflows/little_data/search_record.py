@@ -12,8 +12,8 @@ from wayfan.experiment.loading import find_experiment, load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import write_yaml
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, set_aside, write_checkpoint
-from wayfan.workflows.resuming import find_experiment_or_run
 from wayfan.workflows.runs import SET_ASIDE, TENSORBOARD, Run
+from wayfan.workflows.training.resuming import find_experiment_or_run
 
 log = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ from wayfan.training.backend import Backend
 from wayfan.training.checkpoints import Checkpoint
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Observer, Trainer
-from wayfan.workflows.keeper import Keeper
 from wayfan.workflows.leaks import trained_scenes
-from wayfan.workflows.logs import RunLogs
-from wayfan.workflows.manifest import Manifest, Memory, peak_memory
 from wayfan.workflows.runs import Fold, Run
 from wayfan.workflows.splits import fingerprints_of
-from wayfan.workflows.validation import Validation
+from wayfan.workflows.training.keeper import Keeper
+from wayfan.workflows.training.logs import RunLogs
+from wayfan.workflows.training.manifest import Manifest, Memory, peak_memory
+from wayfan.workflows.training.validation import Validation
 
 
 class RunRecord(Observer):

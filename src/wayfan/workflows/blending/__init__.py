@@ -1,0 +1,1 @@
+"""Make an ensemble of runs and submission files."""
