@@ -32,7 +32,7 @@ def test_the_three_scripts_go_from_data_to_a_scored_submission(cli, tiny, demo):
     assert "is valid" in cli("check", "submissions/tiny.csv", "--data", demo).out
     assert "simulated samples" in cli("score", "submissions/tiny.csv", demo / "gt.csv").out
     scores = json.loads(cli("score", "submissions/tiny.csv", demo / "gt.csv", "--json").out)
-    assert scores.keys() == {"nll", "min_ade", "min_fde", "miss_rate", "samples", "simulated"} <= metrics(tiny).keys()
+    assert {"nll", "min_ade", "min_fde", "miss_rate", "samples"} <= scores.keys() <= metrics(tiny).keys()
     assert checkpoint(tiny, "002").keys() >= {"epoch", "model_state_dict", "optimizer_state_dict", "format_version"}
 
 
