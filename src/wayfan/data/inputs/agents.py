@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from wayfan.core.kernels import filling_kernel
+from wayfan.core.kernels import filling_kernel, inline
 from wayfan.core.scene import Kind
+from wayfan.data.inputs.lookahead import ROWS_IN_A_LINE, ahead, expect
 from wayfan.data.inputs.nearest import empty_rankings, offer, path_end
 from wayfan.data.layout import Layout
 from wayfan.data.polylines import squared_distance_to_segment
@@ -48,6 +49,10 @@ def _rank_tracks(
     tracks: Tracks, views: np.ndarray, look_ahead: float, chosen: np.ndarray, distances: np.ndarray
 ) -> None:
     for sample, view in enumerate(views):
+        coming = ahead(views, sample)
+        expect(tracks.track_origin, coming.first_track + coming.track)
+        for row in range(tracks.row_start[coming.frame], tracks.row_start[coming.frame + 1], ROWS_IN_A_LINE):
+            _expect_row(tracks, row)
         nearest, squares = chosen[sample], distances[sample]
         nearest[0], squares[0] = view.track, -1.0
         end_x, end_y = path_end(tracks, view, look_ahead)
@@ -83,6 +88,7 @@ def _describe(tracks: Tracks, views: np.ndarray, lags: np.ndarray, rows: np.ndar
     for sample, view in enumerate(views):
         for step, lag in enumerate(lags):
             for slot in range(states.shape[1]):
+                _expect_row(tracks, ahead(rows, sample)[step, slot + 1])
                 row = view.row if slot == 0 and lag == 0 else rows[sample, step, slot + 1]
                 if row < 0:
                     continue
@@ -97,3 +103,13 @@ def _describe(tracks: Tracks, views: np.ndarray, lags: np.ndarray, rows: np.ndar
                     state[feature] = value
                 if tracks.kind[row] != Kind.CLUTTER.value:
                     state[_FIRST_KIND + tracks.kind[row]] = 1
+
+
+@inline
+def _expect_row(tracks: Tracks, row: int) -> None:
+    expect(tracks.track, row)
+    expect(tracks.offset, row)
+    expect(tracks.yaw, row)
+    expect(tracks.velocity, row)
+    expect(tracks.size, row)
+    expect(tracks.kind, row)

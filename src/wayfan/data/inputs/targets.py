@@ -3,6 +3,7 @@
 import numpy as np
 
 from wayfan.core.kernels import filling_kernel
+from wayfan.data.inputs.lookahead import ahead, expect
 from wayfan.data.inputs.planes import draw_boxes
 from wayfan.data.layout import Layout
 from wayfan.data.scene_tables import Tracks
@@ -32,7 +33,13 @@ def occupancy(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarra
 @filling_kernel
 def _follow(tracks: Tracks, views: np.ndarray, leads: np.ndarray, target: np.ndarray, valid: np.ndarray) -> None:
     for sample, view in enumerate(views):
+        coming = ahead(views, sample)
+        expect(tracks.row_start, ahead(views, sample + 1).frame)
+        place = coming.row - tracks.row_start[coming.frame]  # a track tends to keep its place in a frame
         for step, lead in enumerate(leads):
+            likely = tracks.row_start[min(coming.frame + lead, coming.end_frame)] + place
+            expect(tracks.track, likely)
+            expect(tracks.offset, likely)
             row = find_row(tracks, view, view.frame + lead, view.track)
             if row >= 0:
                 target[sample, step, 0], target[sample, step, 1] = true_position(tracks, view, row)
