@@ -28,7 +28,7 @@ def _short_fits(monkeypatch):
         monkeypatch.setattr(network, "training_plan", plan)
 
 
-@pytest.mark.parametrize("name", ["gmm", "kmeans"])
+@pytest.mark.parametrize("name", ["paired", "gmm", "kmeans"])
 def test_weights_follow_precision_and_drop_a_useless_member(name):
     opinions = Opinions([member(0.1, 1), member(0.2, 2), member(50, 3)])
     np.testing.assert_allclose(Method(name, 1, "nll").fit(opinions, TRUTH).weights, [0.8, 0.2, 0], atol=0.08)

@@ -32,6 +32,7 @@ def _short_fits(monkeypatch):
     [
         [],
         ["--method=kmeans"],
+        ["--method=gmm"],
         ["--method=set_transformer"],
         ["--method=set_transformer", "--no-labels"],
         ["--method=stack"],
@@ -55,6 +56,11 @@ def test_an_ensemble_is_a_run(cli, members, demo, flags):
     assert f"NLL {gain['blend']:.2f}" in cli("predict", "both").out
     cli("ensemble", "both", "a", "--name", "again")
     cli("check", "submissions/again.csv", "--data", demo)
+
+
+def test_the_default_for_nll_pairs_runs_and_pools_files(cli, members):
+    assert "run 'paired-a+b'" in cli("ensemble", *members, "--out", "blend.csv").out
+    assert "run 'gmm-a+blend'" in cli("ensemble", "a", "blend.csv").out
 
 
 def test_a_blend_that_is_no_better_is_warned_of(cli, tiny):

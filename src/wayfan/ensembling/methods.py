@@ -4,13 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from wayfan.core.forecast import Truth
+from wayfan.core.mixture import Reducer, reducer_for
 from wayfan.ensembling.blender import Blender, Opinions
 from wayfan.ensembling.learned import BlendNetwork, LearnedBlender
 from wayfan.ensembling.set_transformer import SetTransformer
 from wayfan.ensembling.stack import Stack
 from wayfan.ensembling.weighted import WeightedBlender
 
+REDUCERS: dict[str, Reducer] = {"gmm": "gmm", "kmeans": "kmeans"}
 NETWORKS: dict[str, type[BlendNetwork]] = {"set_transformer": SetTransformer, "stack": Stack}
+
+
+def default_method(metric: str, can_be_checked: bool) -> str:
+    """Pairing assumes that the members foresee the same outcomes, so it is the default only where a gain is measured."""
+    return "paired" if metric == "nll" and can_be_checked else reducer_for(metric)
 
 
 @dataclass(frozen=True)
@@ -33,9 +40,9 @@ class Method:
 
     def _weighted(self, opinions: Opinions, labels: Truth | None) -> WeightedBlender:
         equal = (1 / len(opinions.forecasts),) * len(opinions.forecasts)
-        blender = WeightedBlender(
-            "kmeans" if self.name == "kmeans" else "gmm", self._modes(opinions), self.weights or equal
-        )
+        name = default_method(self.metric, labels is not None) if self.name in NETWORKS else self.name
+        reducer = REDUCERS.get(name) or reducer_for(self.metric)
+        blender = WeightedBlender(reducer, self._modes(opinions), self.weights or equal, is_paired=name == "paired")
         return blender if self.weights or labels is None else blender.fitted(opinions, labels, self.metric)
 
     def _network_settings(self, opinions: Opinions, labels: Truth | None) -> dict[str, Any]:
@@ -43,7 +50,7 @@ class Method:
             "modes": self._modes(opinions),
             "steps": opinions.forecasts[0].modes.shape[2],
             "member_modes": [forecast.modes.shape[1] for forecast in opinions.forecasts],
-            "weights": None if self.name == "stack" else self._weighted(opinions, labels).weights,
+            "start": None if self.name == "stack" else self._weighted(opinions, labels).state(),
             "features": 0 if opinions.embedding is None else opinions.embedding.shape[1],
             "loss": None if labels is None else "nll" if self.metric == "nll" else "wta",
         }

@@ -1,6 +1,6 @@
 """`set_transformer`: induced set attention over the pooled modes, pooled onto K seeds (Lee et al., 2019).
 
-Each seed starts from one mode of the `gmm` blend, and the network learns a correction to it. Learning
+Each seed starts from one mode of the default blend, and the network learns a correction to it. Learning
 to cluster from nothing would take far more samples than a validation split has.
 """
 
@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wayfan.core.mixture import pool, reduce_forecast
+from wayfan.core.mixture import pool
 from wayfan.ensembling.blender import Opinions
 from wayfan.ensembling.learned import BlendNetwork
+from wayfan.ensembling.weighted import WeightedBlender
 from wayfan.models.base import Tensors
 from wayfan.models.parts.attention import AttentionBlock
 from wayfan.models.parts.heads import mlp
@@ -50,8 +51,8 @@ class SetTransformer(BlendNetwork):
         nn.init.zeros_(self.confidence.weight)
 
     def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
-        pooled = pool(opinions.forecasts, self.settings["weights"])
-        start = reduce_forecast(pooled, self.settings["modes"], "gmm")
+        blender = WeightedBlender(**self.settings["start"])
+        pooled, start = pool(opinions.forecasts, blender.weights), blender.merge(opinions)
         return {
             "pooled": pooled.modes,
             "pooled_confidence": pooled.confidence.astype(np.float32),

@@ -1,4 +1,4 @@
-"""`gmm` and `kmeans`: pool the members' modes under one weight for each member, and reduce them to K."""
+"""`paired`, `gmm` and `kmeans`: merge the members' modes into K, under one weight for each member."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,10 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.mixture import Reducer, pool, reduce_forecast
 from wayfan.core.prefetch import prefetch
 from wayfan.ensembling.blender import Blender, Opinions
+from wayfan.ensembling.pairing import average_paired
 from wayfan.metrics.scores import score
 
-MAX_ROWS_TO_FIT = 4096  # neighbouring frames are alike, so more add little
+MAX_ROWS_TO_FIT = 20_000  # neighbouring frames are alike, so more add little
 _MOVES = (4, 4, 2, 2)  # the factor by which a weight is tried up and down, in each sweep
 
 
@@ -23,12 +24,15 @@ class WeightedBlender(Blender):
     reducer: Reducer
     modes: int
     weights: Sequence[float]
+    is_paired: bool = False
+
+    def merge(self, opinions: Opinions) -> Forecast:
+        if self.is_paired:
+            return average_paired(opinions.forecasts, self.weights, self.modes, self.reducer)
+        return reduce_forecast(pool(opinions.forecasts, self.weights), self.modes, self.reducer)
 
     def blend_chunks(self, opinions: Opinions) -> Iterator[Forecast]:
-        def blend(chunk: Opinions) -> Forecast:
-            return reduce_forecast(pool(chunk.forecasts, self.weights), self.modes, self.reducer)
-
-        return prefetch(blend, opinions.chunks(), workers=min(os.cpu_count() or 1, 8))
+        return prefetch(self.merge, opinions.chunks(), workers=min(os.cpu_count() or 1, 8))
 
     def state(self) -> dict[str, Any]:
         return asdict(self)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from wayfan.cli import flags, tables
 
-METHODS = ("gmm", "kmeans", "set_transformer", "stack")
+METHODS = ("paired", "gmm", "kmeans", "set_transformer", "stack")
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -12,10 +12,9 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
-from wayfan.core.mixture import reducer_for
 from wayfan.ensembling.blender import Blender
 from wayfan.ensembling.gain import Gain
-from wayfan.ensembling.methods import NETWORKS, Method
+from wayfan.ensembling.methods import NETWORKS, Method, default_method
 from wayfan.ensembling.weighted import WeightedBlender
 from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.formats import format_of_submission, name_of_format
@@ -61,7 +60,7 @@ class BlendResult:
 def ensemble(request: BlendRequest) -> BlendResult:
     members = [find_member(text, request.data) for text in request.members]
     experiment = _shared_experiment(members, request.data)
-    method = _method(request, experiment)
+    method = _method(request, experiment, members)
     run = Run(request.name or _default_name(method, members))
     submission = request.out or run.submission(experiment)
     with run.claimed():
@@ -117,9 +116,10 @@ def _shared_experiment(members: Sequence[Member], data: Path | None) -> Experime
     return runs[0].experiment
 
 
-def _method(request: BlendRequest, experiment: Experiment) -> Method:
-    data_format, count = experiment.format, len(request.members)
-    name = request.method or reducer_for(data_format.metric)
+def _method(request: BlendRequest, experiment: Experiment, members: Sequence[Member]) -> Method:
+    data_format, count = experiment.format, len(members)
+    are_runs = all(isinstance(member, RunMember) for member in members)
+    name = request.method or default_method(data_format.metric, can_be_checked=are_runs)
     if count < 2:
         raise WayfanError("An ensemble needs at least two members.")
     if request.no_labels and name != "set_transformer":
@@ -127,7 +127,7 @@ def _method(request: BlendRequest, experiment: Experiment) -> Method:
     weights = None
     if request.weights is not None:
         if name in NETWORKS:
-            raise WayfanError("--weights goes with --method gmm or kmeans.")
+            raise WayfanError("--weights goes with --method paired, gmm or kmeans.")
         if len(request.weights) != count or not any(request.weights):
             raise WayfanError(f"--weights needs {count} numbers, one for each member, and not all 0.")
         weights = tuple(weight / sum(request.weights) for weight in request.weights)
