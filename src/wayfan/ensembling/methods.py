@@ -16,7 +16,7 @@ NETWORKS: dict[str, type[BlendNetwork]] = {"set_transformer": SetTransformer, "s
 
 
 def default_method(metric: str, can_be_checked: bool) -> str:
-    """Pairing assumes that the members foresee the same outcomes, so it is the default only where a gain is measured."""
+    """Pairing assumes that members foresee the same outcomes, so it is the default only where a gain is measured."""
     return "paired" if metric == "nll" and can_be_checked else reducer_for(metric)
 
 
