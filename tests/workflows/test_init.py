@@ -29,13 +29,15 @@ def guessed(cli, *arguments):
 @pytest.mark.parametrize("place", ["av2", "ethucy", "tables/argoverse1", "tables/sind"])
 def test_from_init_to_a_blend_of_unlike_models(cli, real_data, place):
     assert "Rate: " in cli("init", real_data / place, "--name", "own").out
+    assert max(wayfan.load_experiment("own").raster_params.raster_size) <= 128
     few = sets(data={"val_frames": [7, 9, 19, 49]}, raster={"raster_size": 16})
     cli("train", "own", *SHORT, *few)
     cli("train", "own", "--name", "raster", *SHORT, *RASTER, *few)
     cli("predict", "own", "--split", "test")
     own = next(Path("submissions").glob("own.*"))
     assert "is valid" in cli("check", own, "--data", real_data / place).out
-    assert "Gain over the best member" in cli("ensemble", "own", "raster", "--name", "blend").out
+    report = cli("ensemble", "own", "raster", "--name", "blend").out
+    assert f"{metrics('blend')[wayfan.load_experiment('own').format.metric]:.3f}\nGain over the best member" in report
     cli("ensemble", "own", own, "--name", "with_itself", "--out", "same.parquet")
     before, after = (wayfan.load_experiment("own").format.read_submission(path) for path in (own, Path("same.parquet")))
     np.testing.assert_allclose(*(part.in_world(part.modes).mean((1, 2)) for part in (before, after)), atol=0.01)
@@ -46,6 +48,7 @@ def test_lyft_is_recognised_from_any_of_its_folders(cli, demo):
     assert (params.format, params.root, params.val) == ("lyft", str(demo), "scenes/validate.zarr")
     assert "(simulated)" in out
     assert "6 scenes" in out
+    assert wayfan.load_experiment("own").raster_params.raster_size == (64, 32)
 
 
 def test_one_recording_can_be_trained_in_folds(cli):

@@ -18,8 +18,13 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def interval(bounds: Sequence[float] | None) -> str:
-    return f"{bounds[0]:.2f} to {bounds[1]:.2f}" if bounds else "-"
+def figure(score: float, metric: str) -> str:
+    """Distances to the millimetre, as good models differ by less than a centimetre."""
+    return f"{score:.2f}" if metric == "nll" else f"{score:.3f}"
+
+
+def interval(bounds: Sequence[float] | None, metric: str) -> str:
+    return " to ".join(figure(bound, metric) for bound in bounds) if bounds else "-"
 
 
 def blend_report(result: "BlendResult") -> str:
@@ -28,16 +33,16 @@ def blend_report(result: "BlendResult") -> str:
     if gain is None:
         return table([("member", "weight"), *zip(result.members, weights, strict=True)])
     names = [name + " (best)" * (index == gain.best_member) for index, name in enumerate(result.members)]
-    scores = [f"{score:.2f}" for score in gain.members]
+    scores = [figure(score, gain.metric) for score in gain.members]
     rows = [
         ("member", "weight", gain.metric),
         *zip(names, weights, scores, strict=True),
-        ("blend", "", f"{gain.blend:.2f}"),
+        ("blend", "", figure(gain.blend, gain.metric)),
     ]
     share = gain.gain / (gain.members[gain.best_member] or 1)
     return (
         f"{table(rows)}\nGain over the best member, on {'simulated ' * result.simulated}scenes not used for the fit: "
-        f"{gain.gain:.2f} ({share:.1%}), 95% interval by scene {interval(gain.ci95)}."
+        f"{figure(gain.gain, gain.metric)} ({share:.1%}), 95% interval by scene {interval(gain.ci95, gain.metric)}."
     )
 
 
@@ -62,8 +67,8 @@ def _leaderboard_row(entry: dict[str, Any]) -> tuple[str, ...]:
     return (
         entry["run"],
         entry["model_type"],
-        f"{entry[entry['metric']]:.2f}",
-        interval(entry["ci95"]),
+        figure(entry[entry["metric"]], entry["metric"]),
+        interval(entry["ci95"], entry["metric"]),
         f"{entry['min_ade']:.3f}",
         f"{entry['min_fde']:.3f}",
         ",".join(map(str, epochs)),

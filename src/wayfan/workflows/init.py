@@ -24,6 +24,12 @@ from wayfan.workflows.runs import Run
 SCENES_TO_READ = 200
 TITLES = {"lyft": "Lyft", "av2": "Argoverse 2", "ethucy": "ETH/UCY", "table": "a table of tracks"}
 _BASES = {"lyft": "lyft_small_vector", "av2": "av2_vector", "ethucy": "ethucy"}
+# For a user who switches to a raster model type. With the default, 224 x 224, that takes hours on a CPU.
+_SMALL_RASTERS = {
+    "lyft": {"raster_size": [64, 32], "pixel_size": [1.25, 0.75]},
+    "av2": {"raster_size": [128, 96], "pixel_size": 1.0},
+    "ethucy": {"raster_size": 32, "pixel_size": 0.25, "ego_center": [0.5, 0.5]},
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,8 @@ def _survey_benchmark(kind: str, paths: Sequence[Path], given: Mapping[str, Any]
     seen = [scene.observations for scene in islice(source.scenes(), SCENES_TO_READ)]
     counts = _counts(source.scene_count, len(seen), ((own.track_id, own.position) for own in seen))
     facts = [f"Found {TITLES[kind]}{' (simulated)' * source.simulated} in {keys['root']}.", *counts]
-    return Findings({"base": _BASES[kind], "data_params": keys}, [*facts, _rate(source.step_seconds)], notes)
+    tree = {"base": _BASES[kind], "data_params": keys, "raster_params": dict(_SMALL_RASTERS[kind])}
+    return Findings(tree, [*facts, _rate(source.step_seconds)], notes)
 
 
 def _survey_table(guess: Guess) -> Findings:
