@@ -45,6 +45,13 @@ def test_intervals_count_scenes_and_not_samples():
     assert scene_interval(values, np.full(100, "one")) is None
 
 
+def test_an_errors_interval_stops_at_zero_and_a_gains_does_not():
+    values, scenes = np.array([0.1, 9.0]), np.array(["a", "b"])
+    low, high = scene_interval(values, scenes)
+    assert low < 0
+    assert scene_interval(values, scenes, floor=0) == (0, high)
+
+
 def test_the_argoverse_2_worked_case():
     modes = [along_x(*[1] * 59, 0.5), along_x(*[0] * 59, 0.6)]
     scores = score(forecast_of([modes], [0.1, 0.9]), truth_of([along_x(*[0] * 60)]))

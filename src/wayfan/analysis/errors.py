@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 4096
 def scores(*runs: Evaluation) -> pd.DataFrame:
     """Each run's mean errors. `low` and `high` bound the 95% interval, by scene, of its headline metric."""
     rows = [
-        {"cases": len(run), **run.errors.mean(), **_interval(run.errors[run.metric], run.truth.scene_id)}
+        {"cases": len(run), **run.errors.mean(), **_interval(run.errors[run.metric], run.truth.scene_id, floor=0)}
         for run in runs
     ]
     return pd.DataFrame(rows, pd.Index([run.name for run in runs], name="run"))
@@ -100,8 +100,8 @@ def matched_errors(run: Evaluation, other: Evaluation) -> pd.Series:
     return run.errors[other.metric].take(order).set_axis(other.errors.index)
 
 
-def _interval(values: pd.Series, scene_id: np.ndarray) -> dict[str, float]:
-    low, high = scene_interval(values.to_numpy(), scene_id) or (np.nan, np.nan)
+def _interval(values: pd.Series, scene_id: np.ndarray, floor: float = -np.inf) -> dict[str, float]:
+    low, high = scene_interval(values.to_numpy(), scene_id, floor) or (np.nan, np.nan)
     return {"low": low, "high": high}
 
 

@@ -27,8 +27,8 @@ class SceneSums:
     def load_state_dict(self, state: dict[str, list[float]]) -> None:
         self._totals.update({name: np.array(total) for name, total in state.items()})
 
-    def interval(self) -> Interval | None:
-        """The 95% interval of the mean over samples; None with a single scene."""
+    def interval(self, floor: float = -np.inf) -> Interval | None:
+        """The 95% interval of the mean over samples, cut at `floor`, such as 0 for an error. None with one scene."""
         totals = np.array([total for _, total in sorted(self._totals.items()) if total[1]])
         if len(totals) < 2:
             return None
@@ -43,11 +43,11 @@ class SceneSums:
             reach = np.percentile(sums / counts, (2.5, 97.5)) - mean
         # Resampling a few scenes understates the spread, by as much as a normal interval falls short of Student's.
         low, high = mean + reach * stdtrit(scenes - 1, 0.975) / 1.96 * np.sqrt(scenes / (scenes - 1))
-        return float(low), float(high)
+        return float(max(low, floor)), float(high)
 
 
-def scene_interval(values: np.ndarray, scene_id: np.ndarray) -> Interval | None:
+def scene_interval(values: np.ndarray, scene_id: np.ndarray, floor: float = -np.inf) -> Interval | None:
     """Given two models' differences, sample by sample, this is the paired interval."""
     sums = SceneSums()
     sums.add(values, scene_id)
-    return sums.interval()
+    return sums.interval(floor)

@@ -76,7 +76,7 @@ class MeanScores:
         means = {name: total / self._counts[name] for name, total in self._sums.items() if self._counts[name]}
         if not self._metric:
             return {**means, "samples": self.samples}
-        intervals = {name: sums.interval() for name, sums in self._by_scene.items()}
+        intervals = {name: sums.interval(floor=0) for name, sums in self._by_scene.items()}
         return {**means, "samples": self.samples, "ci95": intervals[self._metric], "intervals": intervals}
 
     def state_dict(self) -> dict[str, Any]:
