@@ -1,4 +1,4 @@
-"""Reduce many weighted modes to K. Modes have no fixed order, so this is how any forecasts are merged."""
+"""Pool forecasts' weighted modes, which have no fixed order, and reduce them to K."""
 
 import math
 from collections.abc import Sequence

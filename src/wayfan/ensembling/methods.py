@@ -1,7 +1,7 @@
 """The blending methods by name: how each is fitted, and how a fitted one is read back."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from wayfan.core.forecast import Truth
 from wayfan.core.mixture import Reducer, reducer_for
@@ -11,12 +11,11 @@ from wayfan.ensembling.set_transformer import SetTransformer
 from wayfan.ensembling.stack import Stack
 from wayfan.ensembling.weighted import WeightedBlender
 
-REDUCERS: dict[str, Reducer] = {"gmm": "gmm", "kmeans": "kmeans"}
 NETWORKS: dict[str, type[BlendNetwork]] = {"set_transformer": SetTransformer, "stack": Stack}
 
 
 def default_method(metric: str, can_be_checked: bool) -> str:
-    """Pairing assumes that members foresee the same outcomes, so it is the default only where a gain is measured."""
+    """Pairing assumes that members foresee the same outcomes, so it is the default only if that can be checked."""
     return "paired" if metric == "nll" and can_be_checked else reducer_for(metric)
 
 
@@ -33,24 +32,24 @@ class Method:
         labels = truth if self.uses_labels else None
         if self.name in NETWORKS:
             return LearnedBlender.fit(NETWORKS[self.name], self._network_settings(opinions, labels), opinions, labels)
-        return self._weighted(opinions, labels)
+        return self._weighted(self.name, opinions, labels)
 
     def _modes(self, opinions: Opinions) -> int:
         return self.modes or max(forecast.modes.shape[1] for forecast in opinions.forecasts)
 
-    def _weighted(self, opinions: Opinions, labels: Truth | None) -> WeightedBlender:
+    def _weighted(self, name: str, opinions: Opinions, labels: Truth | None) -> WeightedBlender:
         equal = (1 / len(opinions.forecasts),) * len(opinions.forecasts)
-        name = default_method(self.metric, labels is not None) if self.name in NETWORKS else self.name
-        reducer = REDUCERS.get(name) or reducer_for(self.metric)
+        reducer = reducer_for(self.metric) if name == "paired" else cast(Reducer, name)
         blender = WeightedBlender(reducer, self._modes(opinions), self.weights or equal, is_paired=name == "paired")
         return blender if self.weights or labels is None else blender.fitted(opinions, labels, self.metric)
 
     def _network_settings(self, opinions: Opinions, labels: Truth | None) -> dict[str, Any]:
+        start = default_method(self.metric, can_be_checked=labels is not None)
         return {
             "modes": self._modes(opinions),
             "steps": opinions.forecasts[0].modes.shape[2],
             "member_modes": [forecast.modes.shape[1] for forecast in opinions.forecasts],
-            "start": None if self.name == "stack" else self._weighted(opinions, labels).state(),
+            "start": None if self.name == "stack" else self._weighted(start, opinions, labels).state(),
             "features": 0 if opinions.embedding is None else opinions.embedding.shape[1],
             "loss": None if labels is None else "nll" if self.metric == "nll" else "wta",
         }
