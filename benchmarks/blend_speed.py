@@ -9,7 +9,7 @@ import numpy as np
 from measuring import WAYFAN, cost_of_command, print_table, scratch_folder
 
 from wayfan.core.forecast import Forecast
-from wayfan.formats.lyft.kaggle_csv import write_submission
+from wayfan.datasets.lyft.kaggle_csv import write_submission
 
 AGENTS, MEMBERS, MODES, STEPS = 71_122, 7, 3, 50
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wayfan.formats.ethucy import CROWDED
+from wayfan.datasets.ethucy import CROWDED
 
 SITES = ("eth", "hotel", "univ", "zara1", "zara2")
 

@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from wayfan.experiment.loading import BUNDLED
-from wayfan.workflows.networks import new_network
-from wayfan.workflows.runs import Run
-from wayfan.workflows.splits import open_split
+from wayfan.experiment.splits import open_split
+from wayfan.runs.networks import new_network
+from wayfan.runs.run import Run
 
 HEADER = """| Experiment | NLL | 95% by scene | minADE | minFDE | Parameters | Training |
 |---|--:|--:|--:|--:|--:|--:|"""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from wayfan.formats.av2.scenarios import scenario_files
-from wayfan.formats.lyft.zarr_records import RecordArray, write_records
+from wayfan.datasets.av2.scenarios import scenario_files
+from wayfan.datasets.lyft.zarr_records import RecordArray, write_records
 
 _NANOSECONDS_BETWEEN_COPIES = 10**15
 

@@ -20,8 +20,8 @@ from repeated_data import repeat_av2, repeat_lyft
 
 import wayfan
 from wayfan.core.prefetch import prefetch
-from wayfan.data.cache import cache_folder
 from wayfan.data.order import shuffled
+from wayfan.data.store.cache import cache_folder
 
 ROUNDS, TRAINING_STEPS, FLAT_BATCHES, AV2_TIMES = 7, 6, 5000, 15
 FULL_LYFT_SAMPLES = 198_000_000
@@ -85,9 +85,9 @@ def step_seconds(splits: list[Split]) -> list[float]:
     """Of the real trainer, loading included, in a run that is as long as its data asks for."""
     import torch
 
+    from wayfan.runs.networks import new_network
     from wayfan.training.stopping import Stopper
     from wayfan.training.trainer import Trainer
-    from wayfan.workflows.networks import new_network
     from wayfan.workflows.training.feeding import feed_of
 
     def steps_of(split: Split) -> Callable[[int], None]:

@@ -23,7 +23,7 @@ from measuring import (
 )
 
 import wayfan
-from wayfan.formats.lyft.reader import LyftParams, LyftSource
+from wayfan.datasets.lyft.reader import LyftParams, LyftSource
 
 REPEATS = 3
 

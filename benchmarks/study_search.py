@@ -12,8 +12,8 @@ from studies import arguments, changed_copy, print_table, wayfan, with_interval
 from wayfan import load_experiment, open_split
 from wayfan.data.policy import Policy, read_policy, write_policy
 from wayfan.metrics.scores import MeanScores
-from wayfan.workflows.predicting.predictor import Choice, Predictor
-from wayfan.workflows.runs import Run
+from wayfan.runs.predictor import Choice, Predictor
+from wayfan.runs.run import Run
 
 EXPERIMENT, UNIFORM = "ethucy_search", Path("uniform.json")
 SEARCHES = {"searched": {}, "cautious": {"policy_lr": 0.025, "trial_steps": 64, "trial_rate": 1, "trials": 60}}

@@ -15,7 +15,7 @@ from blend_speed import AGENTS, synthetic_member
 from measuring import WAYFAN, Cost, cost_of, cost_of_command, l5kit_peer, parser_for, print_table, scratch_folder
 
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.formats.lyft.kaggle_csv import write_submission, write_truth
+from wayfan.datasets.lyft.kaggle_csv import write_submission, write_truth
 from wayfan.workflows.submissions import score_submission
 
 

@@ -13,9 +13,9 @@ from measuring import L5KIT_SHAPE, Cost, cost_of, parser_for, print_table, scrat
 
 import wayfan
 from wayfan.models.base import Model, Tensors
+from wayfan.runs.networks import new_network
 from wayfan.training.backend import Backend
 from wayfan.training.trainer import Observer, Trainer
-from wayfan.workflows.networks import new_network
 from wayfan.workflows.training.feeding import feed_of
 
 ROUNDS = 7

@@ -17,7 +17,7 @@ from wayfan.data.layout import Layout, RasterParams, VectorParams, WindowParams
 from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
-from wayfan.formats.base import Source
+from wayfan.datasets.base import Source
 
 REPOSITORY = Path(__file__).parents[1]
 ALL_INPUTS = tuple(name for name in BUILDERS if name not in LABELS)

@@ -17,7 +17,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "wayfan.workflows.training.train",
-        "wayfan.workflows.predicting.outputs",
+        "wayfan.workflows.predict",
         "torch._dynamo",
         "pytest",
         "numba.np.arraymath",

@@ -16,14 +16,14 @@ from wayfan.cli import main
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Trainable
 from wayfan.models.registry import built_in_types
+from wayfan.runs.resuming import Request
+from wayfan.runs.run import Run
 from wayfan.training.checkpoints import read_checkpoint
-from wayfan.training.launch import joined
+from wayfan.training.distributed.launch import joined
+from wayfan.training.distributed.zero import ELEMENTWISE_OPTIMIZERS
 from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Lease, Stopper
 from wayfan.training.trainer import Trainer
-from wayfan.training.zero import ELEMENTWISE_OPTIMIZERS
-from wayfan.workflows.runs import Run
-from wayfan.workflows.training.resuming import Request
 from wayfan.workflows.training.train import train
 
 _RNG = np.random.default_rng(0)

@@ -10,9 +10,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "load_experiment": "wayfan.experiment.loading",
-    "open_split": "wayfan.workflows.splits",
-    "open_run": "wayfan.workflows.evaluate",
-    "load_predictor": "wayfan.workflows.predicting.serving",
+    "open_split": "wayfan.experiment.splits",
+    "open_run": "wayfan.workflows.open_run",
+    "load_predictor": "wayfan.workflows.serving",
     "WayfanError": "wayfan.core.errors",
 }
 __all__ = list(_HOMES)

@@ -9,7 +9,7 @@ from helpers import ALL_INPUTS, samples_of, scene, straight_lane, track
 from wayfan.core.scene import Kind, LaneLights, Light, RoadMap, Role
 from wayfan.data.inputs.agents import HEADING, POSITION, VALID
 from wayfan.data.inputs.map_pieces import POINTS, TAGS
-from wayfan.formats.lyft.reader import LyftParams, LyftSource
+from wayfan.datasets.lyft.reader import LyftParams, LyftSource
 
 
 def x_is_frame(track_id, frames):

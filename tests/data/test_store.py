@@ -9,13 +9,12 @@ from helpers import files_in
 
 import wayfan
 from wayfan.core.prefetch import prefetch
-from wayfan.data import columns
 from wayfan.data.augmentation import AugmentParams
-from wayfan.data.columns import FolderWriter
 from wayfan.data.folds import assign_folds
-from wayfan.data.store import SceneStore
-from wayfan.formats.av2 import scenarios
-from wayfan.formats.lyft.reader import LyftParams, LyftSource
+from wayfan.data.store import SceneStore, columns
+from wayfan.data.store.columns import FolderWriter
+from wayfan.datasets.av2 import scenarios
+from wayfan.datasets.lyft.reader import LyftParams, LyftSource
 
 
 @pytest.fixture

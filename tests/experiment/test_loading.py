@@ -5,7 +5,7 @@ import pytest
 import wayfan
 from wayfan.experiment.loading import BUNDLED
 from wayfan.experiment.yaml_files import write_yaml
-from wayfan.workflows.networks import new_network
+from wayfan.runs.networks import new_network
 
 
 def load(text, encoding="utf-8", **arguments):

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 import wayfan
 from wayfan.data.augmentation import AugmentParams
 from wayfan.models.types.contrastive import recalls
+from wayfan.runs.networks import new_network
 from wayfan.training.feed import labelled
-from wayfan.workflows.networks import new_network
 
 FORECASTERS = {"vector": "vector_transformer", "raster": "regression_multi_mode"}
 

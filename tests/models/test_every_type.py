@@ -14,11 +14,11 @@ from wayfan.data.inputs.agents import POSITION
 from wayfan.experiment.loading import BUNDLED
 from wayfan.metrics.scores import score
 from wayfan.models.registry import built_in_types
+from wayfan.runs.networks import new_network
 from wayfan.training.devices import Placement
 from wayfan.training.inference import predict_batches
 from wayfan.training.params import TrainParams
 from wayfan.training.trainer import Trainer
-from wayfan.workflows.networks import new_network
 
 EVERY = pytest.mark.parametrize("name", built_in_types())
 LEARNING = pytest.mark.parametrize("name", [name for name in built_in_types() if name != "constant_velocity"])

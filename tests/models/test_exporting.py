@@ -11,7 +11,7 @@ from wayfan.models import exporting
 from wayfan.models.exporting import to_onnx
 from wayfan.models.registry import built_in_types
 from wayfan.models.types.constant_velocity import ConstantVelocity
-from wayfan.workflows.networks import new_network
+from wayfan.runs.networks import new_network
 
 SMALL = {
     "raster_params": {"raster_size": [32, 16], "pixel_size": 2},

@@ -15,7 +15,7 @@ from wayfan.models.parts.box_track import BoxTrack
 from wayfan.models.parts.occupancy_paths import paths_from_occupancy
 from wayfan.models.parts.pooling import Pooling
 from wayfan.models.registry import built_in_types
-from wayfan.workflows.networks import new_network
+from wayfan.runs.networks import new_network
 
 RASTER_TYPES = [name for name in built_in_types() if name not in ("constant_velocity", "vector_transformer")]
 

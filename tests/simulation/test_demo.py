@@ -6,7 +6,7 @@ from helpers import files_in
 
 import wayfan
 from wayfan.core.scene import Kind, Light
-from wayfan.formats.lyft.reader import LyftParams, LyftSource
+from wayfan.datasets.lyft.reader import LyftParams, LyftSource
 from wayfan.simulation import competition, traffic
 from wayfan.simulation.town import JUNCTIONS, STOP_LINE
 

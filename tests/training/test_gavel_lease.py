@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from wayfan.training.gavel.job import Job
-from wayfan.training.gavel.lease import GavelLease
-from wayfan.training.gavel.scheduler import Grant
+from wayfan.training.distributed.gavel.job import Job
+from wayfan.training.distributed.gavel.lease import GavelLease
+from wayfan.training.distributed.gavel.scheduler import Grant
 
 
 class Rounds:

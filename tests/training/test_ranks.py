@@ -9,7 +9,7 @@ from jobs import call_on_ranks
 from torch import nn
 
 from wayfan.core.errors import WayfanError
-from wayfan.training.ranks import SOLO, Ranks
+from wayfan.training.distributed.ranks import SOLO, Ranks
 
 NEEDS_TWO_GPUS = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two CUDA devices")
 

@@ -10,7 +10,7 @@ from jobs import run_job
 from planted import plant, write_walkers
 
 from wayfan.cli import main
-from wayfan.workflows.little_data import adapt
+from wayfan.workflows.adapt import episodes as adapt
 
 # Which way people turn depends on the site, and nothing in a history shows it.
 SITES = {

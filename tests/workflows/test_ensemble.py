@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from helpers import files_in, metrics, random_forecast, sets
 
-from wayfan.core.joining import match_rows
+from wayfan.datasets.lyft.kaggle_csv import read_submission, write_submission
 from wayfan.ensembling.learned import BlendNetwork
-from wayfan.formats.lyft.kaggle_csv import read_submission, write_submission
+from wayfan.forecasts.joining import match_rows
 from wayfan.simulation.competition import write_competition
 
 

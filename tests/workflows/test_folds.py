@@ -8,11 +8,11 @@ from helpers import checkpoint, files_in, metrics, sets
 
 import wayfan
 from wayfan.data.samples import Samples
-from wayfan.formats.lyft.kaggle_csv import read_submission
+from wayfan.datasets.lyft.kaggle_csv import read_submission
+from wayfan.experiment.splits import open_fold
+from wayfan.runs.predictor import Choice, Predictor
+from wayfan.runs.run import Run
 from wayfan.simulation.competition import write_competition
-from wayfan.workflows.predicting.predictor import Choice, Predictor
-from wayfan.workflows.runs import Run
-from wayfan.workflows.splits import open_fold
 
 KEYS = ["scene_id", "track_id", "timestamp"]
 FOLDS = sets(data={"folds": 2, "min_future": 150}, train={"nb_epochs": 1, "batch_size": 40, "epoch_size": 400})

@@ -7,10 +7,10 @@ import pytest
 from helpers import metrics, sets
 
 import wayfan
-from wayfan.formats.lyft import writer
-from wayfan.formats.lyft.chopping import chop
-from wayfan.formats.lyft.kaggle_csv import read_submission, read_truth
-from wayfan.formats.oof import read_whole_oof
+from wayfan.datasets.lyft import writer
+from wayfan.datasets.lyft.chopping import chop
+from wayfan.datasets.lyft.kaggle_csv import read_submission, read_truth
+from wayfan.forecasts.oof import read_whole_oof
 from wayfan.simulation.competition import write_competition
 
 

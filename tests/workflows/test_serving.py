@@ -12,9 +12,9 @@ from helpers import sets
 import wayfan
 from wayfan.core.errors import WayfanError
 from wayfan.core.scene import Kind, Role
-from wayfan.formats.long_table import as_table
-from wayfan.formats.lyft.zarr_records import RecordArray
-from wayfan.formats.oof import read_whole_oof
+from wayfan.datasets.lyft.zarr_records import RecordArray
+from wayfan.forecasts.long_table import as_table
+from wayfan.forecasts.oof import read_whole_oof
 
 KEYS = ["scene_id", "track_id", "timestamp", "mode", "step"]
 SHORT = sets(train={"nb_epochs": 1, "epoch_size": 32, "batch_size": 16, "val_epoch_size": 16, "ema_decay": 0.1})

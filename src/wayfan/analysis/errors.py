@@ -9,7 +9,7 @@ from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.traits import STILL_METRES, slice_labels
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.core.joining import match_rows
+from wayfan.forecasts.joining import match_rows
 from wayfan.metrics.intervals import scene_interval
 from wayfan.metrics.scores import MISS_METRES
 

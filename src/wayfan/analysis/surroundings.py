@@ -6,9 +6,9 @@ import numpy as np
 
 from wayfan.core.frames import rotate
 from wayfan.core.scene import Kind
-from wayfan.data.map_tables import DRIVABLE_AREA
 from wayfan.data.samples import Samples
-from wayfan.data.scene_tables import CENTIMETRE
+from wayfan.data.store.map_tables import DRIVABLE_AREA
+from wayfan.data.store.scene_tables import CENTIMETRE
 from wayfan.data.views import plain_views
 
 

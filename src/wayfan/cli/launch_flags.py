@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from wayfan.cli.flags import number_or
 
 if TYPE_CHECKING:
-    from wayfan.training.launch import Launch
+    from wayfan.training.distributed.launch import Launch
 
 _NUMBERS = {
     "master_port": "the port that rank 0 listens on",
@@ -29,6 +29,6 @@ def add_launch_flags(parser: ArgumentParser) -> None:
 
 
 def launch_of(args: Namespace) -> "Launch":
-    from wayfan.training.launch import Launch
+    from wayfan.training.distributed.launch import Launch
 
     return Launch(args.master_addr, args.master_port, args.world_size, args.rank, args.local_rank)

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wayfan.workflows.blending.ensemble import BlendResult
+    from wayfan.workflows.ensemble import BlendResult
 
 
 def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 
 from wayfan.core.kernels import inline
 from wayfan.core.scene import Kind, Light
-from wayfan.data.scene_tables import CENTIMETRE, Lights, Tracks
 from wayfan.data.store import SceneStore
+from wayfan.data.store.scene_tables import CENTIMETRE, Lights, Tracks
 
 View = Any  # one record of VIEW
 

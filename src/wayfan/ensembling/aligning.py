@@ -6,7 +6,7 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows
-from wayfan.core.joining import match_rows
+from wayfan.forecasts.joining import match_rows
 
 MAX_POOLED_POINTS = 500_000_000  # samples x modes x steps over all members: 4 GB
 _SAME_PLACE = 0.01  # metres

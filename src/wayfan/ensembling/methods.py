@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from wayfan.core.forecast import Truth
-from wayfan.core.mixture import Reducer, reducer_for
 from wayfan.ensembling.blender import Blender, Opinions
 from wayfan.ensembling.learned import BlendNetwork, LearnedBlender
 from wayfan.ensembling.set_transformer import SetTransformer
 from wayfan.ensembling.stack import Stack
 from wayfan.ensembling.weighted import WeightedBlender
+from wayfan.forecasts.mixture import Reducer, reducer_for
 
 NETWORKS: dict[str, type[BlendNetwork]] = {"set_transformer": SetTransformer, "stack": Stack}
 

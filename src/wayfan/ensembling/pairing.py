@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wayfan.core.forecast import Forecast, log_of
-from wayfan.core.mixture import Reducer, reduce_forecast
+from wayfan.forecasts.mixture import Reducer, reduce_forecast
 
 
 def average_paired(forecasts: Sequence[Forecast], weights: Sequence[float], count: int, reducer: Reducer) -> Forecast:

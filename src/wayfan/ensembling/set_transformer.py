@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wayfan.core.mixture import pool
 from wayfan.ensembling.blender import Opinions
 from wayfan.ensembling.learned import BlendNetwork
 from wayfan.ensembling.weighted import WeightedBlender
+from wayfan.forecasts.mixture import pool
 from wayfan.models.base import Tensors
 from wayfan.models.parts.attention import AttentionBlock
 from wayfan.models.parts.heads import mlp

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.core.mixture import Reducer, pool, reduce_forecast
 from wayfan.core.prefetch import prefetch
 from wayfan.ensembling.blender import Blender, Opinions
 from wayfan.ensembling.pairing import average_paired
+from wayfan.forecasts.mixture import Reducer, pool, reduce_forecast
 from wayfan.metrics.scores import score
 
 MAX_ROWS_TO_FIT = 20_000  # neighbouring frames are alike, so more add little

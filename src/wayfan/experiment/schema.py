@@ -5,17 +5,18 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeInt, SerializeAsAny
 
+from wayfan.adaptation.matching import with_matching
+from wayfan.adaptation.params import AdaptParams, MatchingParams
 from wayfan.core.errors import WayfanError
 from wayfan.core.settings import Settings, validated
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.layout import Layout, RasterParams, VectorParams
-from wayfan.formats import FORMATS, find_format
-from wayfan.formats.base import DataParams, Format
+from wayfan.datasets import FORMATS, find_format
+from wayfan.datasets.base import DataParams, Format
 from wayfan.models.base import Model, ModelParams
 from wayfan.models.registry import built_in_types, find_model_type
+from wayfan.policy_search.params import SearchParams
 from wayfan.training.params import TrainParams
-from wayfan.transfer.matching import with_matching
-from wayfan.transfer.params import AdaptParams, MatchingParams, SearchParams
 
 log = logging.getLogger(__name__)
 

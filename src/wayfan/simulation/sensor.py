@@ -4,7 +4,7 @@ import numpy as np
 
 from wayfan.core.frames import wrap_angle
 from wayfan.core.scene import Kind
-from wayfan.formats.lyft.writer import AGENT, LABEL_OF_KIND
+from wayfan.datasets.lyft.writer import AGENT, LABEL_OF_KIND
 from wayfan.simulation.town import as_xy
 from wayfan.simulation.traffic import STEP_SECONDS, Mover
 

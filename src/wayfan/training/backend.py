@@ -10,15 +10,16 @@ from torch import Tensor, nn
 
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Tensors, Trainable
-from wayfan.training.ddp import replicated
+from wayfan.training.buffer_guard import BufferGuard
 from wayfan.training.devices import Placement
+from wayfan.training.distributed.ddp import replicated
+from wayfan.training.distributed.ranks import SOLO, Ranks
+from wayfan.training.ema import Ema
 from wayfan.training.freezing import freeze
 from wayfan.training.objective import Objective
 from wayfan.training.optimisers import build_optimiser
 from wayfan.training.params import TrainParams
-from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.schedules import RateTable
-from wayfan.training.shadows import BufferGuard, Ema
 
 
 class Backend:

@@ -10,8 +10,8 @@ from torch import nn
 
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Tensors
+from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.params import TrainParams
-from wayfan.training.ranks import SOLO, Ranks
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}

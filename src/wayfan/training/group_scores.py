@@ -7,8 +7,8 @@ from wayfan.data.order import shuffled
 from wayfan.data.samples import Samples
 from wayfan.models.base import Model
 from wayfan.training.devices import Placement
+from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.params import TrainParams
-from wayfan.training.ranks import SOLO, Ranks
 
 GROUP_SIZE = 128
 MAX_GROUPS = 64

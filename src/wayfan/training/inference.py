@@ -13,8 +13,8 @@ from wayfan.core.prefetch import prefetch
 from wayfan.data.samples import Samples
 from wayfan.models.base import Model, Tensors
 from wayfan.training.devices import Placement
+from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.params import TrainParams
-from wayfan.training.ranks import SOLO, Ranks
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,11 @@ from wayfan.core.seeding import keyed_seed
 from wayfan.metrics.scores import Scores
 from wayfan.models.base import Tensors, Trainable
 from wayfan.training.backend import Backend
+from wayfan.training.distributed.ranks import SOLO, Ranks
+from wayfan.training.distributed.zero import ZeroBackend
 from wayfan.training.meter import Meter
 from wayfan.training.params import TrainParams
-from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
-from wayfan.training.zero import ZeroBackend
 
 log = logging.getLogger(__name__)
 

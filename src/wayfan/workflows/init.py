@@ -11,15 +11,15 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import write_bytes
 from wayfan.core.settings import validated
+from wayfan.datasets import FORMATS, recognise
+from wayfan.datasets.layouts import LOCATORS
+from wayfan.datasets.table.guessing import guess_params
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.sizing import Sizing, size_for
+from wayfan.datasets.table.source import recordings
 from wayfan.experiment.commented import commented_yaml
 from wayfan.experiment.loading import load_experiment
-from wayfan.formats import FORMATS, recognise
-from wayfan.formats.layouts import LOCATORS
-from wayfan.formats.table.guessing import guess_params
-from wayfan.formats.table.guessing.guess import Guess
-from wayfan.formats.table.guessing.sizing import Sizing, size_for
-from wayfan.formats.table.source import recordings
-from wayfan.workflows.runs import Run
+from wayfan.runs.run import Run
 
 SCENES_TO_READ = 200
 TITLES = {"lyft": "Lyft", "av2": "Argoverse 2", "ethucy": "ETH/UCY", "table": "a table of tracks"}

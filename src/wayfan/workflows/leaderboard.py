@@ -5,10 +5,10 @@ from typing import Any
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_json
+from wayfan.datasets import find_format
 from wayfan.experiment.yaml_files import read_yaml
-from wayfan.formats import find_format
 from wayfan.models.registry import short_name
-from wayfan.workflows.runs import Run
+from wayfan.runs.run import Run
 
 log = logging.getLogger(__name__)
 

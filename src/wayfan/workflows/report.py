@@ -6,8 +6,8 @@ from pathlib import Path
 from wayfan.analysis.report.page import render
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import write_bytes
-from wayfan.workflows.evaluate import open_run
-from wayfan.workflows.runs import Run
+from wayfan.runs.run import Run
+from wayfan.workflows.open_run import open_run
 
 REPORTS = Path("reports")
 MAX_RUNS = 16

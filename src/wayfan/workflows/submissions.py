@@ -8,17 +8,17 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
-from wayfan.core.joining import match_rows
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
-from wayfan.formats import FORMATS, format_of_submission, name_of_format, recognise
-from wayfan.formats.base import Format
-from wayfan.formats.long_table import regridded
-from wayfan.formats.oof import is_oof, read_provenance, read_whole_oof
-from wayfan.formats.units import Units
+from wayfan.datasets import FORMATS, format_of_submission, name_of_format, recognise
+from wayfan.datasets.base import Format
+from wayfan.experiment.data_root import data_root
+from wayfan.forecasts.joining import match_rows
+from wayfan.forecasts.long_table import regridded
+from wayfan.forecasts.oof import is_oof, read_provenance, read_whole_oof
+from wayfan.io.units import Units
 from wayfan.metrics.scores import Scores, score
-from wayfan.workflows.data_root import data_root
 
 
 def score_submission(submission: Path, truth_path: Path, units: Units = "m") -> dict[str, Any]:
@@ -85,7 +85,7 @@ def _test_rows(data_format: Format, data: Path, forecast: Forecast) -> Rows:
         return data_format.truth_for(data, forecast)
     params = data_format.params_type.model_validate({})
     if name == "table":
-        from wayfan.formats.table.guessing import guess_params
+        from wayfan.datasets.table.guessing import guess_params
 
         params = guess_params([data_root(data)], {}).params
         data = Path(params.root or data)

@@ -35,11 +35,11 @@ def run(args: Namespace) -> int:
     stopper = Stopper(max_duration=args.max_duration)  # its clock includes the imports below
 
     from wayfan.experiment.loading import load_experiment
-    from wayfan.training.launch import joined
-    from wayfan.workflows.little_data.adapt import run_episodes
-    from wayfan.workflows.little_data.adaptable import open_adaptable
-    from wayfan.workflows.little_data.adapted_run import save_adapted
-    from wayfan.workflows.runs import Run
+    from wayfan.runs.run import Run
+    from wayfan.training.distributed.launch import joined
+    from wayfan.workflows.adapt.adaptable import open_adaptable
+    from wayfan.workflows.adapt.adapted_run import save_adapted
+    from wayfan.workflows.adapt.episodes import run_episodes
 
     _refuse_idle_flags(args)
     run, given = Run.existing(args.run), {key: getattr(args, key) for key in ("method", "shots", "episodes")}

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from wayfan.workflows.blending.ensemble import BlendRequest, ensemble
+    from wayfan.workflows.ensemble import BlendRequest, ensemble
 
     result = ensemble(
         BlendRequest(args.members, args.method, args.name, args.data, args.out, args.weights, args.no_labels)

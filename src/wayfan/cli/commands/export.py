@@ -16,8 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from wayfan.cli.tables import table
-    from wayfan.workflows.predicting.export import export
-    from wayfan.workflows.runs import Run
+    from wayfan.runs.run import Run
+    from wayfan.workflows.export import export
 
     path, graph = export(Run.existing(args.run), args.fold, args.data, args.out)
     print(table(graph.signature, text_columns=4))

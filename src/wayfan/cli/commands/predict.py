@@ -24,19 +24,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
-    from wayfan.training.launch import joined
-    from wayfan.workflows.predicting import outputs
-    from wayfan.workflows.predicting.predictor import Choice
-    from wayfan.workflows.runs import Run
+    from wayfan.runs.predictor import Choice
+    from wayfan.runs.run import Run
+    from wayfan.training.distributed.launch import joined
+    from wayfan.workflows import predict
 
     run, choice = Run.existing(args.run), Choice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
     with joined(launch_of(args)) as ranks:
         if args.split == "test":
-            path, scores = outputs.submit(run, args.data, choice, args.out, ranks)
+            path, scores = predict.submit(run, args.data, choice, args.out, ranks)
             report = f"{run.name}, on the test split: {describe(scores, scores['simulated'])}.\n" if scores else ""
             report += f"Wrote {path}."
         else:
-            metrics = outputs.validate(run, args.data, choice, args.out, ranks)
+            metrics = predict.validate(run, args.data, choice, args.out, ranks)
             written = f"{run.oof / choice.variant}/{f' and {args.out}' if args.out else ''}"
             report = f"{run.name}: {describe(metrics, metrics['simulated'])}.\nWrote {written}."
     if ranks.is_first:

@@ -24,10 +24,10 @@ def run(args: Namespace) -> int:
     stopper = Stopper(args.max_steps, args.max_duration)  # its clock includes the imports below
 
     from wayfan.experiment.loading import load_experiment
-    from wayfan.training.launch import joined
-    from wayfan.workflows.little_data.search import search
-    from wayfan.workflows.little_data.search_record import default_run, find_experiment_or_search
-    from wayfan.workflows.runs import Run
+    from wayfan.runs.run import Run
+    from wayfan.training.distributed.launch import joined
+    from wayfan.workflows.search.record import default_run, find_experiment_or_search
+    from wayfan.workflows.search.search import search
 
     experiment = load_experiment(find_experiment_or_search(args.experiment), args.data, overrides_of(args))
     with joined(launch_of(args)) as ranks:

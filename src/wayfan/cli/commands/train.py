@@ -44,9 +44,9 @@ def run(args: Namespace) -> int:
 
     stopper = Stopper(args.max_steps, args.max_duration)  # its clock includes the imports below
 
-    from wayfan.training.launch import joined
-    from wayfan.workflows.runs import Run
-    from wayfan.workflows.training.resuming import Request
+    from wayfan.runs.resuming import Request
+    from wayfan.runs.run import Run
+    from wayfan.training.distributed.launch import joined
     from wayfan.workflows.training.scheduled import gavel_lease, is_granted_to_all
     from wayfan.workflows.training.train import train
 
@@ -66,7 +66,7 @@ def run(args: Namespace) -> int:
 
 def _experiment(args: Namespace, rank_count: int) -> "Experiment":
     from wayfan.experiment.loading import load_experiment
-    from wayfan.workflows.training.resuming import find_experiment_or_run
+    from wayfan.runs.resuming import find_experiment_or_run
 
     overrides = overrides_of(args)
     if args.total_steps is not None:

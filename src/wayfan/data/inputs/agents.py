@@ -7,10 +7,10 @@ from wayfan.core.scene import Kind
 from wayfan.data.inputs.lookahead import ROWS_IN_A_LINE, ahead, expect
 from wayfan.data.inputs.nearest import empty_rankings, offer, path_end
 from wayfan.data.layout import Layout
-from wayfan.data.polylines import squared_distance_to_segment
-from wayfan.data.scene_tables import MAX_TRACKS_IN_SCENE, Tracks
 from wayfan.data.store import SceneStore
+from wayfan.data.store.scene_tables import MAX_TRACKS_IN_SCENE, Tracks
 from wayfan.data.views import heading_in_view, is_seen, seen_position, size_in_view, velocity_in_view
+from wayfan.maps.polylines import squared_distance_to_segment
 
 # The last axis of a state: metres, a unit vector, m/s, metres, a flag, and one flag for each Kind but clutter.
 POSITION, HEADING, VELOCITY, SIZE, VALID, KIND = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, 8), 8, slice(9, 13)

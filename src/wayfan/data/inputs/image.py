@@ -17,9 +17,9 @@ from wayfan.data.inputs.drawing import (
 )
 from wayfan.data.inputs.outlines import blank_cutout, ground_of, is_shown, lay_on_grid, outlines_near
 from wayfan.data.layout import Layout
-from wayfan.data.map_tables import DRIVABLE_AREA, Outlines
-from wayfan.data.scene_tables import Lights, Tracks
 from wayfan.data.store import SceneStore
+from wayfan.data.store.map_tables import DRIVABLE_AREA, Outlines
+from wayfan.data.store.scene_tables import Lights, Tracks
 from wayfan.data.views import View, heading_in_view, is_seen, light_of_lane, seen_position, size_in_view
 
 BACKGROUND = 255

@@ -8,10 +8,9 @@ from wayfan.core.kernels import filling_kernel, inline
 from wayfan.core.scene import Light
 from wayfan.data.inputs.nearest import empty_rankings, offer, path_in_world
 from wayfan.data.layout import Layout
-from wayfan.data.map_tables import PIECE_METRES, PIECE_POINTS, Pieces
-from wayfan.data.polylines import squared_distance_to_segment
-from wayfan.data.scene_tables import CENTIMETRE, Lights, Tracks
 from wayfan.data.store import SceneStore
+from wayfan.data.store.map_tables import PIECE_METRES, PIECE_POINTS, Pieces
+from wayfan.data.store.scene_tables import CENTIMETRE, Lights, Tracks
 from wayfan.data.views import (
     View,
     first_east_of,
@@ -21,6 +20,7 @@ from wayfan.data.views import (
     point_in_view,
     vector_in_view,
 )
+from wayfan.maps.polylines import squared_distance_to_segment
 
 # The last axis of a piece: x and y of each point, in metres; then one flag for a lane under each Light, and one
 # for a crosswalk.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wayfan.core.kernels import inline
-from wayfan.data.scene_tables import CENTIMETRE, Tracks
+from wayfan.data.store.scene_tables import CENTIMETRE, Tracks
 from wayfan.data.views import View, vector_in_view
 
 

@@ -9,9 +9,9 @@ from wayfan.data.inputs.agents import nearest_states
 from wayfan.data.inputs.drawing import Grid, draw_box, fill_polygons, mark_polygon
 from wayfan.data.inputs.outlines import blank_cutout, ground_of, is_shown, lay_on_grid, outlines_near
 from wayfan.data.layout import Layout
-from wayfan.data.map_tables import Outlines
-from wayfan.data.scene_tables import Lights
 from wayfan.data.store import SceneStore
+from wayfan.data.store.map_tables import Outlines
+from wayfan.data.store.scene_tables import Lights
 from wayfan.data.views import light_of_lane
 
 SHRINK = 4

@@ -6,8 +6,8 @@ from wayfan.core.kernels import filling_kernel
 from wayfan.data.inputs.lookahead import ahead, expect
 from wayfan.data.inputs.planes import draw_boxes
 from wayfan.data.layout import Layout
-from wayfan.data.scene_tables import Tracks
 from wayfan.data.store import SceneStore
+from wayfan.data.store.scene_tables import Tracks
 from wayfan.data.views import find_row, true_position
 
 OCCUPANCY_PIXELS = 2  # the side of the square that marks the agent's centre

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from wayfan.core.forecast import log_of
-from wayfan.core.mixture import reduce_modes
 from wayfan.data.inputs.targets import OCCUPANCY_PIXELS
 from wayfan.data.layout import Layout
+from wayfan.forecasts.mixture import reduce_modes
 from wayfan.models.base import Tensors
 
 BANDS, SECTORS = 12, 3

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from wayfan.adaptation.episodic import episodic_feed
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.training.feed import Feed, labelled
-from wayfan.transfer.episodic import episodic_feed
 
 
 def feed_of(experiment: Experiment, samples: Samples) -> Feed:

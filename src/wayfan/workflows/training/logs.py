@@ -6,10 +6,10 @@ import numpy as np
 
 from wayfan.experiment.schema import Experiment
 from wayfan.metrics.scores import Scores
-from wayfan.training.board import Board
-from wayfan.training.throughput import ThroughputLog
-from wayfan.training.wandb_log import WandbLog
-from wayfan.workflows.runs import Fold, Run
+from wayfan.runs.run import Fold, Run
+from wayfan.training.loggers.tensorboard import Board
+from wayfan.training.loggers.throughput import ThroughputLog
+from wayfan.training.loggers.wandb import WandbLog
 
 
 class RunLogs:

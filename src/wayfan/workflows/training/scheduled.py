@@ -5,11 +5,11 @@ from pathlib import Path
 
 from wayfan.core.errors import WayfanError
 from wayfan.experiment.schema import Experiment
-from wayfan.training.gavel.job import Job
-from wayfan.training.gavel.lease import GavelLease
-from wayfan.training.gavel.scheduler import Scheduler
-from wayfan.training.ranks import Ranks
-from wayfan.workflows.training.resuming import Request
+from wayfan.runs.resuming import Request
+from wayfan.training.distributed.gavel.job import Job
+from wayfan.training.distributed.gavel.lease import GavelLease
+from wayfan.training.distributed.gavel.scheduler import Scheduler
+from wayfan.training.distributed.ranks import Ranks
 
 log = logging.getLogger(__name__)
 

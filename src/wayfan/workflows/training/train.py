@@ -7,18 +7,18 @@ from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
 from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.schema import Experiment, validate_experiment
+from wayfan.experiment.splits import Fingerprints, fingerprints_of, open_fold, warn_of_filter_mismatch
 from wayfan.metrics.scores import describe
+from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
+from wayfan.runs.oof import refresh_oof
+from wayfan.runs.resuming import Request, is_same_run, make_way, with_data_of
+from wayfan.runs.run import Fold, Run, folds_of
 from wayfan.training.checkpoints import read_checkpoint
-from wayfan.training.ranks import SOLO, Ranks
+from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Trainer
-from wayfan.workflows.networks import fitting_weights, new_network, set_starting_weights
-from wayfan.workflows.predicting.predict import refresh_oof
-from wayfan.workflows.runs import Fold, Run, folds_of
-from wayfan.workflows.splits import Fingerprints, fingerprints_of, open_fold, warn_of_filter_mismatch
+from wayfan.workflows.training.callback import RunRecord
 from wayfan.workflows.training.feeding import feed_of
-from wayfan.workflows.training.record import RunRecord
-from wayfan.workflows.training.resuming import Request, is_same_run, make_way, with_data_of
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.metrics.scores import MeanScores, Scores
 from wayfan.training.backend import Backend
+from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.group_scores import group_scores
 from wayfan.training.inference import Prediction, predict_batches
-from wayfan.training.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
 
 PICTURES = 4

@@ -1,0 +1,1 @@
+"""Few-shot methods, and the episodes that train and measure them."""

@@ -1,0 +1,105 @@
+"""The two ways to adapt a trained model to a support set. Each returns a new model and leaves the given one alone."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wayfan.adaptation.episodes import Support
+from wayfan.adaptation.episodic import padded
+from wayfan.adaptation.params import AdaptParams
+from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.seeding import keyed_uniform
+from wayfan.data.augmentation import AugmentParams
+from wayfan.data.samples import Samples
+from wayfan.models.base import Model, Tensors, Trainable
+from wayfan.training.devices import Placement
+from wayfan.training.distributed.ranks import Ranks
+from wayfan.training.feed import labelled
+from wayfan.training.freezing import is_in_part
+from wayfan.training.params import TrainParams
+from wayfan.training.trainer import Trainer
+
+_BLIND_TO_CONFIDENCE = ("min_ade", "min_fde")
+
+
+class _ForMetric(Trainable):
+    """Where the metric ignores confidences, so does the loss: fitting them to a few tracks drags the paths along."""
+
+    def __init__(self, model: Model, metric: str) -> None:
+        super().__init__()
+        self.model, self.labels, self._is_blind = model, model.labels, metric in _BLIND_TO_CONFIDENCE
+
+    def forward(self, batch: Tensors) -> Tensors:
+        return self.model(batch)
+
+    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+        terms = self.model.loss(output, batch)
+        return {name: term for name, term in terms.items() if not (self._is_blind and name == "wta_confidence")}
+
+
+@dataclass(frozen=True)
+class FineTuner:
+    settings: AdaptParams
+    train_params: TrainParams  # the run's own, for its device and precision
+    augmentation: AugmentParams
+    metric: str
+    ranks: Ranks  # one rank, by itself
+
+    def adapt(self, model: Model, samples: Samples, support: Support, seed: int) -> Model:
+        """A few steps in which every track is drawn equally often."""
+        chosen, shares = padded(support, len(support.samples))
+        bounds = shares.astype(np.float64).cumsum()
+
+        def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
+            rows = np.searchsorted(bounds, keyed_uniform(seed, "support", positions) * bounds[-1], "right")
+            return labelled(samples.augmented_batch(chosen[rows], positions, seed, self.augmentation))
+
+        adapted, params = copy.deepcopy(model), self._params(model, support.shots)
+        Trainer(_ForMetric(adapted, self.metric), params, seed, batch_at, len(chosen), ranks=self.ranks).fit()
+        return adapted
+
+    def _params(self, model: Model, shots: int) -> TrainParams:
+        settings, own = self.settings, self.train_params
+        names = [name for name, weight in model.named_parameters() if weight.requires_grad]
+        if not names:
+            raise WayfanError(f"{model.params.model_type} has no weights to fine-tune. Try --method matching.")
+        parts = settings.parts or ("head" if any(is_in_part(name, "head") for name in names) else "*",)
+        for part in parts:
+            if not any(is_in_part(name, part) for name in names):
+                hint = suggest(part, {name.partition(".")[0] for name in names})
+                raise WayfanError(f"adapt_params.parts names '{part}', which is not a part of this model. {hint}")
+        return TrainParams(
+            nb_epochs=1,
+            epoch_size=settings.steps * settings.batch_size,
+            batch_size=settings.batch_size,
+            initial_lr=settings.lr * shots / (shots + settings.half_rate_shots),
+            optimizer="sgd",  # its steps shrink where the model already fits the site, and Adam's do not
+            scheduler="warmup_linear",
+            train_only=tuple(f"model.{part}" for part in parts),
+            batch_norm="frozen" if settings.freeze_batch_norm else "local",
+            precision=own.precision,
+            device=own.device,
+            num_workers=0,
+        )
+
+
+@dataclass(frozen=True)
+class Memoriser:
+    """For a model that was trained to match. No weight changes: the model is given the support to keep."""
+
+    support_size: int
+    placement: Placement
+
+    def adapt(self, model: Model, samples: Samples, support: Support, seed: int) -> Model:
+        chosen, shares = padded(support, self.support_size)
+        adapted: Any = copy.deepcopy(model)
+        with self.placement.autocast():
+            adapted.remember(
+                self.placement.send(self.placement.stage({**labelled(samples.batch(chosen)), "share": shares}))
+            )
+        return adapted
+
+
+Adapter = FineTuner | Memoriser

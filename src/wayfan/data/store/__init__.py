@@ -1,0 +1,85 @@
+"""The scene store: one split's scenes and maps, memory-mapped and shared by every model and worker."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from wayfan.core.scene import Scene
+from wayfan.data.store import map_tables, scene_tables
+from wayfan.data.store.cache import cached_columns
+from wayfan.data.store.columns import Columns, ColumnWriter, Schema
+from wayfan.data.store.ids import read_labels
+from wayfan.data.store.map_tables import Outlines, Pieces, write_maps
+from wayfan.data.store.scene_tables import Lights, Tracks, write_scene, write_scenes
+from wayfan.datasets.base import Source
+
+
+class SceneStore:
+    """Built on first use, and again whenever a source file changes. One that is `in_memory` writes no file."""
+
+    def __init__(self, source: Source, in_memory: bool = False) -> None:
+        self.path, self.step_seconds, self.simulated = source.path, source.step_seconds, source.simulated
+        self._source = source
+        scenes = scene_tables.SCHEMA, partial(write_scenes, source)
+        maps = map_tables.SCHEMA, partial(write_maps, source)
+        if in_memory:
+            self._hold(_in_memory(*scenes), _in_memory(*maps))
+        else:
+            identity = f"{source.path.resolve()} {source.options}"
+            map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1])
+            self._hold(
+                cached_columns(source.path.stem, identity, source.scene_files, *scenes),
+                cached_columns("map", map_identity, source.map_files, *maps),
+            )
+
+    def with_scenes(self, scenes: Iterable[Scene]) -> Self:
+        """A store in memory of one or more other scenes, on the same maps."""
+        out = ColumnWriter(scene_tables.SCHEMA)
+        for scene in scenes:
+            write_scene(scene, self._source, out)
+        store = copy.copy(self)
+        store._hold(out.columns(), self._maps)
+        return store
+
+    def _hold(self, scenes: Columns, maps: Columns) -> None:
+        self.columns, self._maps = scenes, maps
+        self.fingerprint = hashlib.sha256((scenes.digest + maps.digest).encode()).hexdigest()[:16]
+        self.tracks: Tracks = _gather(Tracks, scenes)
+        self.lights: Lights = _gather(Lights, scenes)
+        self.outlines: Outlines = _gather(Outlines, maps)
+        self.pieces: Pieces = _gather(Pieces, maps)
+
+    @property
+    def scene_count(self) -> int:
+        return len(self.columns["scene_map"])
+
+    @property
+    def groups(self) -> list[str]:
+        """The units that scenes belong to, starting with `scene` itself."""
+        return self.columns.facts["groups"]
+
+    def names(self, group: str = "scene", scenes: np.ndarray | None = None) -> np.ndarray:
+        """str [N]: each scene's id, or the name of its group or its `recording`."""
+        return self.columns.text(f"{group}_name", np.arange(self.scene_count) if scenes is None else scenes)
+
+    def track_ids(self, tracks: np.ndarray) -> np.ndarray:
+        """The data's own ids for tracks that are counted over the whole store."""
+        return read_labels(self.columns, "track_id", tracks)
+
+    def timestamps(self, frames: np.ndarray) -> np.ndarray:
+        """The data's own time values for frames that are counted over the whole store."""
+        return read_labels(self.columns, "timestamp", frames)
+
+
+def _in_memory(schema: Schema, build: Callable[[ColumnWriter], None]) -> Columns:
+    out = ColumnWriter(schema)
+    build(out)
+    return out.columns()
+
+
+def _gather(table: Any, columns: Columns) -> Any:
+    return table(*(columns[name] for name in table._fields))

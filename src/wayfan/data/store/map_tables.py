@@ -1,0 +1,141 @@
+"""The columns in which maps are stored, ready to use: outlines for rasters, and short pieces for vector models.
+
+Within a map both are sorted by the x of their centres, so those near a place are found by bisection.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfan.core.progress import Progress
+from wayfan.core.scene import Lane, RoadMap
+from wayfan.data.store.columns import ColumnWriter, Schema
+from wayfan.data.store.scene_tables import CENTIMETRE
+from wayfan.datasets.base import Source
+from wayfan.maps import polylines
+
+OUTLINE_TOLERANCE = 0.04  # metres
+PIECE_METRES = 20.0  # the longest that a piece can be
+PIECE_POINTS = 6
+DRIVABLE_AREA = -(1 << 31)  # the element of every such area
+
+SCHEMA: Schema = {
+    "map_outline_start": ("i8", ()),
+    "map_piece_start": ("i8", ()),
+    "map_widest_radius": ("f4", ()),
+    "outline_centre": ("f8", (2,)),
+    "outline_radius": ("f4", ()),
+    "outline_element": ("i4", ()),  # a lane's index, -1 - a crosswalk's index, or DRIVABLE_AREA
+    "outline_turn": ("i4", ()),  # the point at which a lane's second boundary starts
+    "outline_point_start": ("i8", ()),
+    "outline_point": ("f4", (2,)),  # metres from the centre, anticlockwise
+    "piece_centre": ("f8", (2,)),
+    "piece_element": ("i4", ()),
+    "piece_points": ("i2", (PIECE_POINTS, 2)),  # cm from the centre, along the lane's middle or the crosswalk's edge
+}
+
+
+class Outlines(NamedTuple):
+    map_outline_start: np.ndarray
+    map_widest_radius: np.ndarray
+    outline_centre: np.ndarray
+    outline_radius: np.ndarray
+    outline_element: np.ndarray
+    outline_turn: np.ndarray
+    outline_point_start: np.ndarray
+    outline_point: np.ndarray
+
+
+class Pieces(NamedTuple):
+    map_piece_start: np.ndarray
+    piece_centre: np.ndarray
+    piece_element: np.ndarray
+    piece_points: np.ndarray
+
+
+def write_maps(source: Source, out: ColumnWriter) -> None:
+    """Those that `out` does not hold yet."""
+    if not out.items:
+        out.append(map_outline_start=[0], map_piece_start=[0], outline_point_start=[0])
+    with Progress("Reading maps", len(source.map_files), "files", out.items) as bar:
+        for road_map in source.maps_from(out.items):
+            _append_map(out, road_map)
+            out.end_item()
+            bar.advance()
+
+
+def _append_map(out: ColumnWriter, road_map: RoadMap) -> None:
+    elements = np.r_[np.arange(len(road_map.lanes)), -1 - np.arange(len(road_map.crosswalks))]
+    areas = np.full(len(road_map.drivable_areas), DRIVABLE_AREA)
+    widest_radius = _append_outlines(out, road_map, np.r_[elements, areas]) if len(elements) + len(areas) else 0.0
+    if len(elements):
+        _append_pieces(out, road_map, elements)
+    out.append(
+        map_outline_start=out.lengths["outline_element"],
+        map_piece_start=out.lengths["piece_element"],
+        map_widest_radius=widest_radius,
+    )
+
+
+def _append_outlines(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray) -> float:
+    polygons = [*road_map.crosswalks, *map(_area_ring, road_map.drivable_areas)]
+    rings, turns = zip(*map(_lane_ring, road_map.lanes), *((ring, 0) for ring in polygons), strict=True)
+    centre = np.array([(ring.min(0) + ring.max(0)) / 2 for ring in rings])
+    order = np.argsort(centre[:, 0], kind="stable")
+    points = np.concatenate([rings[index] - centre[index] for index in order])
+    bounds = np.cumsum([0, *(len(rings[index]) for index in order)])
+    radius = np.maximum.reduceat(np.hypot(*points.T), bounds[:-1])
+    out.append(
+        outline_centre=centre[order],
+        outline_radius=radius,
+        outline_element=elements[order],
+        outline_turn=np.array(turns)[order],
+        outline_point_start=out.lengths["outline_point"] + bounds[1:],
+        outline_point=points,
+    )
+    return float(radius.max())
+
+
+def _lane_ring(lane: Lane) -> tuple[np.ndarray, int]:
+    """Out along one boundary and back along the other, anticlockwise; and where the second starts."""
+    right, left = _simplified(lane.right), _simplified(lane.left)
+    ring = np.concatenate([right, left[::-1]])
+    return (ring, len(right)) if polylines.is_anticlockwise(ring) else (ring[::-1], len(left))
+
+
+def _area_ring(area: np.ndarray) -> np.ndarray:
+    ring = _simplified(area)
+    return ring if polylines.is_anticlockwise(ring) else ring[::-1]
+
+
+def _simplified(line: np.ndarray) -> np.ndarray:
+    line = _plain(line)
+    return line[polylines.essential_points(line, OUTLINE_TOLERANCE)]
+
+
+def _append_pieces(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray) -> None:
+    cut = [_cut(lane.left, lane.right) for lane in road_map.lanes]
+    cut += [_cut(edge, edge) for walk in road_map.crosswalks for edge in [np.concatenate([walk, walk[:1]])]]
+    points = np.concatenate(cut)
+    centre = points.mean(1)
+    order = np.argsort(centre[:, 0], kind="stable")
+    out.append(
+        piece_centre=centre[order],
+        piece_element=np.repeat(elements, [len(pieces) for pieces in cut])[order],
+        piece_points=np.rint((points - centre[:, None])[order] / CENTIMETRE),
+    )
+
+
+def _cut(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """[pieces, PIECE_POINTS, 2] along the middle of two lines."""
+    left, right = _plain(left), _plain(right)
+    pieces = max(math.ceil((polylines.length(left) + polylines.length(right)) / 2 / PIECE_METRES), 1)
+    count = pieces * (PIECE_POINTS - 1) + 1
+    middle = (polylines.resample(left, count) + polylines.resample(right, count)) / 2
+    return middle[np.arange(pieces)[:, None] * (PIECE_POINTS - 1) + np.arange(PIECE_POINTS)]
+
+
+def _plain(line: np.ndarray) -> np.ndarray:
+    """One array type for the kernels, so that each is compiled once."""
+    return np.array(line, np.float64, order="C")

@@ -1,0 +1,93 @@
+"""The challenge's Parquet files: submissions, and the released test labels. Their points are map coordinates."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Forecast, Truth, anchor, log_of
+from wayfan.core.ids import as_text
+from wayfan.datasets.av2.scenarios import LAST_OBSERVED
+from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_unit_sums
+from wayfan.io.parquet import read_columns, write_tables
+
+MODES = 6
+PREDICTED, LABELLED = "predicted_trajectory", "gt_trajectory"
+
+
+def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
+    """Fewer than six modes are padded with copies of the likeliest, at a probability of 0."""
+    if path.suffix.lower() != ".parquet":
+        raise WayfanError(f"Cannot write {path}: an Argoverse 2 submission is a .parquet file.")
+    write_tables(path, map(_table, forecasts))
+
+
+def read_submission(path: Path) -> Forecast:
+    ids, paths, table = _read(path, PREDICTED, {"probability": pa.float64()})
+    probability = table["probability"].to_numpy()
+    for row in np.flatnonzero(~(probability >= 0))[:1]:
+        raise WayfanError(f"{path}, row {row + 1}: the probability is {probability[row]}.")
+    agents = ids.groupby(list(ids), sort=False)
+    agent, mode = agents.ngroup().to_numpy(), agents.cumcount().to_numpy()
+    for row in np.flatnonzero(mode >= MODES)[:1]:
+        raise WayfanError(f"{path} has more than {MODES} modes for scenario {ids['scene_id'][row]}.")
+    modes, confidence = (
+        np.repeat(paths[mode == 0, None], mode.max() + 1, 1),
+        np.zeros((agent.max() + 1, mode.max() + 1)),
+    )
+    modes[agent, mode], confidence[agent, mode] = paths, np.maximum(probability, LEAST_CONFIDENCE)
+    frames, modes = anchor(modes)
+    forecast = Forecast(**_identity(ids[mode == 0]), **frames, modes=modes, log_confidence=log_of(confidence))
+    require_unit_sums(path, forecast)
+    return forecast
+
+
+def read_labels(path: Path) -> Truth:
+    ids, paths, _ = _read(path, LABELLED, {})
+    frames, target = anchor(paths)
+    return Truth(**_identity(ids), **frames, target=target, valid=np.ones(target.shape[:2], bool))
+
+
+def _table(forecast: Forecast) -> pa.Table:
+    require_finite(forecast)
+    confidence = forecast.confidence / forecast.confidence.sum(1, keepdims=True)
+    count = confidence.shape[1]
+    if count > MODES:
+        raise WayfanError(f"An Argoverse 2 submission holds at most {MODES} modes, and this forecast has {count}.")
+    confidence = np.pad(confidence, ((0, 0), (0, MODES - count)))
+    shown = np.where(confidence > 0, np.arange(MODES), confidence.argmax(1)[:, None])
+    points = forecast.in_world(forecast.modes)[np.arange(len(forecast))[:, None], shown]
+    bounds = np.arange(confidence.size + 1, dtype=np.int32) * points.shape[2]
+    return pa.table(
+        {
+            "scenario_id": pa.array(forecast.scene_id.repeat(MODES), pa.string()),
+            "track_id": pa.array(as_text(forecast.track_id).repeat(MODES), pa.string()),
+            "probability": confidence.ravel(),
+            f"{PREDICTED}_x": pa.ListArray.from_arrays(bounds, points[..., 0].ravel()),
+            f"{PREDICTED}_y": pa.ListArray.from_arrays(bounds, points[..., 1].ravel()),
+        }
+    )
+
+
+def _read(path: Path, prefix: str, others: dict[str, pa.DataType]) -> tuple[pd.DataFrame, np.ndarray, pa.Table]:
+    """Each row's ids, and its path [N, T, 2]."""
+    axes = [f"{prefix}_x", f"{prefix}_y"]
+    types = {"scenario_id": pa.string(), "track_id": pa.string(), **dict.fromkeys(axes, pa.large_list(pa.float64()))}
+    table = read_columns(path, types | others)
+    lengths = np.stack([pc.list_value_length(table[axis]).to_numpy() for axis in axes], 1)
+    for row in np.flatnonzero((lengths != lengths[0, 0]).any(1) | (lengths[:, 0] == 0))[:1]:
+        found = "{} x and {} y values".format(*lengths[row])
+        raise WayfanError(f"{path}, row {row + 1}: it has {found}, but all paths must be equally long, and not empty.")
+    paths = np.stack([pc.list_flatten(table[axis]).to_numpy().reshape(len(table), -1) for axis in axes], -1)
+    for row in np.flatnonzero(~np.isfinite(paths).all((1, 2)))[:1]:
+        raise WayfanError(f"{path}, row {row + 1}: the path in scenario {table['scenario_id'][row]} is not finite.")
+    ids = pd.DataFrame({"scene_id": table["scenario_id"].to_numpy(), "track_id": table["track_id"].to_numpy()})
+    return ids, paths, table
+
+
+def _identity(ids: pd.DataFrame) -> dict[str, np.ndarray]:
+    return {name: ids[name].to_numpy(object) for name in ids} | {"timestamp": np.full(len(ids), LAST_OBSERVED)}

@@ -1,0 +1,22 @@
+"""Scenes and maps that are already in memory, as a source."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from wayfan.core.scene import RoadMap, Scene
+from wayfan.datasets.base import Source
+
+
+class FrameSource(Source):
+    def __init__(
+        self, scenes: Sequence[Scene], maps: Sequence[RoadMap], step_seconds: float, exact_velocity: bool
+    ) -> None:
+        self.path, self.scene_files, self.map_files, self.scene_count = Path("the data frame"), [], [], len(scenes)
+        self.step_seconds, self.exact_velocity = step_seconds, exact_velocity
+        self._scenes, self._maps = scenes, maps
+
+    def scenes(self) -> Iterator[Scene]:
+        return iter(self._scenes)
+
+    def maps(self) -> Iterator[RoadMap]:
+        return iter(self._maps)

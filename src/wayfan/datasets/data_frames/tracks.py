@@ -1,0 +1,151 @@
+"""A data frame of tracks as scenes, in which each target is forecast from its last row."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.ids import as_text
+from wayfan.core.scene import Kind, Observations, Role, Scene
+from wayfan.datasets import motion
+from wayfan.datasets.av2 import scenarios
+from wayfan.datasets.base import DataParams
+from wayfan.datasets.ethucy import reader as ethucy
+from wayfan.datasets.lyft import reader as lyft
+from wayfan.datasets.table.params import FILE, ClassName, TableParams
+from wayfan.datasets.table.resampling import Sightings, sightings_of, with_motion
+from wayfan.datasets.table.rows import read_rows
+from wayfan.datasets.table.source import frame_scenes
+from wayfan.io.cells import plain_name
+from wayfan.io.typed_tables import FrameTable
+
+log = logging.getLogger(__name__)
+
+SCENE = "scene_id"
+MAX_FRAMES = 1_000_000  # that one scene may span
+_OPTIONAL = {**{name: name for name in ("heading", "length", "width", "vx", "vy", "target")}, "agent_class": "kind"}
+
+
+@dataclass(frozen=True)
+class _Rules:
+    """How a benchmark's reader sees its data."""
+
+    step_seconds: float
+    ticks: int  # of its timestamps, in one step
+    time_words: str
+    exact_velocity: bool
+    kind: ClassName  # of every agent, if the frame gives none
+    min_move: float = 0.1  # metres that set a heading, if the frame gives none
+    measured: tuple[str, ...] = ("heading", "vx", "vy")  # the columns that its training data had
+
+
+_RULES = {
+    "lyft": _Rules(lyft.STEP_SECONDS, 10**8, "nanoseconds", False, "vehicle"),
+    "av2": _Rules(scenarios.STEP_SECONDS, 1, "timesteps", True, "vehicle"),
+    "ethucy": _Rules(ethucy.STEP_SECONDS, ethucy.FRAME_STEP, "frame numbers", True, "pedestrian", ethucy.MIN_MOVE, ()),
+}
+
+
+class TrackFrame:
+    """A table's run takes that table's columns. Any other takes standard names, or an Argoverse 2 scenario as it is."""
+
+    def __init__(self, frame: pd.DataFrame, params: DataParams) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise WayfanError(f"The tracks must be a pandas data frame, not a {type(frame).__name__}.")
+        self._rules = _RULES.get(params.format)
+        self._frame = _from_scenario(frame) if params.format == "av2" and "position_x" in frame else frame
+        self._table = FrameTable(self._frame)
+        own = params if isinstance(params, TableParams) else self._standard_params(_RULES[params.format])
+        if SCENE in self._table.columns and SCENE not in own.columns:  # it stands for the name of a file
+            own = own.model_copy(update={"scene": tuple(SCENE if name == FILE else name for name in own.scene)})
+        self._params = own
+
+    @property
+    def step_seconds(self) -> float:
+        assert self._params.step is not None
+        return self._params.step
+
+    @property
+    def exact_velocity(self) -> bool:
+        return self._rules is None or self._rules.exact_velocity
+
+    def scenes(self, history_frames: int) -> list[Scene]:
+        """Those that have a target."""
+        every = self._scenes(self._rules) if self._rules else frame_scenes(self._frame, self._params, history_frames)
+        if scenes := [scene for scene in every if scene.observations.role.any()]:
+            return scenes
+        values = ", ".join(self._params.target_values)
+        raise WayfanError(
+            f"No track of the data frame is a target: its column {self._params.target} has none of {values}."
+        )
+
+    def with_own_types(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A long table whose ids and times have the types that they came in, so that it joins with the tracks."""
+        params = self._params
+        for key, names in {"scene_id": params.scene, "track_id": params.track, "timestamp": (params.time,)}.items():
+            given = [name for name in self._frame.columns if (plain_name(name),) == names]
+            if given:
+                values = self._frame[given[0]].dropna().drop_duplicates()
+                (block,) = FrameTable(values.to_frame(key)).blocks()
+                rows = pd.Series(range(len(values)), block.labels(key, may_be_empty=True).to_pylist())
+                found = rows[~rows.index.duplicated()].reindex(as_text(table[key].to_numpy()))
+                if found.notna().all():
+                    table[key] = values.iloc[found.to_numpy()].set_axis(table.index)
+        return table
+
+    def _standard_params(self, rules: _Rules) -> TableParams:
+        optional = {key: name for key, name in _OPTIONAL.items() if name in self._table.columns}
+        kind = "other" if "agent_class" in optional else rules.kind
+        settings = {"step_seconds": rules.step_seconds, "min_move": rules.min_move, "default_class": kind}
+        return TableParams.model_validate(settings | optional)
+
+    def _scenes(self, rules: _Rules) -> Iterator[Scene]:
+        """Nothing is resampled: a benchmark's reader takes each timestamp for a frame, even if its clock wavers."""
+        params = self._params
+        rows = read_rows({"tracks": self._table}, params).assign(is_clutter=False)
+        if missing := [name for name in rules.measured if name not in params.columns]:
+            log.warning(f"The data frame has no {', '.join(missing)}, which this run was trained with. Deriving them.")
+        if params.agent_class is not None:
+            (block,) = self._table.blocks()
+            rows["is_clutter"] = np.char.lower(block.text("kind").to_pylist())[rows["line"]] == "clutter"
+        for name, own in rows.groupby("scene", observed=True):
+            frame = _frames(own["time"].to_numpy(), rules, name)
+            seen = sightings_of(own, own[["x", "y"]].to_numpy(), frame * rules.step_seconds)
+            seen = with_motion(seen, params, rules.step_seconds)
+            yield _scene(name, replace(seen, kind=np.where(own["is_clutter"], Kind.CLUTTER, seen.kind)), frame)
+
+
+def _frames(time: np.ndarray, rules: _Rules, scene: str) -> np.ndarray:
+    times, moment = np.unique(time, return_inverse=True)
+    steps = np.rint(np.diff(times) / rules.ticks)
+    if len(steps) and (steps.min() != 1 or steps.sum() > MAX_FRAMES):
+        raise WayfanError(
+            f"The timestamps of scene {scene} in the data frame lie {np.diff(times).min():g} to "
+            f"{np.diff(times).max():g} apart. This run takes {rules.time_words}, {rules.ticks:,} to a step of "
+            f"{rules.step_seconds} s, and at most {MAX_FRAMES:,} steps."
+        )
+    return np.r_[0, steps.cumsum()].astype(np.int64)[moment]
+
+
+def _scene(name: str, seen: Sightings, frame: np.ndarray) -> Scene:
+    is_first = np.diff(seen.number, prepend=-1) != 0
+    role = (np.roll(is_first, -1) & seen.is_target) * Role.REQUIRED
+    columns = (frame, seen.track, seen.position, seen.heading, seen.velocity, seen.size, seen.kind, role)
+    labels = pd.Series(seen.label).groupby(frame).first().reindex(range(frame.max() + 1), method="ffill")
+    observations = Observations.by_frame(Observations(*columns, *motion.frames_around(frame, is_first)))
+    return Scene(name, labels.to_numpy(object), observations)
+
+
+def _from_scenario(frame: pd.DataFrame) -> pd.DataFrame:
+    """Argoverse 2's own columns under the standard names. The focal track is the target, and the future is dropped."""
+    names = {"scenario_id": SCENE, "timestep": "timestamp", "position_x": "x", "position_y": "y"}
+    names |= {"velocity_x": "vx", "velocity_y": "vy"}
+    FrameTable(frame).require([*names, "track_id", "object_type", "focal_track_id"])
+    kind = np.array([scenarios.KINDS.get(name, Kind.OTHER) for name in frame["object_type"]], np.uint8)
+    size = np.where((frame["object_type"] == "bus").to_numpy()[:, None], scenarios.BUS_SIZE, motion.USUAL_SIZE[kind])
+    added = {"kind": np.array([each.name for each in Kind])[kind], "length": size[:, 0], "width": size[:, 1]}
+    added["target"] = frame.get("target", frame["track_id"] == frame["focal_track_id"])
+    return frame.rename(columns=names).assign(**added)[frame["timestep"] <= scenarios.LAST_OBSERVED]

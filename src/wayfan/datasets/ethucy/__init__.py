@@ -1,0 +1,73 @@
+"""The ETH/UCY pedestrian benchmark."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.forecast import Forecast, Rows, Truth
+from wayfan.datasets.base import DataParams, LongTableFormat, Source, Split
+from wayfan.datasets.ethucy import reader
+from wayfan.datasets.ethucy.reader import FUTURE, HISTORY, SITE_OF_FILE, EthUcyParams, EthUcySource
+from wayfan.datasets.ethucy.text import read_rows
+
+CROWDED = "windows with 2 or more pedestrians"
+
+
+class EthUcy(LongTableFormat):
+    params_type = EthUcyParams
+    submission_modes = 20
+    submission_steps = FUTURE
+    model_defaults = MappingProxyType(
+        {
+            "history_num_frames": HISTORY,
+            "future_num_frames": FUTURE,
+            "num_modes": 20,
+            "loss": "wta",
+            "velocity_steps": 1,
+        }
+    )
+
+    def open(self, params: DataParams, root: Path, split: Split) -> Source:
+        assert isinstance(params, EthUcyParams)
+        return EthUcySource(params, root, split)
+
+    def subsets(self, rows: Rows) -> Mapping[str, np.ndarray]:
+        return {CROWDED: pd.MultiIndex.from_arrays([rows.scene_id, rows.timestamp]).duplicated(keep=False)}
+
+    def truth_for(self, path: Path, forecast: Forecast) -> Truth:
+        """The sites that the forecast is about: all their windows, or the crowded ones if it holds just so many."""
+        names = set(forecast.scene_id)
+        sites = {SITE_OF_FILE.get(name) for name in names}
+        names |= {name for name, site in SITE_OF_FILE.items() if site in sites}
+        files = {file.stem: file for file in recordings_in(path) if file.stem in names}
+        if not files:
+            raise WayfanError(f"{path} holds none of the forecast's scenes: {first_few(sorted(names))}.")
+        truth = Truth.concatenate([_windows(file) for file in files.values()])
+        is_crowded = self.subsets(truth)[CROWDED]
+        return truth.take(is_crowded) if len(forecast) == is_crowded.sum() else truth
+
+
+def recordings_in(path: Path) -> list[Path]:
+    """The files at or under `path` that have ETH/UCY's names."""
+    files = (
+        [path] if path.is_file() else [file for depth in range(3) for file in sorted(path.glob("*/" * depth + "*.txt"))]
+    )
+    return [file for file in files if file.suffix == ".txt" and reader.recording_of(file.stem) in SITE_OF_FILE]
+
+
+def _windows(path: Path) -> Truth:
+    stamp, track, position = read_rows(path)
+    rows = np.flatnonzero(reader.complete_windows(stamp, track))
+    return Truth(
+        scene_id=np.full(len(rows), path.stem, object),
+        track_id=track[rows],
+        timestamp=stamp[rows],
+        origin=position[rows],
+        yaw=np.zeros(len(rows)),
+        target=position[rows[:, None] + np.arange(1, FUTURE + 1)] - position[rows, None],
+        valid=np.ones((len(rows), FUTURE), bool),
+    )

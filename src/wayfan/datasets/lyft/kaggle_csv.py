@@ -1,0 +1,167 @@
+"""Kaggle's submission and ground-truth files. Their points are offsets from the agent along the world's axes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from gzip import GzipFile
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import atomic_write
+from wayfan.core.forecast import Forecast, Rows, Truth, log_of
+from wayfan.core.frames import rotate
+from wayfan.forecasts.checks import CONFIDENCE_TOLERANCE
+from wayfan.forecasts.joining import name_rows
+from wayfan.io.cells import Block
+from wayfan.io.decimals import MAX_MAGNITUDE, format_rows
+from wayfan.io.delimited import TextTable
+from wayfan.io.plain_numbers import read_plain_numbers
+
+MODES = 3
+_KEYS = ("timestamp", "track_id")
+_ROWS_AT_ONCE = 512  # their text stays in cache
+
+
+def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
+    """Fewer than three modes are padded with zeros. A name that ends in .gz is compressed."""
+    if path.suffix.lower() in (".parquet", ".zip", ".bz2", ".zst", ".lz4"):
+        raise WayfanError(f"Cannot write {path}: a Kaggle submission is a .csv or a .csv.gz file.")
+    with atomic_write(path) as raw, GzipFile("", "wb", 1, raw) if path.suffix == ".gz" else nullcontext(raw) as file:
+        for forecast in forecasts:
+            _, modes, steps, _ = forecast.modes.shape
+            if modes > MODES:
+                raise WayfanError(f"A Kaggle submission holds at most {MODES} modes, and this forecast has {modes}.")
+            if file.tell() == 0:
+                file.write(_header(_confidence_columns(MODES) + _point_columns(MODES, steps)))
+            for start in range(0, len(forecast), _ROWS_AT_ONCE):
+                file.write(_submission_lines(forecast.take(slice(start, start + _ROWS_AT_ONCE))))
+
+
+def write_truth(path: Path, truth: Truth) -> None:
+    steps = truth.valid.shape[1]
+    with atomic_write(path) as file:
+        file.write(_header([f"avail_{step}" for step in range(steps)] + _point_columns(1, steps)))
+        file.write(_lines(truth, truth.valid.astype(float), rotate(truth.target, truth.yaw) * truth.valid[..., None]))
+
+
+def read_submission(path: Path) -> Forecast:
+    table = TextTable(path, _KEYS)
+    if "avail_0" in table.columns:
+        raise WayfanError(f"{path} holds ground truth, not a submission. The submission comes first.")
+    modes = max(_count_columns(table, "conf_{}"), 1)
+    steps = _count_steps(table, modes)
+    identity, confidence, points = _read(table, _confidence_columns(modes), _point_columns(modes, steps))
+    _check_confidences(table, confidence)
+    return Forecast(**identity, modes=points.reshape(-1, modes, steps, 2), log_confidence=log_of(confidence))
+
+
+def departures_from_plain_csv(path: Path) -> list[str]:
+    """What we read past in a submission, but the competition's own scorer may not."""
+    table = TextTable(path, _KEYS)
+    first = next(table.blocks()).cells
+    has_odd_ids = not all(re.fullmatch(r"\d+", text) for key in _KEYS for text in first[key].to_pylist())
+    has_extras = len(first.columns) > len(_KEYS) + sum(name.startswith(("conf_", "coord_")) for name in table.columns)
+    return table.quirks + ["ids that are not plain digits"] * has_odd_ids + ["extra columns"] * has_extras
+
+
+def read_truth(path: Path) -> Truth:
+    table = TextTable(path, _KEYS)
+    if "avail_0" not in table.columns:
+        raise WayfanError(f"{path} has no avail_0 column, so it holds no labels to score against.")
+    steps = _count_steps(table, modes=1)
+    flag_columns = [f"avail_{step}" for step in range(steps)]
+    identity, flags, points = _read(table, flag_columns, _point_columns(1, steps))
+    for row, step in np.argwhere((flags != 0) & (flags != 1))[:1]:
+        block, row = _find(table, row)
+        block.refuse(row, flag_columns[step], "should be 0 or 1")
+    return Truth(**identity, target=points.reshape(-1, steps, 2), valid=flags == 1)
+
+
+def _confidence_columns(modes: int) -> list[str]:
+    return [f"conf_{mode}" for mode in range(modes)]
+
+
+def _point_columns(modes: int, steps: int) -> list[str]:
+    return [f"coord_{axis}{mode}{step}" for mode in range(modes) for step in range(steps) for axis in "xy"]
+
+
+def _header(columns: Sequence[str]) -> bytes:
+    return ",".join([*_KEYS, *columns]).encode() + b"\r\n"
+
+
+def _submission_lines(forecast: Forecast) -> bytes:
+    padding = ((0, 0), (0, MODES - forecast.modes.shape[1]))
+    confidence = np.pad(forecast.confidence, padding)
+    offsets = np.pad(rotate(forecast.modes, forecast.yaw), (*padding, (0, 0), (0, 0)))
+    return _lines(forecast, confidence / confidence.sum(1, keepdims=True), offsets)
+
+
+def _lines(rows: Rows, weights: np.ndarray, points: np.ndarray) -> bytes:
+    """Weights [N, W] in their shortest exact text, then points [N, ...] to five decimals."""
+    points = points.reshape(len(rows), -1)
+    is_sound = (np.abs(points) < MAX_MAGNITUDE).all(1) & np.isfinite(weights).all(1)
+    if not is_sound.all():
+        raise WayfanError(f"The forecast is not finite for {name_rows(rows, np.flatnonzero(~is_sound))}.")
+    leads = zip(rows.timestamp.tolist(), rows.track_id.tolist(), *weights.T.tolist(), strict=True)
+    lines = zip(leads, format_rows(points), strict=True)
+    return b"".join(",".join(map(str, lead)).encode() + numbers + b"\r\n" for lead, numbers in lines)
+
+
+def _count_columns(table: TextTable, pattern: str) -> int:
+    return next(number for number in count() if pattern.format(number) not in table.columns)
+
+
+def _count_steps(table: TextTable, modes: int) -> int:
+    """Rounded up, so that a lost column is reported as missing and never shortens the horizon."""
+    if modes > MODES:
+        raise WayfanError(f"{table.path} has {modes} modes; the competition allows {MODES}.")
+    coordinates = sum(bool(re.fullmatch(r"coord_[xy]\d+", name)) for name in table.columns)
+    return max(-(-coordinates // (2 * modes)), 1)
+
+
+def _read(
+    table: TextTable, weight_columns: list[str], point_columns: list[str]
+) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    """The fields of `Rows`, then float64 [N, weights] and [N, points]."""
+    columns = weight_columns + point_columns
+    table.require(columns)
+    ids, values = read_plain_numbers(table.path, _KEYS, columns) or _read_carefully(table, columns)
+    identity = dict(zip(_KEYS, ids.T.copy(), strict=True))
+    identity |= {
+        "scene_id": np.full(len(ids), "", object),
+        "origin": np.zeros((len(ids), 2)),
+        "yaw": np.zeros(len(ids)),
+    }
+    return identity, values[:, : len(weight_columns)], values[:, len(weight_columns) :]
+
+
+def _read_carefully(table: TextTable, columns: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    ids, values = [], []
+    for block in table.blocks():
+        ids.append(np.stack([block.integers(key) for key in _KEYS], 1))
+        values.append(np.stack([block.numbers(name) for name in columns], 1))
+    if not ids:
+        raise WayfanError(f"{table.path} has a header but no rows.")
+    return np.concatenate(ids), np.concatenate(values)
+
+
+def _check_confidences(table: TextTable, confidence: np.ndarray) -> None:
+    for row, mode in np.argwhere(confidence < 0)[:1]:
+        block, row = _find(table, row)
+        block.refuse(row, f"conf_{mode}", "is a negative confidence")
+    totals = confidence.sum(1)
+    for faulty in np.flatnonzero(np.abs(totals - 1) > CONFIDENCE_TOLERANCE)[:1]:
+        block, row = _find(table, faulty)
+        raise WayfanError(f"{table.path}, line {block.lines[row]}: the confidences sum to {totals[faulty]:.6f}, not 1.")
+
+
+def _find(table: TextTable, row: int) -> tuple[Block, int]:
+    """The text of a row that is to be refused: its block, and its place there."""
+    for block in table.blocks():
+        if row < len(block.lines):
+            return block, row
+        row -= len(block.lines)
+    raise WayfanError(f"{table.path} changed while it was being read.")

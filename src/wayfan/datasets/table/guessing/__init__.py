@@ -1,0 +1,24 @@
+"""Work out `data_params` for a table. Wherever another reading is possible, a note says so."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from wayfan.datasets.table.guessing.columns import choose_extras, choose_position
+from wayfan.datasets.table.guessing.grouping import choose_grouping
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.measuring import measure
+from wayfan.datasets.table.guessing.opening import open_files
+from wayfan.datasets.table.guessing.origins import apply_origin
+
+
+def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
+    """`given` holds the keys that the user has settled. No step changes a key that is settled before it."""
+    guess = Guess({"format": "table", **given})
+    open_files(guess, paths)
+    choose_position(guess)
+    apply_origin(guess)
+    choose_extras(guess)
+    choose_grouping(guess)
+    measure(guess)
+    return guess

@@ -1,0 +1,80 @@
+"""Choose the columns that describe an agent: its position, heading, size and class, and whether it is a target."""
+
+import re
+
+from wayfan.core.errors import first_few
+from wayfan.datasets.table.guessing import names
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.rows import usual_kind
+from wayfan.io.units import METRES
+
+_FLAGS = {"", "0", "1", "true", "false", "yes", "no", "y", "n", "t", "f", "x"}
+_TARGET_CLASSES = ("agent", "focal", "target")
+
+
+def choose_position(guess: Guess) -> None:
+    xs, ys = guess.options("x"), guess.options("y")
+    # Trackers fill the columns that they do not use with -1.
+    moving = ((x, y) for x, y in zip(xs, ys, strict=False) if _varies(guess, x) or _varies(guess, y))
+    x, y = next(moving, (xs[0], ys[0]))
+    z = re.sub(r"y(?!.*y)", "z", y)
+    if "y" not in guess.keys and z in guess.columns and _varies(guess, z) and not _varies(guess, y):
+        guess.notes.append(f"{y} never changes, so it is taken for the height.")
+        y = z
+    guess.keys |= {"x": x, "y": y}
+    if others := [name for name in xs + ys if name not in (x, y)]:
+        guess.notes.append(f"Positions are read from {x} and {y}, not from {', '.join(others)}.")
+    if names.is_corner(x):
+        guess.notes.append(f"{x} and {y} are a corner of each box, so that corner is what is forecast.")
+    if (unit := names.unit_in(x)) in (*METRES, "degrees"):
+        guess.keys.setdefault("units", unit)
+
+
+def choose_extras(guess: Guess) -> None:
+    _choose(guess, "heading", _numeric(guess, "heading"))
+    lengths, widths = _numeric(guess, "length"), _numeric(guess, "width")
+    if lengths and widths:  # a width alone is that of a box in a picture
+        _choose(guess, "length", lengths)
+        _choose(guess, "width", widths)
+    _choose(guess, "target", [name for name in names.candidates("target", guess.columns) if _is_flag(guess, name)])
+    _choose(guess, "agent_class", names.candidates("agent_class", guess.columns))
+    if (column := guess.keys.get("agent_class")) in guess.columns:
+        _read_classes(guess, column)
+    _note_partial_columns(guess)
+
+
+def _choose(guess: Guess, role: str, options: list[str]) -> None:
+    if options and role not in guess.keys:
+        guess.keys[role] = options[0]
+        guess.note_choice(role, options[0], options[1:])
+
+
+def _numeric(guess: Guess, role: str) -> list[str]:
+    return [name for name in names.candidates(role, guess.columns) if guess.sample.is_numeric(name)]
+
+
+def _varies(guess: Guess, column: str) -> bool:
+    return len(guess.values(column)) > 1
+
+
+def _is_flag(guess: Guess, column: str) -> bool:
+    values = guess.values(column)
+    return values <= _FLAGS and not values.isdisjoint(TableParams().target_values)
+
+
+def _read_classes(guess: Guess, column: str) -> None:
+    values = guess.values(column)
+    marks = [mark for mark in _TARGET_CLASSES if mark in values]
+    if marks and len(values) > 1 and "target" not in guess.keys:
+        guess.keys |= {"target": column, "target_values": marks}
+        guess.notes.append(f"Only the tracks whose {column} is {marks[0]} are forecast; the others are context.")
+    unknown = sorted(value[:30] for value in values if value and usual_kind(value) is None)
+    if unknown and "classes" not in guess.keys:
+        guess.notes.append(f"These of {column} count as default_class, unless set in classes: {first_few(unknown)}.")
+
+
+def _note_partial_columns(guess: Guess) -> None:
+    partial = sorted({name for table in guess.tables.values() for name in table.columns} - set(guess.columns))
+    if partial:
+        guess.notes.append(f"Only some files have these columns, so they are not used: {first_few(partial, limit=9)}.")

@@ -1,0 +1,100 @@
+"""Choose the columns that say which scene, track and time a row belongs to, and read the rows by them."""
+
+import re
+from itertools import product
+
+import pandas as pd
+
+from wayfan.core.errors import WayfanError
+from wayfan.datasets.table.guessing import names
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.params import FILE
+from wayfan.datasets.table.rows import ConflictError, read_rows
+
+Columns = list[str]
+
+
+def choose_grouping(guess: Guess) -> None:
+    """The likeliest choice under which no agent is in two places at once."""
+    times = guess.options("time")
+    scene = _scene_columns(guess, times[0])
+    conflicts = []
+    for time, scene_option, track in product(times, _scenes(guess, scene), _tracks(guess, scene, times[0])):
+        keys = {"scene": scene_option, "track": track, "time": time}
+        if not guess.sample.is_numeric(time):
+            keys["time_unit"] = "datetime"
+        try:
+            rows = read_rows(guess.tables, guess.params_with(keys))
+        except ConflictError as conflict:
+            conflicts.append(conflict)
+            continue
+        if "scene" not in guess.keys and FILE not in scene_option and _mixes_recordings(guess, rows):
+            guess.notes.append(f"{'/'.join(scene)} repeats between files, so each file has its own scenes: see scene.")
+            continue
+        guess.keys, guess.rows = keys | guess.keys, rows
+        return _note_other_choices(guess)
+    raise conflicts[0] if conflicts else WayfanError("No columns tell the scenes apart. Set data_params.scene.")
+
+
+def _scene_columns(guess: Guess, time: str) -> Columns:
+    """In the table's own order, as that is from the coarsest to the finest."""
+    found = [name for name in names.usual("scene", guess.columns) if name != time and _spans_times(guess, name, time)]
+    if any(re.search(r"\d[-/]\d+[-/]\d", value) for value in list(guess.values(time))[:3]):
+        found = [name for name in found if name not in ("date", "day")]  # which would only cut tracks at midnight
+    if found and names.is_whole_scene(found[0]) and len(_distinct(guess, found)) == len(guess.values(found[0])):
+        return found[:1]
+    return sorted(found, key=guess.columns.index)
+
+
+def _scenes(guess: Guess, columns: Columns) -> list[Columns]:
+    if "scene" in guess.keys:
+        return [list(guess.params.scene)]
+    if not columns:
+        return [[FILE]]
+    return [columns, [FILE, *columns]] if len(guess.tables) > 1 else [columns]
+
+
+def _tracks(guess: Guess, scene: Columns, time: str) -> list[Columns]:
+    if "track" in guess.keys:
+        return [list(guess.params.track)]
+    ids = _repeating(guess, names.usual("track", guess.columns))
+    ids = ids or _repeating(guess, names.loose("track", guess.columns))
+    if not ids:
+        guess.notes.append("No column of track ids was found, so each file is read as one track. If not, set track.")
+        return [[FILE]]
+    sides = _repeating(guess, names.usual("team", guess.columns) + names.usual("agent_class", guess.columns))
+    pairs = [[side, ids[0]] for side in sides if _ids_repeat_between(guess, side, [*scene, ids[0], time])]
+    return [[name] for name in ids] + pairs
+
+
+def _repeating(guess: Guess, columns: Columns) -> Columns:
+    """Without any counter of rows."""
+    return [name for name in columns if len(guess.values(name)) <= 0.6 * len(guess.sample.lines)]
+
+
+def _spans_times(guess: Guess, column: str, time: str) -> bool:
+    """Unlike a counter of messages, such as ROS's `seq`, or of rows."""
+    return bool(_repeating(guess, [column])) and len(_distinct(guess, [column, time])) > len(guess.values(column))
+
+
+def _ids_repeat_between(guess: Guess, side: str, keys: Columns) -> bool:
+    """Often, so that one conflicting row cannot get past as a track of another team or class."""
+    return _distinct(guess, [side, *keys]).duplicated(keys).mean() > 0.02
+
+
+def _distinct(guess: Guess, columns: Columns) -> pd.DataFrame:
+    return pd.DataFrame({name: guess.sample.text(name).to_pandas() for name in columns}).drop_duplicates()
+
+
+def _mixes_recordings(guess: Guess, rows: pd.DataFrame) -> bool:
+    """Whether most scenes are in several files, as `period` 1 is in every match. The parts of one table may be."""
+    if any(table.path.name.startswith("part") or "=" in table.path.parent.name for table in guess.tables.values()):
+        return False
+    return (rows.groupby("scene", observed=True)["file"].nunique() > 1).mean() > 0.5
+
+
+def _note_other_choices(guess: Guess) -> None:
+    params = guess.params
+    for role, chosen in (("time", [params.time]), ("track", params.track)):
+        others = [name for name in names.usual(role, guess.columns) if name not in (*chosen, *params.scene)]
+        guess.note_choice(role, " and ".join(chosen), others)

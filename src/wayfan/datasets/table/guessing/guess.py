@@ -1,0 +1,67 @@
+"""What is known of a table so far."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.settings import validated
+from wayfan.datasets.table.guessing import names
+from wayfan.datasets.table.params import TableParams
+from wayfan.io.cells import Block, Table, plain_name
+
+
+@dataclass
+class Guess:
+    keys: dict[str, Any]  # of `data_params`
+    notes: list[str] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)  # those that were read, by stem
+    file_count: int = 0  # of all training files
+    rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # as `read_rows` gives them
+    usual_frame_rate: float | None = None  # of the data set that the table seems to be from
+
+    @property
+    def params(self) -> TableParams:
+        return self.params_with({})
+
+    def params_with(self, keys: dict[str, Any]) -> TableParams:
+        return validated(TableParams, keys | self.keys, "data_params")
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Those that every file has."""
+        first, *others = self.tables.values()
+        return [name for name in first.columns if all(name in other.columns for other in others)]
+
+    @cached_property
+    def sample(self) -> Block:
+        """The first few megabytes."""
+        for table in self.tables.values():
+            for block in table.blocks():
+                return block
+        raise WayfanError(f"{table.path} has a header but no rows.")
+
+    def values(self, column: str) -> set[str]:
+        """The distinct cells of the sample, in lower case."""
+        return {value.removesuffix(".0") for value in pc.unique(pc.utf8_lower(self.sample.text(column))).to_pylist()}
+
+    def options(self, role: str) -> list[str]:
+        """The columns that may hold something that no table can do without, likeliest first."""
+        options = [plain_name(self.keys[role])] if role in self.keys else names.candidates(role, self.columns)
+        for table in self.tables.values():
+            table.require(options[:1])
+            if not options and not names.candidates(role, table.columns):
+                raise WayfanError(
+                    f"{table.path}: no column has a usual name for {role}. It has "
+                    f"{first_few(table.columns, limit=30)}. Name it, as in --set data_params.{role}=COLUMN."
+                )
+        if not options:
+            raise WayfanError(f"These files have different names for {role}. Give `wayfan init` those of one layout.")
+        return options
+
+    def note_choice(self, role: str, chosen: str, others: list[str]) -> None:
+        if others:
+            self.notes.append(f"{role} is read from {chosen}, not from {', '.join(others)}.")

@@ -1,0 +1,179 @@
+"""Read a table's units, rate and conventions off its values."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.datasets.table.guessing import names
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.params import SECONDS_IN, HeadingUnit
+from wayfan.datasets.table.rows import in_radians
+from wayfan.io.units import metres_in
+
+ASSUMED_RATE = 10  # rows a second, where they have frame numbers alone
+FASTEST_RATE = 50  # Hz; faster data is thinned to about the assumed rate
+USUAL_SPEED = 3.5  # m/s, between walking and driving
+FASTEST_CAR = 50  # m/s
+_METRES_IN_DEGREE = 111_195
+
+
+@dataclass(frozen=True)
+class Moves:
+    """From each row to the next of its track."""
+
+    time: np.ndarray  # [M], in the time column's unit
+    shift: np.ndarray  # [M, 2], in metres as far as the units are known
+    heading: np.ndarray  # [M], as written
+
+    def speed(self, seconds_in_unit: float) -> float:
+        """That of a brisk agent, in m/s."""
+        return float(np.quantile(np.hypot(*self.shift.T) / self.time, 0.9)) / seconds_in_unit
+
+    @property
+    def step(self) -> float:
+        """The usual time between rows."""
+        median = np.quantile(self.time, 0.5, method="lower")
+        return float(self.time[np.abs(self.time / median - 1) < 0.25].mean())
+
+    @property
+    def is_even(self) -> bool:
+        """Whether nearly all times are whole multiples of the step."""
+        steps = self.time / self.step
+        return bool(np.mean(np.abs(steps - np.maximum(np.rint(steps), 1)) < 0.03) > 0.98)
+
+
+def measure(guess: Guess) -> None:
+    keys, moves = guess.keys, _moves(guess)
+    if "time_unit" not in keys:
+        keys["time_unit"] = "frame" if "frame_rate" in keys else _time_unit(guess, moves)
+    if keys["time_unit"] == "frame" and "frame_rate" not in keys:
+        keys["frame_rate"] = guess.usual_frame_rate or ASSUMED_RATE * max(round(moves.step), 1)
+        guess.notes.append(
+            f"The frame rate is not in the data. {keys['frame_rate']} a second is assumed: see frame_rate."
+        )
+    seconds_in_unit = guess.params.seconds_in_unit
+    _note_midnight(guess)
+    _choose_step(guess, moves, seconds_in_unit)
+    speed = moves.speed(seconds_in_unit)
+    if "units" not in keys:
+        keys["units"] = _units(guess, speed)
+        speed *= metres_in(keys["units"])
+    if keys.get("heading") and "heading_unit" not in keys:
+        _choose_heading_unit(guess, moves)
+    keys.setdefault("default_class", "pedestrian" if speed < 3 else "other" if speed < 7 else "vehicle")
+    keys.setdefault("min_move", 0.1 if speed < 7 else 0.5)
+
+
+def _moves(guess: Guess) -> Moves:
+    rows, units = guess.rows, guess.keys.get("units", "m")
+    follows = rows.duplicated(["scene", "track"]).to_numpy()
+    if not follows.any():
+        track = " and ".join(guess.params.track)
+        raise WayfanError(f"No track has two rows, with {track} as its id. Name it: --set data_params.track=COLUMN.")
+    later, change = rows[follows], rows[["time", "x", "y"]].diff()[follows].to_numpy()
+    shift = change[:, 1:] * metres_in(units)
+    if units == "degrees":
+        shift *= _METRES_IN_DEGREE
+        shift[:, 0] *= np.cos(np.radians(later["y"].to_numpy()))
+    return Moves(change[:, 0], shift, later["heading"].to_numpy())
+
+
+def _time_unit(guess: Guess, moves: Moves) -> str:
+    column, times, step = guess.params.time, guess.rows["time"], moves.step
+    named, is_whole = names.unit_in(column), bool((times % 1 == 0).all())
+    if named in SECONDS_IN or (named == "frame" and is_whole):
+        return str(named)
+    if 20_000 < times.median() < 80_000 and step < 0.003:
+        guess.notes.append(f"{column} is read as a spreadsheet's dates, which count days. If not, set time_unit.")
+        return "days"
+    units = [unit for unit in ("s", "ms", "us", "ns") if 1e-3 <= step * SECONDS_IN[unit] <= 10 * 86400] or ["s"]
+    if since_1970 := [unit for unit in units if 3e8 < times.median() * SECONDS_IN[unit] < 5e9]:
+        return since_1970[0]
+    if is_whole and step == 1:
+        unit = "frame" if moves.speed(1 / ASSUMED_RATE) < FASTEST_CAR else "s"
+    elif not is_whole and step < 1:
+        unit = "s"
+    else:
+        unit = min(units, key=lambda unit: abs(np.log((moves.speed(SECONDS_IN[unit]) or 1) / USUAL_SPEED)))
+    if others := [other for other in ([*units, "frame"] if is_whole else units) if other != unit]:
+        guess.notes.append(
+            f"The unit of {column} is taken to be {unit}, going by its steps and the speeds. "
+            f"If it is {' or '.join(others)}, set time_unit."
+        )
+    return unit
+
+
+def _note_midnight(guess: Guess) -> None:
+    """Clock times with no date start again at midnight, which would put a scene's end before its start."""
+    times = guess.rows.groupby("scene", observed=True)["time"]
+    spans_a_clock = (times.min() < 600) & times.max().between(86_400 - 600, 86_400)
+    if guess.keys["time_unit"] == "datetime" and spans_a_clock.any():
+        guess.notes.append(f"{guess.params.time} has no date. If a scene runs past midnight, add the date to it.")
+
+
+def _choose_step(guess: Guess, moves: Moves, seconds_in_unit: float) -> None:
+    if "step_seconds" in guess.keys:
+        return
+    step, steps = moves.step * seconds_in_unit, moves.time * seconds_in_unit
+    if 1 / step > FASTEST_RATE + 0.01:
+        stride = round(1 / step / ASSUMED_RATE)
+        guess.notes.append(f"The rows come at {1 / step:.0f} Hz, and are thinned to one in {stride}.")
+        step *= stride
+    elif not moves.is_even:
+        guess.notes.append(f"The steps are uneven, from {steps.min():.3g} to {steps.max():.3g} s, and are resampled.")
+        guess.keys.setdefault("max_gap", rounded(np.clip(1.1 * np.quantile(steps, 0.999), 2 * step, 6 * step), 2))
+    guess.keys["step_seconds"] = rounded(step, 6 if moves.is_even else 2)
+
+
+def _units(guess: Guess, speed: float) -> str | float:
+    """For positions whose names do not say. `speed` is in their own unit a second."""
+    x, y, points = guess.keys["x"], guess.keys["y"], guess.rows[["x", "y"]].to_numpy()
+    may_be_degrees = np.abs(points).max() <= 180
+    if may_be_degrees and np.ptp(points, axis=0).max() < min(0.5, np.abs(points).mean() / 20):
+        raise WayfanError(
+            f"{x} and {y} may be longitude and latitude, or metres in a very small area. "
+            "Say which: --set data_params.units=degrees, or --set data_params.units=m."
+        )
+    is_pixels = names.is_corner(x) or names.unit_in(x) == "px"
+    if not speed or (0.02 < speed < 300 and not is_pixels):
+        guess.notes.append(
+            f"Positions are taken for metres, so a brisk agent covers {speed:.3g} m/s. If not, set units."
+        )
+        return "m"
+    scale = 10.0 ** round(np.log10(USUAL_SPEED / speed))
+    guess.notes.append(
+        f"Agents cover {speed:.3g} units a second, so a unit is taken for {scale:g} m, and scores rest on that. "
+        f"If it is not, set units{', which may be degrees' if may_be_degrees else ''}."
+    )
+    return scale
+
+
+def _choose_heading_unit(guess: Guess, moves: Moves) -> None:
+    """The convention under which headings point the way that agents go."""
+    column = guess.params.heading or ""
+    units = {"radians": ("radians",), "degrees": ("degrees", "compass")}.get(names.unit_in(column) or "")
+    agreement = {unit: _agreement(moves, unit) for unit in units or get_args(HeadingUnit)}
+    best, *others = sorted(agreement, key=agreement.__getitem__, reverse=True)
+    if agreement[best] < 0.6:
+        guess.notes.append(
+            f"{column} is not used as the heading: in no usual convention does it point where agents go."
+        )
+        guess.keys["heading"] = None
+        return
+    guess.keys["heading_unit"] = best
+    if close := [unit for unit in others if agreement[unit] > agreement[best] - 0.1]:
+        guess.notes.append(f"{column} is read as {best}, though {close[0]} fits nearly as well: see heading_unit.")
+
+
+def _agreement(moves: Moves, unit: str) -> float:
+    """The mean cosine between the heading and the course, over the longer half of the moves."""
+    heading, (east, north) = in_radians(moves.heading, unit), moves.shift.T
+    length = np.hypot(east, north)
+    counts = (length >= np.median(length)) & (length > 0) & np.isfinite(heading)
+    return float(np.cos(heading - np.arctan2(north, east))[counts].mean()) if counts.any() else 0
+
+
+def rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

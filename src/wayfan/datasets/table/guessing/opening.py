@@ -1,0 +1,103 @@
+"""Choose the files that hold tracks, sort them into splits, and find their headers."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.settings import validated
+from wayfan.datasets.places import sort_into_splits, split_named
+from wayfan.datasets.table.files import by_stem, find_files, tables_in
+from wayfan.datasets.table.guessing import names
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.origins import supply_header
+from wayfan.datasets.table.params import TableParams
+from wayfan.io.cells import Table, plain_name
+from wayfan.io.delimited import NoHeaderError
+from wayfan.io.typed_tables import open_table
+
+FILES_TO_READ = 200
+FILES_TO_SORT = 1000  # in a folder with more, all are taken for tracks
+_FORECAST_COLUMNS = {"mode", "confidence", "step"}
+
+
+def open_files(guess: Guess, paths: Sequence[Path]) -> None:
+    if len(paths) == 1 and paths[0].is_dir():
+        paths = _parts_of_folder(guess, paths[0])
+    if len(paths) == 1 and paths[0].exists():
+        guess.keys.setdefault("root", str(paths[0].resolve()))
+    else:
+        root, splits = sort_into_splits(paths)
+        guess.keys = {"root": str(root)} | {str(split): places for split, places in splits.items()} | guess.keys
+    files = by_stem(find_files(Path(guess.keys["root"]), _setting(guess, "train")))
+    supply_header(guess, next(iter(files.values())))
+    stride = -(-len(files) // FILES_TO_READ)
+    guess.tables = {name: _open(guess, files[name]) for name in list(files)[::stride]}
+    guess.file_count = len(files)
+
+
+def _parts_of_folder(guess: Guess, folder: Path) -> list[Path]:
+    """The folder; or its files and folders one by one, if some are other splits or are not tables of tracks."""
+    files = tables_in(folder)
+    tracks = _without_outputs(guess, files if len(files) > FILES_TO_SORT else _only_tracks(guess, files))
+    if len(tracks) < len(files):
+        return tracks
+    tops = list(dict.fromkeys(folder / file.relative_to(folder).parts[0] for file in files))
+    has_splits = any(split_named(top.name) in ("val", "test") for top in tops)
+    return tops if has_splits and len(tops) > 1 else [folder]
+
+
+def _only_tracks(guess: Guess, files: list[Path]) -> list[Path]:
+    others = [file for file in files if not _holds_tracks(guess, file)]
+    return _without(guess, files, others, "no columns of positions and times were found in them")
+
+
+def _without_outputs(guess: Guess, files: list[Path]) -> list[Path]:
+    """Some competitions keep each future in a file of its own, where the frames count from 1 again."""
+    outputs = [file for file in files if "output" in file.name and _input_of(file).exists()]
+    return _without(guess, files, outputs, "they seem to go on from the input files, on a clock of their own")
+
+
+def _input_of(output: Path) -> Path:
+    return output.with_name(output.name.replace("output", "input"))
+
+
+def _without(guess: Guess, files: list[Path], unwanted: list[Path], reason: str) -> list[Path]:
+    if len(unwanted) in (0, len(files)):
+        return files
+    guess.notes.append(f"Left out, as {reason}: {first_few([file.name for file in unwanted])}.")
+    return sorted(set(files) - set(unwanted))
+
+
+def _holds_tracks(guess: Guess, path: Path) -> bool:
+    with suppress(WayfanError):
+        columns = _open(guess, path).columns
+        return all(_has(guess, role, columns) for role in ("time", "x", "y")) and not set(columns) >= _FORECAST_COLUMNS
+    return False
+
+
+def _has(guess: Guess, role: str, columns: list[str]) -> bool:
+    return plain_name(guess.keys[role]) in columns if role in guess.keys else bool(names.candidates(role, columns))
+
+
+def _open(guess: Guess, path: Path) -> Table:
+    """The header is the first line with usual names, or failing that, the first line of nothing but words."""
+
+    def has_usual_names(cells: list[str]) -> bool:
+        return len(cells) >= 3 and sum(_has(guess, role, cells) for role in ("track", "time", "x", "y")) >= 2
+
+    def has_no_numbers(cells: list[str]) -> bool:
+        return len(cells) >= 3 and not any(re.match(r"\d", cell) for cell in cells)
+
+    with suppress(NoHeaderError):
+        return open_table(path, has_usual_names, _setting(guess, "header"))
+    try:
+        return open_table(path, has_no_numbers)
+    except NoHeaderError as error:
+        raise WayfanError(f"{error} Name its columns, as in --set 'data_params.header=[frame, id, x, y]'.") from None
+
+
+def _setting(guess: Guess, key: str) -> tuple[str, ...]:
+    """One key, checked alone, as the others may not be complete yet."""
+    return getattr(validated(TableParams, {key: guess.keys[key]} if key in guess.keys else {}, "data_params"), key)

@@ -1,0 +1,89 @@
+"""`data_params` for a table of tracks. docs/tables.md describes each key."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from wayfan.datasets.base import DataParams, FrameCount
+from wayfan.io.cells import plain_name
+from wayfan.io.units import Units
+
+FILE = "file"  # among the columns of `scene` or `track`, this stands for the file's stem
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "days": 86400.0, "datetime": 1.0}
+
+ClassName = Literal["vehicle", "cyclist", "pedestrian", "other"]
+HeadingUnit = Literal["radians", "degrees", "compass"]
+
+
+def _as_list(value: Any) -> list[str]:
+    return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+
+Column = Annotated[str, BeforeValidator(plain_name)]
+Columns = Annotated[tuple[Column, ...], BeforeValidator(_as_list), Field(min_length=1)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+
+
+class TableParams(DataParams):
+    """`train`, `val` and `test` are each one or more files, folders or globs under `root`."""
+
+    format: str = "table"
+    train: Texts = (".",)  # type: ignore[assignment]
+    val: Texts | None = None  # type: ignore[assignment]
+    test: Texts | None = None  # type: ignore[assignment]
+    val_share: float = Field(0.2, gt=0, lt=1)
+    split_by: Literal["scene", "time"] = "scene"
+    parts: int = Field(10, ge=2, le=10_000)
+    split_gap: NonNegativeFloat = 1.0  # seconds
+    min_history: FrameCount = 1
+    min_future: FrameCount = 1
+
+    header: Columns | None = None  # the first columns of text files that have no header line
+    scene: Columns = (FILE,)
+    track: Columns = ("track_id",)
+    time: Column = "timestamp"
+    x: Column = "x"
+    y: Column = "y"
+    heading: Column | None = None
+    length: Column | None = None
+    width: Column | None = None
+    vx: Column | None = None
+    vy: Column | None = None
+    agent_class: Column | None = None
+    target: Column | None = None
+
+    units: Units = "m"
+    time_unit: Literal["s", "ms", "us", "ns", "min", "h", "days", "datetime", "frame"] = "s"
+    time_format: str | None = None
+    frame_rate: PositiveFloat | None = None
+    step_seconds: PositiveFloat | None = None
+    max_gap: NonNegativeFloat = 0  # seconds
+    heading_unit: HeadingUnit = "radians"
+    min_move: PositiveFloat = 0.1  # metres
+    classes: dict[Annotated[str, BeforeValidator(str)], ClassName] = Field(default_factory=dict)
+    default_class: ClassName = "other"
+    target_values: Texts = ("1", "true", "yes", "y", "t", "x")
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.time_unit == "frame" and self.frame_rate is None:
+            raise ValueError("time_unit frame needs frame_rate, in frames a second")
+        if (self.vx is None) != (self.vy is None):
+            raise ValueError("vx and vy go together")
+        return self
+
+    @property
+    def seconds_in_unit(self) -> float:
+        return SECONDS_IN.get(self.time_unit) or 1 / (self.frame_rate or 1)
+
+    @property
+    def step(self) -> float | None:
+        """Seconds between the frames that a model sees."""
+        return self.step_seconds or (self.seconds_in_unit if self.time_unit == "frame" else None)
+
+    @property
+    def columns(self) -> list[str]:
+        """All that a file must have."""
+        optional = (self.heading, self.length, self.width, self.vx, self.vy, self.agent_class, self.target)
+        ids = [name for name in (*self.scene, *self.track) if name != FILE]
+        return [*ids, self.time, self.x, self.y, *filter(None, optional)]

@@ -1,0 +1,128 @@
+"""Put one recording's rows on evenly spaced frames, without looking ahead.
+
+A frame takes each track's last row within half a step of it, and carries the latest time among those rows. So a sample
+reads nothing later than its own timestamp. Positions move to the frame's exact time along the velocity up to then, and
+`Scene.lags` lets a sample move them back to its timestamp, where it sees its own row just as it was recorded.
+"""
+
+import hashlib
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.frames import wrap_angle
+from wayfan.core.scene import Kind, Observations, Role, Scene
+from wayfan.datasets import motion
+from wayfan.datasets.table.params import TableParams
+
+ALWAYS_BRIDGED = 1.9  # steps: two rows nearer than this are neighbours, even if a frame falls between them
+LONGEST_ABSENCE = 25  # steps after which a track counts as new
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """The rows of a recording, sorted by track and time. Lengths are in metres."""
+
+    track: np.ndarray  # str [N]
+    number: np.ndarray  # int [N], the same for each row of a track
+    seconds: np.ndarray  # [N]
+    label: np.ndarray  # str [N], the data's own time value
+    position: np.ndarray  # [N, 2]
+    heading: np.ndarray  # [N], or NaN
+    velocity: np.ndarray  # [N, 2], or NaN
+    size: np.ndarray  # [N, 2], or NaN
+    kind: np.ndarray
+    is_target: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Sightings":
+        return Sightings(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def with_motion(seen: Sightings, params: TableParams, step: float) -> Sightings:
+    """With every heading, velocity and size that the data leaves out."""
+    is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
+    heading = motion.travel_heading(seen.position, is_first, params.min_move)
+    velocity = motion.backward_velocity(seen.position, seen.seconds, is_first, step / 2)
+    return replace(
+        seen,
+        heading=wrap_angle(np.where(np.isnan(seen.heading), heading, seen.heading)),
+        velocity=np.where(np.isnan(seen.velocity), velocity, seen.velocity),
+        size=np.where(seen.size > 0, seen.size, motion.USUAL_SIZE[seen.kind]),
+    )
+
+
+def resample(name: str, seen: Sightings, params: TableParams, step: float, ending: np.ndarray | None = None) -> Scene:
+    """Frames start at the first row. With `ending`, they end at the last row, where those tracks must be forecast."""
+    start = seen.seconds.min()
+    if ending is not None:
+        start = seen.seconds.max() - step * np.floor(np.ptp(seen.seconds) / step + 0.5)
+    frame = np.floor((seen.seconds - start) / step + 0.5 + 1e-4).astype(np.int64)  # the nudge keeps ties steady
+    is_last = np.r_[(np.diff(seen.number) != 0) | (np.diff(frame) != 0), True]
+    is_short_gap = (np.diff(seen.number) == 0) & (np.diff(seen.seconds) <= max(params.max_gap, ALWAYS_BRIDGED * step))
+    seen, frame, is_short_gap = seen.take(is_last), frame[is_last], is_short_gap[is_last[:-1]]
+    if ending is None:
+        role = seen.is_target * Role.CANDIDATE
+    else:
+        role = (np.isin(seen.number, ending) & (frame == frame.max())) * Role.REQUIRED
+    lag = start + frame * step - seen.seconds
+    is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
+    position, around = seen.position + seen.velocity * lag[:, None], motion.frames_around(frame, is_first)
+    recorded = Observations(
+        frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around
+    )
+    bridges = _bridges(recorded, seen, is_short_gap, start, step)
+    latest = _latest_rows(frame, seen.seconds)
+    lags = np.where(frame[latest] == np.arange(len(latest)), lag[latest], 0)
+    observations = Observations.by_frame(recorded, bridges)
+    return Scene(name, seen.label[latest], observations, recording=_signature(name, seen), lags=lags)
+
+
+def _longest_absence(params: TableParams, step: float) -> float:
+    return max(params.max_gap, LONGEST_ABSENCE * step)
+
+
+def _bridges(
+    recorded: Observations, seen: Sightings, is_short_gap: np.ndarray, start: float, step: float
+) -> Observations:
+    """Rows for the frames that fall in short gaps. As they are interpolated, only their own track may read them."""
+    span = np.diff(seen.seconds)
+    missing = np.where(is_short_gap, np.diff(recorded.frame) - 1, 0)
+    before = np.repeat(np.arange(len(missing)), missing)
+    frame = recorded.frame[before] + 1 + np.arange(len(before)) - np.repeat(np.cumsum(missing) - missing, missing)
+    velocity = (seen.position[before + 1] - seen.position[before]) / span[before, None]
+    return replace(
+        Observations(*(getattr(recorded, field.name)[before] for field in fields(recorded))),
+        frame=frame,
+        position=seen.position[before] + velocity * (start + frame * step - seen.seconds[before])[:, None],
+        velocity=velocity,
+        kind=np.full(len(frame), Kind.CLUTTER),
+        role=np.full(len(frame), Role.CONTEXT),
+    )
+
+
+def _latest_rows(frame: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """int [F]: the latest row in or before each frame."""
+    order = np.argsort(seconds, kind="stable")
+    return order[np.searchsorted(frame[order], np.arange(frame.max() + 1), "right") - 1]
+
+
+def _signature(name: str, seen: Sightings) -> str:
+    """Files of one name may hold different scenes, as train/1.csv and val/1.csv do."""
+    first = seen.seconds == seen.seconds.min()
+    return f"{name} {seen.label[first][0]} {hashlib.sha256(seen.position[first].round(3).tobytes()).hexdigest()[:12]}"
+
+
+def sightings_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray) -> Sightings:
+    return Sightings(
+        track=rows["track"].to_numpy(object),
+        number=rows["track"].cat.codes.to_numpy(np.int64),
+        seconds=seconds,
+        label=rows["label"].to_numpy(object),
+        position=position,
+        heading=rows["heading"].to_numpy(),
+        velocity=rows[["vx", "vy"]].to_numpy(),
+        size=rows[["length", "width"]].to_numpy(),
+        kind=rows["kind"].to_numpy(),
+        is_target=rows.groupby("track", observed=True)["is_target"].cummax().to_numpy(),
+    )

@@ -1,0 +1,155 @@
+"""From tables as they were saved to one clean, sorted data frame of observations."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.scene import Kind
+from wayfan.datasets.table.params import FILE, TableParams
+from wayfan.io.cells import Block, Table, plain_name
+from wayfan.io.times import read_times
+from wayfan.io.units import metres_in
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS = 50_000_000  # that are held at once
+MAX_COORDINATE = 1e12
+_NO_LATITUDE = 91  # what a ship sends when it has no fix
+_NO_IDS = pa.array(["", "total", "grand total"])  # a spreadsheet may end in a row of sums
+_KEYS = ["scene", "track", "time"]
+_WORDS_OF_KIND = {
+    Kind.CYCLIST: r"cycl|bike|motor(?!_?veh)|scooter|moped",
+    Kind.PEDESTRIAN: r"(^|_)ped|person|people|human|walk|player|skater|worker",
+    Kind.VEHICLE: r"car|veh|truck|bus|van$|lorry|taxi|tram|trailer|^av$",
+}
+
+
+def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
+    """The rows of these tables, keyed by their files' stems, sorted by scene, track and time.
+
+    The columns are `scene`, `track` and `label` (the time as text), which are categories; `time`, `x` and `y` in the
+    data's units; `heading` in radians, and `length`, `width`, `vx` and `vy` in metres, or NaN; `kind`; `is_target`;
+    and `file` and `line`, for messages.
+    """
+    parts, count, sources = [], 0, list(tables.values())
+    for file, (name, table) in enumerate(tables.items()):
+        table.require(params.columns)
+        for block in table.blocks():
+            parts.append(_read_block(block, name, file, params))
+            if (count := count + len(block.lines)) > MAX_ROWS:
+                raise WayfanError(
+                    f"{table.path} takes the rows that must be read together past {MAX_ROWS:,}. Keep each scene in "
+                    f"one of several files, and put '{FILE}' in data_params.scene."
+                )
+    if not sum(map(len, parts)):
+        raise WayfanError(f"{sources[0].path} has no rows with a position and a track id.")
+    rows = pa.concat_tables(parts).to_pandas()
+    for key in ("scene", "track"):  # so that the order of the rows makes no difference
+        rows[key] = rows[key].cat.reorder_categories(sorted(rows[key].cat.categories))
+    rows = rows.sort_values([*_KEYS, "file", "line"], ignore_index=True)
+    return _without_duplicates(rows, sources)
+
+
+def usual_kind(name: str) -> Kind | None:
+    return next((kind for kind, words in _WORDS_OF_KIND.items() if re.search(words, plain_name(name))), None)
+
+
+def kind_of(name: str, params: TableParams) -> Kind:
+    given = {key.lower(): value for key, value in params.classes.items()}.get(name.lower())
+    return Kind[given.upper()] if given else usual_kind(name) or Kind[params.default_class.upper()]
+
+
+def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
+    """Anticlockwise from +x. A bearing past 360 is unknown: ships send 511 for that."""
+    if unit == "compass":
+        return np.radians(90 - np.where(heading > 360, np.nan, heading))
+    return np.radians(heading) if unit == "degrees" else heading
+
+
+def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.Table:
+    block, position = _observations(block, params)
+    count, scale = len(position), metres_in(params.units)
+
+    def optional(column: str | None) -> np.ndarray:
+        return np.full(count, np.nan) if column is None else block.numbers(column, may_be_empty=True)
+
+    def joined(columns: Sequence[str]) -> pa.Array:
+        labels = [pa.repeat(stem, count) if name == FILE else block.labels(name) for name in columns]
+        return pc.binary_join_element_wise(*labels, "/").dictionary_encode()
+
+    heading = in_radians(optional(params.heading), params.heading_unit)
+    time, label = read_times(block, params.time, params.time_unit == "datetime", params.time_format)
+    columns = {"scene": joined(params.scene), "track": joined(params.track)}
+    columns |= {"time": time, "label": label, "x": position[:, 0], "y": position[:, 1], "heading": heading}
+    columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width", "vx", "vy")}
+    columns |= {"kind": _kinds(block, params), "is_target": _targets(block, params)}
+    return pa.table(columns | {"file": np.full(count, file), "line": block.lines})
+
+
+def _observations(block: Block, params: TableParams) -> tuple[Block, np.ndarray]:
+    """The rows that say where a known agent is, and those positions."""
+    position = _positions(block, params)
+    is_seen = np.isfinite(position).all(1)
+    has_id = np.ones(len(is_seen), bool)
+    for column in set(params.track) - {FILE}:
+        has_id &= ~pc.is_in(pc.utf8_lower(block.text(column)), _NO_IDS).to_numpy(zero_copy_only=False)
+    for what, is_left_out in (("an empty position", ~is_seen), ("no track id", is_seen & ~has_id)):
+        if is_left_out.any():
+            first = f"{block.line_word} {block.lines[is_left_out.argmax()]}"
+            log.warning(f"{block.path}: {is_left_out.sum():,} rows with {what} are left out, the first at {first}.")
+    return block.take(is_seen & has_id), position[is_seen & has_id]
+
+
+def _positions(block: Block, params: TableParams) -> np.ndarray:
+    """[N, 2], with NaN where a tracker lost sight of the agent."""
+    position = np.stack([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)], 1)
+    limits, nouns = (MAX_COORDINATE, MAX_COORDINATE), ("coordinate", "coordinate")
+    if params.units == "degrees":
+        limits, nouns = (360, 90), ("longitude", "latitude")
+        position[position[:, 1] == _NO_LATITUDE] = np.nan
+    for row, axis in np.argwhere(np.abs(position) > limits)[:1]:
+        block.refuse(row, (params.x, params.y)[axis], f"is too large for a {nouns[axis]}")
+    return position
+
+
+def _kinds(block: Block, params: TableParams) -> np.ndarray:
+    if params.agent_class is None:
+        return np.full(len(block.lines), kind_of("", params), np.uint8)
+    names = block.labels(params.agent_class, may_be_empty=True).dictionary_encode()
+    kinds = np.array([kind_of(name, params) for name in names.dictionary.to_pylist()], np.uint8)
+    return kinds[names.indices.to_numpy()]
+
+
+def _targets(block: Block, params: TableParams) -> np.ndarray:
+    if params.target is None:
+        return np.ones(len(block.lines), bool)
+    flags = pc.utf8_lower(block.labels(params.target, may_be_empty=True))
+    return pc.is_in(flags, pa.array([value.lower() for value in params.target_values])).to_numpy(zero_copy_only=False)
+
+
+def _without_duplicates(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataFrame:
+    repeats = np.flatnonzero(rows.duplicated(_KEYS))
+    values = rows.drop(columns=[*_KEYS, "label", "file", "line"])
+    later, earlier = (values.iloc[chosen].to_numpy(float) for chosen in (repeats, repeats - 1))
+    conflicts = repeats[((later != earlier) & ~(np.isnan(later) & np.isnan(earlier))).any(1)]
+    if len(conflicts):
+        first, second = rows.iloc[conflicts[0] - 1], rows.iloc[conflicts[0]]
+        table, other = tables[first["file"]], tables[second["file"]]
+        also = "" if other is table else f"{other.path}, "
+        raise ConflictError(
+            f"{table.path}, {table.line_word} {first['line']} and {also}{other.line_word} {second['line']} disagree "
+            f"about track {first['track']} at time {first['label']} in scene {first['scene']}"
+            f"{f', and {len(conflicts) - 1:,} more pairs disagree too' * (len(conflicts) > 1)}. Remove the wrong rows, "
+            "or add the column that tells them apart to data_params.scene or data_params.track."
+        )
+    return rows.drop(index=repeats).reset_index(drop=True) if len(repeats) else rows
+
+
+class ConflictError(WayfanError):
+    """Two rows say different things about one agent at one time."""

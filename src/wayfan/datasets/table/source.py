@@ -1,0 +1,115 @@
+"""One split of a table of tracks, from files or from a data frame."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.scene import RoadMap, Scene
+from wayfan.core.seeding import choose_share
+from wayfan.datasets.base import Source, Split
+from wayfan.datasets.table.cutting import ending_scenes, first_validation_part, labelled_scenes, parts_of
+from wayfan.datasets.table.files import by_stem, find_files
+from wayfan.datasets.table.params import FILE, TableParams
+from wayfan.datasets.table.resampling import Sightings, sightings_of
+from wayfan.datasets.table.rows import read_rows
+from wayfan.io.cells import Table
+from wayfan.io.typed_tables import FrameTable, open_table
+from wayfan.io.units import to_metres
+
+MAX_STEPS = 100_000_000  # that one scene may span
+MAX_FRAMES_A_TIME = 50  # frames that are stored for each distinct time in the data
+_FEW_FILES = 5
+# The keys that pick among samples, or that say where the data lies, and so do not change what is stored
+_NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "val_frames", "folds", "fold_group"}
+
+
+class TableSource(Source):
+    """The test split is the ends of the tracks: those in `test`, or else those in `train`."""
+
+    exact_velocity = True
+
+    def __init__(self, params: TableParams, root: Path, split: Split, history: int) -> None:
+        places = getattr(params, split) or params.train
+        self._params, self._split, self._history = params, split, history
+        self.path = root / places[0] if (root / places[0]).exists() else root
+        self.step_seconds = _step_of(params)
+        self._files = by_stem(find_files(root, places))
+        self._is_carved = split != "test" and params.val is None  # validation is cut out of the training data
+        self._is_file_by_file = params.scene == (FILE,) or (FILE in params.scene and len(self._files) >= _FEW_FILES)
+        if self._is_carved and self._is_file_by_file and params.split_by == "scene":
+            self._files = {name: self._files[name] for name in self._own_scenes(list(self._files))}
+        self.scene_files, self.map_files = list(self._files.values()), []
+        self.scene_count = len(self.scene_files)
+        self.options = f"{split} {history * (split == 'test')} {params.model_dump_json(exclude=_NOT_STORED)}"
+
+    def maps(self) -> Iterator[RoadMap]:
+        return iter(())
+
+    def scenes(self) -> Iterator[Scene]:
+        params, step = self._params, self.step_seconds
+        for names in [[name] for name in self._files] if self._is_file_by_file else [list(self._files)]:
+            tables = {name: open_table(self._files[name], params.columns, params.header) for name in names}
+            rows = read_rows(tables, params)
+            if self._is_carved and params.split_by == "scene" and not self._is_file_by_file:
+                rows = rows[rows["scene"].isin(self._own_scenes(list(rows["scene"].unique())))]
+            for name, seen in recordings(rows, params, list(tables.values())):
+                if self._split == "test":
+                    yield from ending_scenes(name, seen, params, step, self._history)
+                    continue
+                for part_name, part in self._own_parts(parts_of(name, seen, params)):
+                    yield from labelled_scenes(part_name, part, params, step)
+
+    def _own_scenes(self, names: list[str]) -> list[str]:
+        is_val = choose_share(np.array(names, object), self._params.val_share)
+        if is_val.all():
+            raise WayfanError(
+                f"{self.path} has too few scenes ({len(names)}) to set some aside for validation. "
+                "Set data_params.split_by to time, or name other files in data_params.val."
+            )
+        return [name for name, own in zip(names, is_val == (self._split == "val"), strict=True) if own]
+
+    def _own_parts(self, parts: list[tuple[str, Sightings]]) -> list[tuple[str, Sightings]]:
+        if not self._is_carved or self._params.split_by == "scene":
+            return parts
+        first_val = first_validation_part(self._params)
+        return parts[first_val:] if self._split == "val" else parts[:first_val]
+
+
+def frame_scenes(frame: pd.DataFrame, params: TableParams, history: int) -> Iterator[Scene]:
+    """A data frame as a test split: scenes that forecast from the end of each target track."""
+    table = FrameTable(frame)
+    for name, seen in recordings(read_rows({"tracks": table}, params), params, [table]):
+        yield from ending_scenes(name, seen, params, _step_of(params), history)
+
+
+def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> Iterator[tuple[str, Sightings]]:
+    """Each scene's rows, in metres and in seconds from its start."""
+    for name, own in rows.groupby("scene", observed=True):
+        seconds = (own["time"] - own["time"].min()).to_numpy() * params.seconds_in_unit
+        _refuse_explosion(own, seconds / _step_of(params), tables)
+        yield name, sightings_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
+
+
+def _refuse_explosion(rows: pd.DataFrame, steps: np.ndarray, tables: Sequence[Table]) -> None:
+    times, first_row = np.unique(steps, return_index=True)
+    gaps = np.diff(times)
+    if times[-1] > MAX_STEPS or (len(gaps) and np.median(gaps) > MAX_FRAMES_A_TIME):
+        before, after = (rows.iloc[row] for row in first_row[gaps.argmax() :][:2])
+        table = tables[after["file"]]
+        raise WayfanError(
+            f"{table.path}, {table.line_word}s {before['line']} and {after['line']}: the time jumps from "
+            f"{before['label']} to {after['label']}, a gap of {gaps.max():,.0f} steps. A scene may span {MAX_STEPS:,} "
+            f"steps, with typically at most {MAX_FRAMES_A_TIME} between rows. Mend the time if it is wrong, or check "
+            "data_params.time_unit and step_seconds."
+        )
+
+
+def _step_of(params: TableParams) -> float:
+    if params.step is None:
+        raise WayfanError(
+            "A table needs data_params.step_seconds, the time between two frames. `wayfan init` finds it."
+        )
+    return params.step

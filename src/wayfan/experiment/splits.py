@@ -1,0 +1,117 @@
+"""From an experiment to its samples."""
+
+import hashlib
+import logging
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError, first_few, suggest
+from wayfan.core.scene import Role
+from wayfan.core.seeding import choose_share
+from wayfan.data.folds import assign_folds
+from wayfan.data.samples import Samples
+from wayfan.data.selection import SampleIndex
+from wayfan.data.store import SceneStore
+from wayfan.datasets import recognise
+from wayfan.datasets.base import Split
+from wayfan.experiment.data_root import data_root
+from wayfan.experiment.schema import Experiment
+from wayfan.models.registry import inputs_of
+
+log = logging.getLogger(__name__)
+
+Fingerprints = dict[str, str | None]
+
+
+def open_split(experiment: Experiment, split: Split) -> Samples:
+    """The samples of `train`, `val` or `test`. The split's scene store is built if need be."""
+    if split not in get_args(Split):
+        raise WayfanError(f"Unknown split '{split}'. {suggest(split, get_args(Split))}")
+    store = _store(experiment, split)
+    return _samples(experiment, store, split, _share_to_train_on(experiment, store) if split == "train" else None)
+
+
+def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Samples]:
+    """What one model trains on and is validated on: two splits, or two parts of `train`. They share no scene."""
+    if fold is not None:
+        store = _store(experiment, "train")
+        is_held_out = folds_of_scenes(experiment, store) == fold
+        train = _samples(experiment, store, "train", ~is_held_out & _share_to_train_on(experiment, store))
+        return train, _samples(experiment, store, "train", is_held_out)
+    train, val = open_split(experiment, "train"), open_split(experiment, "val")
+    is_shared = pd.Index(val.store.names("recording")).isin(train.store.names("recording"))
+    if len(shared := val.store.names()[is_shared]):
+        raise WayfanError(
+            f"{train.store.path} and {val.store.path} share {len(shared)} scenes, so validation would score what was "
+            f"trained on: {first_few(shared.tolist())}. Choose other data_params.train or val, or use folds."
+        )
+    return train, val
+
+
+def open_held_out(experiment: Experiment, fold: int | None) -> Samples:
+    return open_split(experiment, "val") if fold is None else open_fold(experiment, fold)[1]
+
+
+def folds_of_scenes(experiment: Experiment, store: SceneStore) -> np.ndarray:
+    group, folds = experiment.data_params.fold_group, experiment.data_params.folds or 1
+    if group not in store.groups:
+        raise WayfanError(f"data_params.fold_group cannot be '{group}' for this data. {suggest(group, store.groups)}")
+    names = store.names(group)
+    if (count := len(set(names))) < folds:
+        raise WayfanError(f"{store.path} has only {count} of the group '{group}', too few for {folds} folds.")
+    return assign_folds(names, folds)
+
+
+def folds_fingerprint(experiment: Experiment, store: SceneStore) -> str | None:
+    if not experiment.data_params.folds:
+        return None
+    digest = hashlib.sha256(folds_of_scenes(experiment, store).tobytes()).hexdigest()[:12]
+    return f"{experiment.data_params.folds} folds ({digest})"
+
+
+def fingerprints_of(experiment: Experiment, train: Samples, val: Samples) -> Fingerprints:
+    folds = folds_fingerprint(experiment, train.store)
+    return {"train": train.store.fingerprint, "val": val.store.fingerprint, "folds": folds}
+
+
+def warn_of_filter_mismatch(experiment: Experiment) -> None:
+    own = (experiment.data_params.min_history, experiment.data_params.min_future)
+    if (wanted := experiment.format.test_filter) not in (None, own):
+        log.warning(
+            f"Training samples are chosen with (min_history, min_future) = {own}, but the test set was chosen with "
+            f"{wanted}. A model scores worse on kinds of agent that it never trained on."
+        )
+
+
+def _store(experiment: Experiment, split: Split) -> SceneStore:
+    root = data_root(experiment.data_params.root)
+    try:
+        source = experiment.format.open(experiment.data_params, root, split)
+    except WayfanError as error:
+        if experiment.data_params.format == "lyft" and recognise(root) != "lyft":
+            raise WayfanError(f"{error} For data of another format, `wayfan init` writes an experiment.") from error
+        raise
+    return SceneStore(source)
+
+
+def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:
+    share = experiment.data_params.train_share
+    return np.ones(store.scene_count, bool) if share == 1 else choose_share(store.names(), share, experiment.seed)
+
+
+def _samples(experiment: Experiment, store: SceneStore, split: Split, scenes: np.ndarray | None = None) -> Samples:
+    data, model_type = experiment.data_params, experiment.model_type
+    frames = data.val_frames if split == "val" else None
+    index = SampleIndex(store, data.min_history, data.min_future, scenes, frames, data.scene_balance)
+    if not len(index):
+        rule = f"min_history {data.min_history} and min_future {data.min_future}"
+        why = (
+            "none is marked for prediction"
+            if split == "test" and not (store.columns["role"] == Role.CANDIDATE).any()
+            else f"no agent passes the filter of data_params ({rule})"
+        )
+        raise WayfanError(f"{store.path} gives no samples: {why}.")
+    inputs = inputs_of(model_type, experiment.model_params)
+    return Samples(store, index, experiment.layout(store.step_seconds), inputs, model_type.labels)

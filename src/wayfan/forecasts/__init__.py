@@ -1,0 +1,1 @@
+"""Merging, matching and storing forecasts."""

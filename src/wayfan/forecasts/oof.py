@@ -1,0 +1,104 @@
+"""Out-of-fold files: Parquet, one row for each sample, with its forecast, its truth and its errors."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import require_version
+from wayfan.core.forecast import Forecast, Truth, log_of
+from wayfan.io.parquet import column_names, is_parquet, write_tables
+from wayfan.io.units import Units
+
+FORMAT_VERSION = 1
+_ROWS_IN_GROUP = 8192
+_METADATA_KEY = b"wayfan"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What two OOF files must share to be compared, and which weights made this one."""
+
+    data: str  # the scene store's fingerprint
+    folds: str | None  # the fingerprint of the assignment of scenes to folds
+    weights: str
+    simulated: bool
+    units: Units = "m"  # of the data's own coordinates; this file is always in metres
+
+
+def write_oof(path: Path, batches: Iterable[tuple[Forecast, Truth, dict[str, np.ndarray]]], made: Provenance) -> None:
+    """Stream batches of a forecast, its truth in the same frame, and further columns [B] to disk."""
+    metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(made)})}
+    tables = (_table(*batch).replace_schema_metadata(metadata) for batch in batches)
+    write_tables(path, tables, _ROWS_IN_GROUP, use_dictionary=["scene_id"])
+
+
+def is_oof(path: Path) -> bool:
+    return is_parquet(path) and "target_valid" in column_names(path)
+
+
+def read_provenance(path: Path) -> Provenance:
+    try:
+        facts = json.loads(pq.read_schema(path).metadata[_METADATA_KEY])
+        require_version(facts.pop("format_version"), FORMAT_VERSION, path)
+        return Provenance(**facts)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _unreadable(path) from error
+
+
+def read_oof(path: Path) -> Iterator[tuple[Forecast, Truth]]:
+    """The file's rows, a few thousand at a time."""
+    read_provenance(path)
+    try:
+        with pq.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                yield _rows(file.read_row_group(group))
+    except (OSError, ValueError, KeyError) as error:
+        raise _unreadable(path) from error
+
+
+def read_whole_oof(paths: Iterable[Path]) -> tuple[Forecast, Truth]:
+    forecasts, truths = zip(*(part for path in paths for part in read_oof(path)), strict=True)
+    return Forecast.concatenate(forecasts), Truth.concatenate(truths)
+
+
+def _unreadable(path: Path) -> WayfanError:
+    return WayfanError(f"{path} is missing, damaged, or not an OOF file. predict.py --split val writes it anew.")
+
+
+def _table(forecast: Forecast, truth: Truth, extra: dict[str, np.ndarray]) -> pa.Table:
+    def lists(array: np.ndarray) -> pa.Array:
+        return pa.FixedSizeListArray.from_arrays(array.reshape(-1), array[0].size)
+
+    return pa.table(
+        {
+            "scene_id": forecast.scene_id,
+            "track_id": forecast.track_id,
+            "timestamp": forecast.timestamp,
+            **extra,
+            "origin": lists(forecast.origin),
+            "yaw": forecast.yaw,
+            "confidence": lists(forecast.confidence),
+            "modes": lists(forecast.modes.astype(np.float32)),
+            "target": lists(truth.target),
+            "target_valid": lists(truth.valid),
+        }
+    )
+
+
+def _rows(table: pa.Table) -> tuple[Forecast, Truth]:
+    def array(name: str, *shape: int) -> np.ndarray:
+        return table[name].combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(table), *shape)
+
+    identity = {name: table[name].to_numpy() for name in ("scene_id", "track_id", "timestamp", "yaw")}
+    identity["origin"] = array("origin", 2)
+    confidence = array("confidence", -1)
+    return (
+        Forecast(**identity, modes=array("modes", confidence.shape[1], -1, 2), log_confidence=log_of(confidence)),
+        Truth(**identity, target=array("target", -1, 2), valid=array("target_valid", -1)),
+    )

@@ -1,0 +1,64 @@
+"""Parquet files and data frames, read as a text table is."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wayfan.io.cells import Block, Table, plain_name
+from wayfan.io.delimited import HeaderTest, TextTable
+from wayfan.io.parquet import column_names, is_parquet, open_parquet
+
+_ROWS_IN_BLOCK = 1 << 18
+
+
+def open_table(path: Path, key_columns: Sequence[str] | HeaderTest, header: Sequence[str] | None = None) -> Table:
+    if not is_parquet(path):
+        return TextTable(path, key_columns, header)
+    table = ParquetTable(path)
+    table.require(() if callable(key_columns) else key_columns)
+    return table
+
+
+class ParquetTable(Table):
+    """Folders named `key=value` count as columns, as that is where a partitioned table keeps them."""
+
+    def __init__(self, path: Path) -> None:
+        stored = list(map(plain_name, column_names(path)))
+        folders = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder)
+        self._constants = {plain_name(key): unquote(value) for key, value in folders if plain_name(key) not in stored}
+        self.path, self.columns = path, [*stored, *self._constants]
+
+    def blocks(self) -> Iterator[Block]:
+        done = 0
+        with open_parquet(self.path) as file:
+            for stored in filter(len, file.iter_batches(_ROWS_IN_BLOCK)):
+                constants = [pa.repeat(value, len(stored)) for value in self._constants.values()]
+                cells = pa.record_batch([*stored.columns, *constants], self.columns)
+                yield Block(self.path, cells, done + 1 + np.arange(len(cells)), "row")
+                done += len(cells)
+
+
+class FrameTable(Table):
+    """A named index counts as columns. Rows are counted by position, from 0."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        self._frame = frame.reset_index(levels) if levels else frame
+        self.path, self.columns = Path("the data frame"), list(map(plain_name, self._frame.columns))
+
+    def blocks(self) -> Iterator[Block]:
+        if len(self._frame):
+            cells = pa.record_batch([_array(column) for _, column in self._frame.items()], self.columns)
+            yield Block(self.path, cells, np.arange(len(cells)), "row")
+
+
+def _array(column: pd.Series) -> pa.Array:
+    try:
+        array = pa.array(column, from_pandas=True)
+    except pa.ArrowException:  # numbers and text in one column
+        array = pa.array(column.astype("string"), from_pandas=True)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

@@ -1,0 +1,1 @@
+"""Road maps, whatever the data set."""

@@ -1,0 +1,1 @@
+"""Augmentation search by weight sharing: trials, their rewards, and PPO."""

@@ -1,0 +1,129 @@
+"""The trainings of a search: the shared one under the uniform policy, and the brief trials that go on from it."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wayfan.core.seeding import keyed_seed
+from wayfan.data.augmentation import AugmentParams
+from wayfan.data.policy import Policy
+from wayfan.data.samples import Samples
+from wayfan.metrics.scores import Scores
+from wayfan.models.base import Model
+from wayfan.policy_search.params import SearchParams
+from wayfan.policy_search.ppo import Trial
+from wayfan.training.backend import Backend
+from wayfan.training.distributed.ranks import Ranks
+from wayfan.training.evaluator import Judge
+from wayfan.training.feed import labelled
+from wayfan.training.params import TrainParams
+from wayfan.training.stopping import Stopper
+from wayfan.training.trainer import Observer, Trainer
+
+STAGES = 4  # of a trial; all but the first end with a validation
+BEST_SCORES = 2  # the reward is the mean of this many
+
+State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What one rank trains with. It always trains alone."""
+
+    samples: Samples
+    judge: Judge
+    reward_samples: np.ndarray
+    augmentation: AugmentParams
+    train_params: TrainParams
+    search: SearchParams
+    seed: int
+    ranks: Ranks
+
+    def error_of(self, model: Model) -> float:
+        """Infinite for a model that has diverged."""
+        return float(np.nan_to_num(self.judge.errors(model, self.reward_samples)[self.judge.metric], nan=math.inf))
+
+    def shared_trainer(self, model: Model, observer: Observer, stopper: Stopper) -> Trainer:
+        own, seed = self.train_params, keyed_seed(self.seed, "shared", self.ranks.rank)
+        epochs = self.search.shared_epochs or math.ceil(own.nb_epochs / 2)
+        steps = None if own.total_steps is None or self.search.shared_epochs else math.ceil(own.total_steps / 2)
+        params = own.model_copy(update={"nb_epochs": epochs, "total_steps": steps, "ema_decay": 0})
+        steps_per_epoch = math.ceil((own.epoch_size or len(self.samples)) / own.batch_size)
+        total = params.steps_in_run(steps_per_epoch) * own.batch_size
+        uniform = self._batches(Policy.weighted(self.search.operations), seed, seed)
+
+        def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
+            return uniform(positions) | {"progress": (positions / total).astype(np.float32)}
+
+        return Trainer(model, params, seed, batch_at, len(self.samples), observer, stopper, ranks=self.ranks.alone)
+
+    def trial(self, model: Model, shared: State, policy: Policy, number: int, stopper: Stopper) -> Trial | None:
+        """Restore `model` to the shared state and train it briefly under the policy. None if time ran out.
+
+        Every trial sees the same samples in the same order, so that rewards differ by the augmentation alone.
+        """
+        seed, params = keyed_seed(self.seed, f"trial of rank {self.ranks.rank}", number), self._trial_params()
+        if (pairs := self.search.pairs_per_trial) is not None:
+            policy = Policy.weighted(policy.operations, policy.count(keyed_seed(seed, "hand"), np.arange(pairs)))
+        batch_at, scorer = self._batches(policy, self.seed, seed), _LateErrors(self.error_of)
+        trainer = Trainer(model, params, self.seed, batch_at, 0, scorer, _Unhurried(stopper), ranks=self.ranks.alone)
+        trainer.backend.load_state_dict(_restarted(shared, self.search.trial_rate))
+        trainer.fit()
+        if not trainer.is_finished:
+            return None
+        counts = policy.count(seed, np.arange(trainer.position.step * params.batch_size))
+        return Trial(counts, -float(np.mean(sorted(scorer.errors)[:BEST_SCORES])))
+
+    def _trial_params(self) -> TrainParams:
+        own = self.train_params
+        stage = math.ceil(self.search.trial_steps / STAGES) * own.batch_size
+        length = {"nb_epochs": STAGES, "epoch_size": stage, "total_steps": None, "val_period": 1}
+        return own.model_copy(update={**length, "scheduler": "warmup_linear", "ema_decay": 0, "compile": False})
+
+    def _batches(self, policy: Policy, order_seed: int, seed: int) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+        augmentation = self.augmentation.model_copy(update={"policy": policy})
+
+        def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
+            chosen = self.samples.index.order(positions, order_seed)
+            return labelled(self.samples.augmented_batch(chosen, positions, seed, augmentation))
+
+        return batch_at
+
+
+def _restarted(shared: State, rate: float) -> State:
+    """A copy, as an optimiser would otherwise step the shared tensors in place, at the start of a new schedule."""
+    state = copy.deepcopy(shared)
+    for group in state["optimizer_state_dict"]["param_groups"]:
+        group["base_lr"] *= rate
+    return state | {"applied_steps": 0}
+
+
+class _LateErrors(Observer):
+    def __init__(self, error_of: Callable[[Model], float]) -> None:
+        self._error_of, self._stage = error_of, 0
+        self.errors: list[float] = []
+
+    def validate(self, backend: Backend, step: int) -> Scores:
+        self._stage += 1
+        if self._stage > 1:
+            self.errors.append(self._error_of(backend.model_to_validate))
+        return {}
+
+
+class _Unhurried(Stopper):
+    """A trial cannot be saved half done, so a limit on steps lets it finish. Running out of time does not."""
+
+    def __init__(self, outer: Stopper) -> None:
+        super().__init__()
+        self._outer = outer
+
+    def count_step(self) -> None:
+        self._outer.count_step()
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self._outer.is_out_of_time

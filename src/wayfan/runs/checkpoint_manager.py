@@ -1,0 +1,70 @@
+"""The first rank's chores: a fold's checkpoints, and the metrics.json that follows its best one."""
+
+import logging
+import math
+from itertools import filterfalse
+from pathlib import Path
+
+from wayfan.data.store import SceneStore
+from wayfan.experiment.schema import Experiment
+from wayfan.metrics.scores import Scores, describe
+from wayfan.runs.run import Fold, Run
+from wayfan.training.checkpoints import Checkpoint, write_checkpoint
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, run: Run, fold: Fold, experiment: Experiment, val_store: SceneStore) -> None:
+        self.checkpoints = run.checkpoints(fold)
+        self.best: Scores | None = None  # the best checkpoint's entry in the history
+        self._run, self._fold, self._experiment, self._store = run, fold, experiment, val_store
+        self._metric = experiment.format.metric
+
+    def take_over(self, resumed: Checkpoint) -> None:
+        """Mend what an earlier process may have left half done."""
+        if not self.checkpoints.last_is(resumed):  # last.pt is written last, so other files may be missing too
+            write_checkpoint(resumed, [*filterfalse(Path.exists, self._numbered(resumed)), self.checkpoints.last])
+        if best := self.checkpoints.restore_best(resumed["history"], self._metric):
+            self.best = best["history"][-1]
+        self._update_metrics(resumed, is_new_best=False)
+
+    def save(self, checkpoint: Checkpoint, ends_epoch: bool) -> None:
+        if not ends_epoch:
+            write_checkpoint(checkpoint, [self.checkpoints.last])
+            return
+        entry = checkpoint["history"][-1]
+        is_best = entry.get(self._metric, math.inf) < (self.best[self._metric] if self.best else math.inf)
+        best = [self.checkpoints.best] if is_best else []
+        write_checkpoint(checkpoint, [*best, *self._numbered(checkpoint), self.checkpoints.last])
+        self.best = entry if is_best else self.best
+        self._update_metrics(checkpoint, is_best)
+        log.info(self._summary(entry, is_best))
+
+    def _numbered(self, checkpoint: Checkpoint) -> list[Path]:
+        """The numbered file that is due at the end of this checkpoint's epoch, if any."""
+        is_due = checkpoint["epoch"] % self._experiment.train_params.save_period == 0 or checkpoint["is_finished"]
+        return [self.checkpoints.numbered(checkpoint["epoch"])] if is_due else []
+
+    def _update_metrics(self, latest: Checkpoint, is_new_best: bool) -> None:
+        """Keep oof/ true to the best checkpoint. Scores that predict.py made for it, on all samples, are kept."""
+        metrics = self._run.read_metrics()
+        epoch = metrics.get("epoch") if self._fold is None else metrics.get("fold_epochs", {}).get(str(self._fold))
+        is_stale = is_new_best or (epoch is not None and epoch != (self.best or {}).get("epoch"))
+        if is_stale:
+            self._run.retire_forecasts(self._fold)
+        if self.best is None or self._fold is not None:  # a run with folds is scored on its OOF files
+            return
+        if is_stale or not metrics:
+            store, root = self._store, self._experiment.data_params.root
+            scores = {name: value for name, value in self.best.items() if name not in ("train_loss", "step")}
+            metrics = {**scores, "root": root, "data": store.fingerprint, "simulated": store.simulated}
+        self._run.write_metrics(metrics | {"train_seconds": round(latest["seconds"], 1)})
+
+    def _summary(self, entry: Scores, is_best: bool) -> str:
+        parts = [f"train loss {entry['train_loss']:.2f}"] if "train_loss" in entry else []
+        if self._metric in entry:
+            parts.append(f"validation {describe(entry, self._store.simulated)}{' (best)' * is_best}")
+        if interval := entry.get("ci95"):
+            parts.append(f"95% interval of {self._metric} {interval[0]:.4g} to {interval[1]:.4g}")
+        return f"Epoch {entry['epoch']}: {'; '.join(parts)}"

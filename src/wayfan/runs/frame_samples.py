@@ -1,0 +1,79 @@
+"""From a data frame of tracks to samples, with nothing written to disk."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.scene import Scene
+from wayfan.data.samples import Samples
+from wayfan.data.selection import SampleIndex
+from wayfan.data.store import SceneStore
+from wayfan.datasets.data_frames.maps import MapFile, has_maps, read_map_file, with_lights
+from wayfan.datasets.data_frames.source import FrameSource
+from wayfan.datasets.data_frames.tracks import TrackFrame
+from wayfan.experiment.schema import Experiment
+from wayfan.models.registry import inputs_of
+
+log = logging.getLogger(__name__)
+
+MapPaths = str | Path | Mapping[str, str | Path]
+_SHOW_THE_MAP = {"image", "image_4x", "map_pieces"}
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What one call of the predictor is given."""
+
+    tracks: pd.DataFrame
+    road_map: MapPaths | None
+    lights: pd.DataFrame | None
+
+
+class FrameSamples:
+    """Makes one experiment's samples. It keeps the latest maps, as Lyft's takes seconds to read."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._inputs = experiment, inputs_of(experiment.model_type, experiment.model_params)
+        self._needs_map = has_maps(experiment.data_params) and not _SHOW_THE_MAP.isdisjoint(self._inputs)
+        self._maps: dict[Path, MapFile] = {}
+        self._store: SceneStore | None = None  # one that holds those maps
+
+    def __call__(self, situation: Situation) -> Samples:
+        window = self._experiment.model_params
+        frame = TrackFrame(situation.tracks, self._experiment.data_params)
+        scenes = frame.scenes(window.history_num_frames * window.history_step_size)
+        if self._needs_map:
+            scenes = self._on_maps(scenes, situation)
+        if self._store is None:
+            maps = [file.road_map for file in self._maps.values()]
+            source = FrameSource(scenes, maps, frame.step_seconds, frame.exact_velocity)
+            store = self._store = SceneStore(source, in_memory=True)
+        else:
+            store = self._store.with_scenes(scenes)
+        return Samples(store, SampleIndex(store, 0, 0), self._experiment.layout(frame.step_seconds), self._inputs)
+
+    def _on_maps(self, scenes: list[Scene], situation: Situation) -> list[Scene]:
+        if situation.road_map is None:
+            log.warning("This model was trained with a map, and forecasts worse without one. Pass road_map.")
+            return scenes
+        paths = _path_of_each(scenes, situation.road_map)
+        if not self._maps.keys() >= set(paths):
+            params = self._experiment.data_params
+            self._maps, self._store = {path: read_map_file(path, params) for path in dict.fromkeys(paths)}, None
+        if situation.lights is not None:
+            scenes = with_lights(scenes, situation.lights, [self._maps[path] for path in paths])
+        index = {path: number for number, path in enumerate(self._maps)}
+        return [replace(scene, map_index=index[path]) for scene, path in zip(scenes, paths, strict=True)]
+
+
+def _path_of_each(scenes: list[Scene], road_map: MapPaths) -> list[Path]:
+    if not isinstance(road_map, Mapping):
+        return [Path(road_map).absolute()] * len(scenes)
+    paths = {str(name): Path(path).absolute() for name, path in road_map.items()}
+    if missing := [scene.id for scene in scenes if scene.id not in paths]:
+        raise WayfanError(f"road_map has no entry for the scenes {first_few(missing)}.")
+    return [paths[scene.id] for scene in scenes]

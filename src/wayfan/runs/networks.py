@@ -1,0 +1,88 @@
+"""Make an experiment's network: new, started from another run's weights, or as a checkpoint left it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.seeding import keyed_seed
+from wayfan.data.layout import Layout
+from wayfan.data.samples import Samples
+from wayfan.experiment.schema import Experiment
+from wayfan.models.base import Model
+from wayfan.runs.leaks import refuse_leak
+from wayfan.runs.run import Fold, Run
+from wayfan.training.checkpoints import Checkpoint, read_checkpoint, weights_to_predict_with
+
+log = logging.getLogger(__name__)
+
+
+def new_network(experiment: Experiment, layout: Layout) -> Model:
+    torch.manual_seed(keyed_seed(experiment.seed, "weights"))
+    return experiment.model_type(experiment.model_params, layout)
+
+
+def trained_network(experiment: Experiment, layout: Layout, checkpoint: Checkpoint, path: Path) -> Model:
+    model = new_network(experiment, layout)
+    with fitting_weights(path):
+        model.load_state_dict(weights_to_predict_with(checkpoint))
+    return model
+
+
+@contextmanager
+def fitting_weights(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        raise WayfanError(
+            f"The weights in {path} do not fit the model: {' '.join(str(error).split())[:300]} "
+            "If its code or its experiment was edited, undo that, or train again with --fresh."
+        ) from error
+
+
+def set_starting_weights(model: Model, experiment: Experiment, fold: Fold, held_out: Samples) -> Checkpoint | None:
+    """For a run's first step; resuming never comes here. Returns the checkpoint that `init_from` names."""
+    model.load_pretrained()
+    if (source := experiment.train_params.init_from) is None:
+        return None
+    path = Path(source) if source.endswith(".pt") else _best_of_run(Run.existing(source), fold)
+    checkpoint = read_checkpoint(path)
+    if "model_state_dict" not in checkpoint:
+        raise WayfanError(f"init_from: {path} holds no model's weights. Name a trained run or one of its checkpoints.")
+    refuse_leak(checkpoint, path, held_out, "Give init_from a run with the same folds, or one trained on other data.")
+    _copy_matching(weights_to_predict_with(checkpoint), model, path)
+    return checkpoint
+
+
+def _best_of_run(run: Run, fold: Fold) -> Path:
+    if not run.experiment().data_params.folds:
+        return run.checkpoints(None).find("best")
+    if fold is None:
+        raise WayfanError(f"The run '{run.name}' has folds. Give init_from one file, as in {run.checkpoints(0).best}.")
+    return run.checkpoints(fold).find("best")
+
+
+def _copy_matching(weights: dict[str, Tensor], model: Model, path: Path) -> None:
+    own = model.state_dict()
+    own_names = {_unwrapped(name): name for name in own}
+    weights = {own_names.get(_unwrapped(name), name): value for name, value in weights.items()}
+    name = "pooling.weights"  # one for each cell, so they are stretched to another raster size
+    if name in own and name in weights and own[name].shape != weights[name].shape:
+        stretched = F.interpolate(weights[name][None], own[name].shape[1:], mode="bilinear")[0]
+        weights = {**weights, name: stretched * weights[name][0].numel() / stretched[0].numel()}
+    matching = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
+    if not matching:
+        raise WayfanError(f"init_from: no weight of {path} fits this model. Is it of another type or backbone?")
+    model.load_state_dict(matching, strict=False)
+    left = [name for name in own if name not in matching]
+    log.info(f"Took {len(matching)} of {len(own)} tensors from {path}." + (f" New: {first_few(left)}." if left else ""))
+
+
+def _unwrapped(name: str) -> str:
+    """A contrastive model holds a forecaster, whose weights fit that forecaster on its own."""
+    return name.removeprefix("forecaster.")

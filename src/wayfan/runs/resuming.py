@@ -1,0 +1,93 @@
+"""Decide what a training command does with a run that already exists: carry it on, set it aside, or refuse."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from wayfan.core.errors import WayfanError
+from wayfan.experiment.changes import changes_to_result
+from wayfan.experiment.loading import find_experiment
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import Fingerprints
+from wayfan.runs.run import SET_ASIDE, Fold, Run, folds_of
+from wayfan.training.checkpoints import read_checkpoint, set_aside
+
+log = logging.getLogger(__name__)
+
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    fold: int | Literal["all"] | None = None
+    continue_epoch: int | None = None
+    fresh: bool = False
+
+    @property
+    def restarts_one_fold(self) -> bool:
+        return self.fresh and isinstance(self.fold, int)
+
+
+def find_experiment_or_run(name: str) -> Path:
+    """An experiment's file; or, when only a run has this name, the experiment that the run keeps."""
+    try:
+        return find_experiment(name)
+    except WayfanError:
+        if name not in [run.name for run in Run.all()]:
+            raise
+        return Run(name).experiment_path
+
+
+def with_data_of(run: Run, experiment: Experiment, request: Request) -> Experiment:
+    """A run remembers its data folder and its folds, so that --data and --fold need not be repeated."""
+    data = experiment.data_params
+    root, folds = data.root, data.folds
+    if run.has_checkpoints() and (request.restarts_one_fold or not request.fresh):
+        with suppress(WayfanError):  # `make_way` reports it
+            kept = run.experiment().data_params
+            root, folds = root or kept.root, folds or kept.folds
+    folds = folds or (None if request.fold is None else DEFAULT_FOLDS)
+    return experiment.model_copy(update={"data_params": data.model_copy(update={"root": root, "folds": folds})})
+
+
+def is_same_run(run: Run, experiment: Experiment, fingerprints: Fingerprints) -> bool:
+    try:
+        return not run.blend_path.exists() and not (run.exists() and _differences(run, experiment, fingerprints))
+    except WayfanError:
+        return False
+
+
+def make_way(run: Run, experiment: Experiment, fingerprints: Fingerprints, request: Request, folds: list[Fold]) -> None:
+    """Set the old run aside if asked, and otherwise make sure that it may be carried on."""
+    if request.restarts_one_fold and is_same_run(run, experiment, fingerprints):
+        run.retire_forecasts(folds[0])
+        if (folder := run.checkpoints(folds[0]).folder).exists():
+            log.info(f"Moved {folder} to {set_aside([folder], run.folder / SET_ASIDE)}.")
+    elif request.fresh:
+        run.set_aside()
+    elif run.blend_path.exists():
+        raise WayfanError(f"The run '{run.name}' is an ensemble. Choose another --name, or set it aside with --fresh.")
+    elif run.has_checkpoints() and not run.exists():
+        raise WayfanError(f"{run.folder} holds checkpoints but no experiment.yaml. Use another --name, or --fresh.")
+    elif run.has_checkpoints() and (differences := _differences(run, experiment, fingerprints)):
+        raise WayfanError(
+            f"The run '{run.name}' was begun with other settings: {'; '.join(differences)}. "
+            "Restore them, choose another --name, or set the old run aside with --fresh."
+        )
+    for fold in folds if request.continue_epoch is not None else ():
+        run.checkpoints(fold).find(request.continue_epoch or 0)  # for every fold, before any is rewound
+
+
+def _differences(run: Run, experiment: Experiment, fingerprints: Fingerprints) -> list[str]:
+    kept = run.experiment()
+    if changes := changes_to_result(kept, experiment):
+        return changes
+    for path in (path for fold in folds_of(kept) for path in run.checkpoints(fold).files()):
+        with suppress(WayfanError):  # any sound checkpoint will do
+            if read_checkpoint(path)["fingerprints"] == fingerprints:
+                return []
+            was = kept.data_params.root or "the simulated demo"
+            return [f"the data (data_params.root, train or val) is not what it trained on, which was {was}"]
+    return []

@@ -1,0 +1,120 @@
+"""One rank's lease from Gavel: when to renew it, when it ends, and how many steps to report."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+
+from wayfan.training.distributed.gavel.job import Job
+from wayfan.training.distributed.gavel.scheduler import Grant, Scheduler, SchedulerError
+from wayfan.training.stopping import Lease
+
+log = logging.getLogger(__name__)
+
+RENEWAL_SHARE = 0.75
+UNLIMITED_SECONDS = 1e9  # how the scheduler says that a lease is in steps alone
+GRACE_SECONDS = 30  # half of the time from a round's end to SIGKILL
+_INIT_TRIES, _SECONDS_BETWEEN_TRIES = 30, 0.1
+
+
+class GavelLease(Lease):
+    """Counts steps and seconds from this process's first batch, as the protocol does."""
+
+    def __init__(
+        self, job: Job, scheduler: Scheduler, steps_in_job: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._job, self._scheduler, self._steps_in_job, self._clock = job, scheduler, steps_in_job, clock
+        self.is_granted, self.failure = False, ""
+        self._held = Grant()
+        self._steps = self._steps_owed = 0
+        self._started: float | None = None
+        self._renewal_step = self._renewal_second = math.inf
+        self._last_second = self._granted_at = 0.0
+        self._has_expired = False
+
+    def acquire(self) -> None:
+        """Call it before touching the run, which an earlier process may still be saving."""
+        self._job.note("INIT", "REQUESTING")
+        try:
+            grant = self._first_grant()
+        except SchedulerError as error:
+            self.failure, grant = str(error), Grant()
+            self._job.note("INIT", "ERROR", str(error))
+        self._granted_at, self._steps_owed = self._clock(), min(grant.max_steps, self._steps_in_job)
+        self._take(grant)
+        self.is_granted = grant.max_steps > 0
+        self._job.note("INIT", "COMPLETE" if self.is_granted else "FAILED", self._limits())
+        self._job.report(0, 0)
+
+    def count_step(self) -> None:
+        self._steps += 1
+
+    def forbids_step(self) -> bool:
+        is_over = self._is_past_its_time() or self._steps >= self._held.max_steps
+        return self._noting_expiry(is_over and self._steps > 0)  # a launch with no step would count as a failure
+
+    def is_out_of_time(self) -> bool:
+        return self._noting_expiry(self._is_past_its_time())
+
+    def note_saved(self, steps_to_go: int, is_finished: bool) -> None:
+        steps = self._steps
+        if is_finished and not steps:
+            steps = self._steps_owed  # held back below, or saved by a process that was killed before it could report
+        elif not is_finished and not steps_to_go:
+            steps = max(steps - 1, 0)  # so that the job is launched again, for its last validation
+        since = self._granted_at if self._started is None else self._started
+        self._job.report(steps, max(self._clock() - since, 1e-6))  # no time at all would count as a failure
+        if is_finished:
+            self._job.note("LEASE", "COMPLETE")
+
+    def _first_grant(self) -> Grant:
+        """At the turn of a round the scheduler can grant steps but no time. Asking again mends that."""
+        for _ in range(_INIT_TRIES):
+            grant = self._scheduler.init_job()
+            if not grant.max_steps or grant.max_duration + grant.extra_time > 0:
+                break
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+        return grant
+
+    def _is_past_its_time(self) -> bool:
+        now = self._clock()
+        if self._started is None:
+            # The round ran on while the model and the data were loaded, so what is left of it is shorter.
+            self._started, delay = now, now - self._granted_at
+            self._renewal_second, self._last_second = self._renewal_second - delay, self._last_second - delay
+        elif self._steps >= self._renewal_step or now - self._started >= self._renewal_second:
+            self._renew(now - self._started)
+        return now - self._started >= self._last_second
+
+    def _renew(self, seconds: float) -> None:
+        self._job.note("LEASE", "REQUESTING", f"{self._steps} steps, {seconds:.2f} seconds")
+        try:
+            # A launch that begins with a validation has no step yet, and 0 would be taken for a new process.
+            self._take(self._scheduler.update_lease(max(self._steps, 1), seconds, self._held))
+            self._job.note("LEASE", "UPDATED", self._limits())
+        except SchedulerError as error:
+            self._renewal_step = self._renewal_second = math.inf
+            self._job.note("LEASE", "ERROR", str(error))
+            log.warning(f"{error} Training goes on to the end of the present lease, and is saved.")
+
+    def _take(self, grant: Grant) -> None:
+        held = self._held
+        more_steps, more_seconds = grant.max_steps - held.max_steps, grant.max_duration - held.max_duration
+        self._renewal_step = held.max_steps + RENEWAL_SHARE * more_steps if more_steps > 0 else math.inf
+        self._renewal_second = (
+            held.max_duration + RENEWAL_SHARE * more_seconds + grant.extra_time if more_seconds > 0 else math.inf
+        )
+        self._held = Grant(grant.max_steps, grant.max_duration + grant.extra_time)
+        if self._held.max_duration < UNLIMITED_SECONDS or not held.max_duration:
+            self._last_second = self._held.max_duration
+        elif held.max_duration < UNLIMITED_SECONDS:
+            self._last_second += GRACE_SECONDS  # the round still ends, and a validation takes time but no steps
+
+    def _noting_expiry(self, is_over: bool) -> bool:
+        if is_over and not self._has_expired:
+            self._has_expired = True
+            self._job.note("LEASE", "EXPIRED", f"{self._steps} steps, {self._limits()}")
+        return is_over
+
+    def _limits(self) -> str:
+        return f"max_steps={self._held.max_steps}, max_duration={self._held.max_duration:.2f}"

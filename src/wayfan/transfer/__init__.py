@@ -1,1 +1,0 @@
-"""Getting more from little data: augmentation search, and adaptation to a new site."""

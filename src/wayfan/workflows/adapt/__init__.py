@@ -1,0 +1,1 @@
+"""Adapt a run to a new site, or measure what that gains."""

@@ -1,0 +1,116 @@
+"""Adapt a run to the user's own labelled tracks, and save the result as a new run."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayfan.adaptation.episodes import Support
+from wayfan.core.errors import WayfanError
+from wayfan.data.samples import Samples
+from wayfan.data.selection import SampleIndex
+from wayfan.data.store import SceneStore
+from wayfan.datasets.table.params import TableParams
+from wayfan.experiment.data_root import data_root
+from wayfan.experiment.loading import SUFFIXES, load_experiment
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import open_fold
+from wayfan.runs.leaks import refuse_leak, trained_scenes
+from wayfan.runs.resuming import Request
+from wayfan.runs.run import Run
+from wayfan.training.checkpoints import write_checkpoint
+from wayfan.training.stopping import Stopper
+from wayfan.workflows.adapt.adaptable import Adaptable, derived_params
+from wayfan.workflows.training.train import train
+
+MAX_SCORED = 4096  # samples behind the report's before and after
+
+
+def save_adapted(source: Adaptable, tracks: str, new: Run, fresh: bool, stopper: Stopper) -> dict[str, Any]:
+    """`tracks` is a file or folder in the run's format, or an experiment whose data the new run takes over.
+
+    The new run starts from the adapted weights and trains nothing, so it validates, predicts and blends like any other.
+    """
+    if new == source.run:
+        raise WayfanError(f"The adapted run needs a name of its own, other than '{new.name}'.")
+    weights = (new.folder / "adapted" / "weights.pt").absolute()
+    is_experiment = Path(tracks).suffix.lower() in SUFFIXES or not Path(tracks).exists()
+    experiment = _on_data_of(tracks, source.experiment) if is_experiment else source.experiment
+    params = derived_params(experiment.train_params, init_from=str(weights), train_only=[])
+    data = experiment.data_params.model_copy(update={"folds": None})
+    experiment = experiment.model_copy(update={"train_params": params, "data_params": data})
+
+    def adapt() -> dict[str, Any]:
+        training, val = open_fold(experiment, None)
+        samples = training if is_experiment else _whole(experiment, Path(tracks), val)
+        with new.claimed():
+            _require_free(new, fresh)
+            return _adapt(replace(source, experiment=experiment), samples, val, is_experiment, new, weights)
+
+    report = source.ranks.on_first(adapt)
+    train(new, experiment, Request(), stopper, source.ranks)
+    return {"run": new.name, "adapted_from": source.run.name, "method": source.method, **report}
+
+
+def _on_data_of(name: str, own: Experiment) -> Experiment:
+    """A table is resampled to the run's time step. Other formats must have that step already."""
+    try:
+        data = load_experiment(name).data_params
+    except WayfanError as error:
+        raise WayfanError(f"--tracks {name} is neither a file of tracks nor a usable experiment. {error}") from None
+    step = _step_seconds(own)
+    if isinstance(data, TableParams):
+        data = data.model_copy(update={"step_seconds": step})
+    experiment = own.model_copy(update={"data_params": data})
+    _require_step(name, _step_seconds(experiment), step)
+    return experiment
+
+
+def _step_seconds(experiment: Experiment) -> float:
+    return experiment.format.open(experiment.data_params, data_root(experiment.data_params.root), "train").step_seconds
+
+
+def _require_step(name: object, found: float, wanted: float) -> None:
+    if not np.isclose(found, wanted, rtol=0.01):
+        raise WayfanError(f"{name} has a frame every {found:g} s, but the run was trained at {wanted:g} s.")
+
+
+def _whole(experiment: Experiment, path: Path, like: Samples) -> Samples:
+    data = experiment.data_params
+    try:
+        store = SceneStore(experiment.format.open_whole(data, data_root(data.root), path))
+    except WayfanError as error:
+        raise WayfanError(
+            f"{error} The run reads the format '{data.format}'. For a table in another layout, describe it with "
+            f"`wayfan init {path} --name mine`, then pass --tracks mine."
+        ) from None
+    _require_step(path, store.step_seconds, like.store.step_seconds)
+    if not len(index := SampleIndex(store, data.min_history, max(data.min_future, 1))):
+        raise WayfanError(
+            f"{path} has no track to learn from: none has {data.min_history} frames before some moment and "
+            f"{max(data.min_future, 1)} after it (data_params.min_history and min_future)."
+        )
+    return replace(like, store=store, index=index)
+
+
+def _require_free(new: Run, fresh: bool) -> None:
+    if not fresh and (new.has_checkpoints() or new.blend_path.exists()):
+        raise WayfanError(f"The run '{new.name}' exists. Choose another --name, or set it aside with --fresh.")
+
+
+def _adapt(
+    source: Adaptable, samples: Samples, val: Samples, is_own_val: bool, new: Run, weights: Path
+) -> dict[str, Any]:
+    """Writes the weights. They are scored on validation where that is the user's data too, or else on the tracks."""
+    origin = {"trained_scenes": trained_scenes(samples, source.checkpoint)}
+    refuse_leak(origin, samples.store.path, val, "Adapt on tracks that are not in the run's validation split.")
+    model, support = source.model(samples), Support.all_of(samples)
+    adapted = source.adapter().adapt(model, samples, support, source.experiment.seed)
+    judge = source.judge(val if is_own_val else samples)
+    chosen = judge.samples.evenly_spaced(MAX_SCORED)
+    before, after = (judge.errors(one, chosen)[judge.metric] for one in (source.unadapted(samples), adapted))
+    new.set_aside()
+    write_checkpoint({"model_state_dict": adapted.state_dict(), **origin}, [weights])
+    scores = {"metric": judge.metric, "before": before, "after": after, "scored_on": "val" if is_own_val else "tracks"}
+    return {"shots": support.shots, **scores, "simulated": samples.store.simulated}

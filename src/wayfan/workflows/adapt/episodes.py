@@ -1,0 +1,145 @@
+"""Measure what adaptation gains, in episodes on data that the run never trained on."""
+
+import hashlib
+import json
+import logging
+import math
+import time
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from wayfan.adaptation.episodes import Sites
+from wayfan.adaptation.gain import paired_gain
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import read_bytes, read_json, write_json
+from wayfan.core.progress import Progress
+from wayfan.core.seeding import keyed_seed
+from wayfan.data.samples import Samples
+from wayfan.datasets.base import Split
+from wayfan.experiment.splits import open_held_out, open_split
+from wayfan.runs.leaks import refuse_leak
+from wayfan.runs.run import TENSORBOARD
+from wayfan.training.loggers.tensorboard import Board
+from wayfan.training.stopping import Stopper
+from wayfan.workflows.adapt.adaptable import Adaptable
+
+log = logging.getLogger(__name__)
+
+EPISODES_VERSION = 1
+SECONDS_BETWEEN_SAVES = 10
+FEW_TRACKS = 25
+
+Outcome = dict[str, Any]
+
+
+def run_episodes(source: Adaptable, split: Split | None, fresh: bool, stopper: Stopper) -> dict[str, Any] | None:
+    """The report over all ranks' episodes; None if stopped first. Each episode follows from its number alone."""
+    experiment, ranks, settings = source.experiment, source.ranks, source.experiment.adapt_params
+    split = split or ("test" if hasattr(experiment.data_params, "site") else "val")
+    samples = ranks.first_then_rest(lambda: _held_out(source, split))
+    player, record = _Player(source, samples), _Record(source, split, samples)
+    outcomes: list[Outcome] = [] if fresh else ranks.on_first(record.read)
+    ranks.on_first(lambda: record.begin(len(outcomes)))
+    with stopper.catching_signals(), Progress("Adapting", settings.episodes, "episodes", len(outcomes)) as bar:
+        while len(outcomes) < settings.episodes and not ranks.any(stopper.forbids_step):
+            numbers = range(len(outcomes), min(len(outcomes) + ranks.size, settings.episodes))
+            own = [player.play(number) for number in numbers[ranks.rank : ranks.rank + 1]]
+            outcomes.extend(outcome for part in ranks.gather(own) for outcome in part)
+            ranks.on_first(lambda: record.update(outcomes))
+            bar.advance(len(numbers))
+    ranks.on_first(lambda: record.write(outcomes))
+    if len(outcomes) < settings.episodes:
+        log.info(f"Stopped after {len(outcomes)} episodes, saved in {record.path}. Run it again to carry on.")
+        return None
+    return _report(source, split, samples, outcomes[: settings.episodes])
+
+
+def _held_out(source: Adaptable, split: Split) -> Samples:
+    experiment = source.experiment
+    samples = open_held_out(experiment, source.fold) if split == "val" else open_split(experiment, split)
+    if not samples.batch(samples.evenly_spaced(1000), inputs=()).target_valid.any():
+        raise WayfanError(f"The {split} split of {samples.store.path} has no labels to adapt on. Use --split val.")
+    refuse_leak(source.checkpoint, source.path, samples, "Adapt on data that the run has not seen.")
+    return samples
+
+
+class _Player:
+    def __init__(self, source: Adaptable, samples: Samples) -> None:
+        self._settings, self._seed = source.experiment.adapt_params, source.experiment.seed
+        self._sites = Sites(samples, self._settings.site_group)
+        if self._settings.shots <= self._sites.most_shots and self._sites.track_count < FEW_TRACKS:
+            log.warning(f"All episodes draw on the same {self._sites.track_count} tracks. Others may gain far less.")
+        self._model, self._judge, self._adapter = source.model(samples), source.judge(samples), source.adapter()
+        # An added matcher is scored with no support too, to tell what is due to the support from its extra training.
+        self._others = {"before": source.unadapted(samples)} | ({"no_support": self._model} if source.original else {})
+
+    def play(self, number: int) -> Outcome:
+        seed = keyed_seed(self._seed, "episode", number)
+        episode = self._sites.draw(seed, self._settings.shots, self._settings.query_size)
+        adapted = self._adapter.adapt(self._model, self._judge.samples, episode.support, seed)
+        models = self._others | {"after": adapted}
+        errors = {when: self._judge.errors(model, episode.query) for when, model in models.items()}
+        if not all(math.isfinite(scores[self._judge.metric]) for scores in errors.values()):
+            raise WayfanError(
+                f"Episode {number + 1} has no finite error. Lower adapt_params.lr, or set data_params.min_future to 1."
+            )
+        sizes = {"support_samples": len(episode.support.samples), "query_samples": len(episode.query)}
+        return {"site": episode.site, **sizes, **errors}
+
+
+class _Record:
+    """The episodes played so far, on disk and in TensorBoard. They are used again only if nothing has changed."""
+
+    def __init__(self, source: Adaptable, split: Split, samples: Samples) -> None:
+        experiment, fold = source.experiment, "" if source.fold is None else f"-fold{source.fold}"
+        name = f"{source.method}-{split}{fold}-{experiment.adapt_params.shots}-shots"
+        self.path = source.run.oof / "adapt" / f"{name}.json"
+        self._board, self._metric = Board(TENSORBOARD / "adapt" / source.run.name / name), experiment.format.metric
+        self._weights, self._logged, self._saved_at = source.path, 0, time.monotonic()
+        settings = experiment.model_dump(mode="json", exclude={"adapt_params": {"episodes"}, "data_params": {"root"}})
+        self._settings = json.dumps([settings, samples.store.fingerprint], sort_keys=True)
+
+    def read(self) -> list[Outcome]:
+        with suppress(WayfanError):
+            saved = read_json(self.path)
+            if (saved.get("format_version"), saved.get("fingerprint")) == (EPISODES_VERSION, self._identity):
+                return saved["episodes"]
+        return []
+
+    def begin(self, played: int) -> None:
+        self._logged = played
+        self._board.start(played + 1)
+
+    def update(self, outcomes: list[Outcome]) -> None:
+        for number, outcome in enumerate(outcomes[self._logged :], self._logged + 1):
+            before, after = outcome["before"][self._metric], outcome["after"][self._metric]
+            self._board.scalars({"adapt/before": before, "adapt/after": after, "adapt/gain": before - after}, number)
+        self._logged = len(outcomes)
+        if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
+            self.write(outcomes)
+
+    def write(self, outcomes: list[Outcome]) -> None:
+        write_json(self.path, {"format_version": EPISODES_VERSION, "fingerprint": self._identity, "episodes": outcomes})
+        self._saved_at = time.monotonic()
+
+    @cached_property
+    def _identity(self) -> str:
+        return hashlib.sha256(self._settings.encode() + read_bytes(self._weights)).hexdigest()[:16]
+
+
+def _report(source: Adaptable, split: Split, samples: Samples, outcomes: list[Outcome]) -> dict[str, Any]:
+    metric = source.experiment.format.metric
+    return {
+        "run": source.run.name,
+        "method": source.method,
+        "split": split,
+        "sites": sorted({outcome["site"] for outcome in outcomes}),
+        "shots": source.experiment.adapt_params.shots,
+        "episodes": len(outcomes),
+        "metric": metric,
+        **paired_gain(outcomes, metric),
+        **({"over_no_support": paired_gain(outcomes, metric, "no_support")} if source.original else {}),
+        "other_metrics": {name: paired_gain(outcomes, name) for name in outcomes[0]["before"] if name != metric},
+        "simulated": samples.store.simulated,
+    }

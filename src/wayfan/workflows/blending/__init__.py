@@ -1,1 +1,0 @@
-"""Make an ensemble of runs and submission files."""

@@ -1,1 +1,0 @@
-"""Forecast with a trained run: into files, from a data frame, or as an ONNX graph."""

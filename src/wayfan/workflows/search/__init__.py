@@ -1,0 +1,1 @@
+"""Search for the best augmentation policy, and train with it."""

@@ -1,0 +1,113 @@
+"""A search's folder, `searches/RUN`: its settings, its state, the history of its policy, and the best policy."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import write_json
+from wayfan.data.policy import Policy, write_policy
+from wayfan.experiment.changes import changes_to_result
+from wayfan.experiment.loading import find_experiment, load_experiment
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.yaml_files import write_yaml
+from wayfan.runs.resuming import find_experiment_or_run
+from wayfan.runs.run import SET_ASIDE, TENSORBOARD, Run
+from wayfan.training.checkpoints import Checkpoint, read_checkpoint, set_aside, write_checkpoint
+
+log = logging.getLogger(__name__)
+
+SEARCHES = Path("searches")
+HISTORY_VERSION = 1
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    run: Run  # the final retraining
+
+    @property
+    def folder(self) -> Path:
+        return SEARCHES / self.run.name
+
+    @property
+    def lock(self) -> Path:
+        return SEARCHES / ".locks" / f"{self.run.name}.lock"
+
+    @property
+    def experiment_path(self) -> Path:
+        return self.folder / "experiment.yaml"
+
+    @property
+    def policy_path(self) -> Path:
+        return self.folder / "policy.json"
+
+    @property
+    def stop_file(self) -> Path:
+        return self.folder / "STOP"
+
+    @property
+    def tensorboard(self) -> Path:
+        return TENSORBOARD / "search" / f"{self.run.name}.trials"  # apart from the run's, which --fresh may move
+
+    def read(self, name: str) -> Checkpoint | None:
+        path = self.folder / f"{name}.pt"
+        return read_checkpoint(path) if path.exists() else None
+
+    def write(self, name: str, content: Checkpoint) -> None:
+        write_checkpoint(content, [self.folder / f"{name}.pt"])
+
+    def kept(self) -> Experiment | None:
+        return load_experiment(self.experiment_path) if self.experiment_path.exists() else None
+
+    def begin(self, experiment: Experiment, fingerprint: str, fresh: bool) -> None:
+        """Set the old search aside if asked, and otherwise make sure that it may be carried on."""
+        if fresh:
+            self.run.set_aside()
+            for folder in filter(Path.exists, [self.folder, self.tensorboard]):
+                log.info(f"Moved {folder} to {set_aside([folder], Path(folder.parts[0]) / SET_ASIDE) / folder.name}.")
+        elif differences := self._differences(experiment, fingerprint):
+            raise WayfanError(
+                f"'{self.run.name}' was begun with other settings: {'; '.join(differences)}. "
+                "Restore them, choose another --name, or set the old one aside with --fresh."
+            )
+        write_yaml(self.experiment_path, experiment.as_dict())
+
+    def save_trials(self, state: Checkpoint) -> None:
+        """The state comes first: the other two can be written again from it."""
+        self.write("trials", state)
+        write_policy(self.policy_path, Policy.model_validate(state["best_policy"]))
+        content = {"metric": state["metric"], "best_trial": state["best_trial"], "trials": state["history"]}
+        write_json(self.folder / "history.json", {"format_version": HISTORY_VERSION, **content})
+
+    def _differences(self, experiment: Experiment, fingerprint: str) -> list[str]:
+        begun = self.read("shared") or self.read("shared-rank0")
+        if begun is None or (kept := self.kept()) is None:
+            if self.run.has_checkpoints() or self.run.blend_path.exists():
+                return [f"{self.run.folder} holds a run that is not from this search"]
+            return []
+        before, after = kept.search_params.model_dump(), experiment.search_params.model_dump()
+        keys = [key for key in before if before[key] != after[key] and key != "trials"]
+        changes = [f"search_params.{key} (was {before[key]}, now {after[key]})" for key in keys]
+        data = [] if begun["data"] == fingerprint else ["the data (data_params.root or train) is not what it was"]
+        return changes_to_result(kept, experiment) + changes or data
+
+
+def with_policy(experiment: Experiment, policy: Policy | None) -> Experiment:
+    augmentation = experiment.augment_params.model_copy(update={"policy": policy})
+    return experiment.model_copy(update={"augment_params": augmentation})
+
+
+def default_run(experiment: str) -> Run:
+    """Not the experiment's own name, which its plain run has, unless that already names a search."""
+    run = Run.named_after(experiment)
+    is_search = run.name.endswith("_search") or SearchRecord(run).experiment_path.exists()
+    return run if is_search else Run(f"{run.name}_search")
+
+
+def find_experiment_or_search(name: str) -> Path:
+    """An experiment's file; or, when only a search or a run has this name, the experiment that it keeps."""
+    try:
+        return find_experiment(name)
+    except WayfanError:
+        kept = SEARCHES / Path(name).name / "experiment.yaml"
+        return kept if kept.is_file() else find_experiment_or_run(name)

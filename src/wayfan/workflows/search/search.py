@@ -1,0 +1,204 @@
+"""Search for an augmentation policy by weight sharing, then train from scratch with the best one."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import locked
+from wayfan.core.progress import Progress
+from wayfan.data.policy import Policy, read_policy
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import open_fold
+from wayfan.models.base import Model
+from wayfan.policy_search.ppo import PolicyLearner, Trial
+from wayfan.policy_search.reward_data import balanced_by_scene, divide
+from wayfan.policy_search.trials import Workshop
+from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
+from wayfan.runs.resuming import Request
+from wayfan.runs.run import Run
+from wayfan.training.checkpoints import Checkpoint
+from wayfan.training.devices import Placement
+from wayfan.training.distributed.ranks import SOLO, Ranks
+from wayfan.training.evaluator import Judge
+from wayfan.training.loggers.tensorboard import Board
+from wayfan.training.stopping import Stopper
+from wayfan.training.trainer import Observer
+from wayfan.workflows.search.record import SearchRecord, with_policy
+from wayfan.workflows.training.train import train
+
+log = logging.getLogger(__name__)
+
+WARM_UP_TRIALS = 10  # until then the running reward rests on too few to say which policy is best
+
+
+def search(run: Run, experiment: Experiment, fresh: bool, stopper: Stopper, ranks: Ranks = SOLO) -> None:
+    """Carry on until the retrained run is finished, or the stopper or the stop file ends the call."""
+    record = SearchRecord(run)
+    stopper.stop_file = record.stop_file
+    busy = f"Another process is already searching as '{run.name}'. Wait for it, or choose another --name."
+    with ExitStack() as stack:
+        ranks.on_first(lambda: stack.enter_context(locked(record.lock, busy)))
+        experiment = _searchable(experiment, None if fresh else ranks.on_first(record.kept))
+        workshop = _workshop(experiment, ranks)
+        ranks.on_first(lambda: record.begin(experiment, workshop.samples.store.fingerprint, fresh))
+        with stopper.catching_signals():
+            shared = _shared_state(record, experiment, workshop, stopper)
+            is_done = shared is not None and _run_trials(record, experiment, workshop, shared, stopper)
+        if is_done:
+            _retrain(record, experiment, stopper, ranks)
+        else:
+            log.info(f"The search stopped, and is saved in {record.folder}. Run it again to carry on.")
+        ranks.on_first(lambda: record.stop_file.unlink(missing_ok=True))
+
+
+def _searchable(experiment: Experiment, kept: Experiment | None) -> Experiment:
+    """Without any policy of its own, and with the data folder that the search was begun on."""
+    if experiment.data_params.folds:
+        raise WayfanError(
+            "With folds, every training scene counts in the final score, so none is left to reward a search. Search "
+            "with --set data_params.folds=null, then name the policy in the experiment with folds."
+        )
+    if experiment.matching_params.enabled:
+        raise WayfanError("A search trains on samples, not episodes. Search with --set matching_params.enabled=false.")
+    root = experiment.data_params.root or (kept.data_params.root if kept else None)
+    data = experiment.data_params.model_copy(update={"root": root})
+    return with_policy(experiment.model_copy(update={"data_params": data}), None)
+
+
+def _workshop(experiment: Experiment, ranks: Ranks) -> Workshop:
+    params, settings, seed = experiment.train_params, experiment.search_params, experiment.seed
+    training, _ = ranks.first_then_rest(lambda: open_fold(experiment, None))
+    samples, rewarding = divide(training, experiment.data_params, settings.reward_share, seed)
+    judge = Judge(rewarding, experiment.format, Placement.choose(params, ranks.alone), params)
+    chosen = balanced_by_scene(rewarding, settings.reward_samples)
+    return Workshop(samples, judge, chosen, experiment.augment_params, params, settings, seed, ranks)
+
+
+class _SharedProgress(Observer):
+    """Saves one rank's shared training, so that it can be carried on."""
+
+    def __init__(self, record: SearchRecord, rank: int, fingerprint: str) -> None:
+        self._record, self._name, self._fingerprint = record, f"shared-rank{rank}", fingerprint
+        self._board = Board(record.tensorboard / self._name)
+        self.resumed = record.read(self._name)
+        self._board.start(self.resumed["step"] + 1 if self.resumed else 0)
+
+    def log_steps(self, reading: Mapping[str, float], step: int) -> None:
+        self._board.scalars({f"shared/{name}": value for name, value in reading.items()}, step)
+
+    def save(self, state: Callable[[], Checkpoint], ends_epoch: bool) -> None:
+        self._record.write(self._name, state() | {"data": self._fingerprint})
+
+
+def _shared_state(
+    record: SearchRecord, experiment: Experiment, workshop: Workshop, stopper: Stopper
+) -> Checkpoint | None:
+    """Every rank trains a model under the uniform policy, and the median one is shared. None if stopped before."""
+    ranks, fingerprint = workshop.ranks, workshop.samples.store.fingerprint
+    if (shared := ranks.on_first(lambda: record.read("shared"))) is not None:
+        return shared
+    model, progress = _learning_network(experiment, workshop), _SharedProgress(record, ranks.rank, fingerprint)
+    if progress.resumed is None:
+        set_starting_weights(model, experiment, None, workshop.judge.samples)
+    trainer = workshop.shared_trainer(model, progress, stopper)
+    if progress.resumed is not None:
+        with fitting_weights(record.folder):
+            trainer.load_state_dict(progress.resumed)
+    log.info(
+        f"{record.run.name}: training the shared model on {len(workshop.samples):,} samples. Rewards come from "
+        f"{len(workshop.reward_samples):,} others of the training split. To stop, create {record.stop_file}."
+    )
+    trainer.fit()
+    if ranks.any(not trainer.is_finished):
+        return None
+    errors = ranks.gather(workshop.error_of(model))
+    median = int(np.argsort(errors, kind="stable")[(ranks.size - 1) // 2])
+    own = _on_host(trainer.backend.state_dict()) if ranks.rank == median else {}
+    shared = ranks.gather(own)[median] | {"data": fingerprint, "rank": median, "errors": errors}
+    ranks.on_first(lambda: record.write("shared", shared))
+    return shared
+
+
+def _learning_network(experiment: Experiment, workshop: Workshop) -> Model:
+    model = new_network(experiment, workshop.samples.layout)
+    if experiment.train_params.train_only == () or not any(weight.requires_grad for weight in model.parameters()):
+        raise WayfanError(f"This {experiment.model_params.model_type} learns nothing, so augmentation cannot help it.")
+    return model
+
+
+def _on_host(state: Any) -> Any:
+    """A tensor that another rank unpickles would land on this rank's GPU."""
+    if isinstance(state, dict):
+        return {key: _on_host(value) for key, value in state.items()}
+    if isinstance(state, list):
+        return [_on_host(value) for value in state]
+    return state.cpu() if hasattr(state, "cpu") else state
+
+
+def _run_trials(
+    record: SearchRecord, experiment: Experiment, workshop: Workshop, shared: Checkpoint, stopper: Stopper
+) -> bool:
+    """Returns whether all are done. Each rank holds the same learner, and updates it with all ranks' trials."""
+    ranks, settings = workshop.ranks, experiment.search_params
+    learner, board = PolicyLearner(settings.operations, settings.policy_lr), Board(record.tensorboard)
+    state = ranks.on_first(lambda: record.read("trials")) or {"metric": workshop.judge.metric, "history": []}
+    history = state["history"]
+    if history:
+        learner.load_state_dict(state["learner"])
+        ranks.on_first(lambda: record.save_trials(state))
+    ranks.on_first(lambda: board.start(len(history) + 1))
+    with Progress("Searching", settings.trials, "trials", len(history)) as bar:
+        while len(history) < settings.trials:
+            if ranks.any(stopper.forbids_step):
+                return False
+            model = _learning_network(experiment, workshop)
+            trials = ranks.gather(workshop.trial(model, shared, learner.policy, len(history), stopper))
+            if len(finished := [trial for trial in trials if trial is not None]) < ranks.size:
+                return False
+            _learn(learner, finished, state)
+            ranks.on_first(lambda: _save(record, board, state))
+            bar.show(f"running {workshop.judge.metric} {-history[-1]['baseline']:.4g}")
+            bar.advance()
+    return True
+
+
+def _learn(learner: PolicyLearner, trials: list[Trial], state: Checkpoint) -> None:
+    """The best policy is the one held when the running reward was highest: a single trial's is mostly luck."""
+    history, rewards = state["history"], [trial.reward for trial in trials]
+    if not all(map(math.isfinite, rewards)):
+        raise WayfanError(f"Trial {len(history) + 1} has no finite score. Lower search_params.trial_rate.")
+    moved = learner.update(trials)
+    policy = learner.policy
+    shares = dict(zip(map(str, policy.operations), policy.shares.tolist(), strict=True))
+    history.append(
+        {"trial": len(history) + 1, "rewards": rewards, "baseline": learner.baseline, "kl": moved, "shares": shares}
+    )
+    if len(history) <= WARM_UP_TRIALS or learner.baseline >= history[state["best_trial"] - 1]["baseline"]:
+        state.update(best_trial=len(history), best_policy=policy.model_dump(mode="json"))
+    state["learner"] = learner.state_dict()
+
+
+def _save(record: SearchRecord, board: Board, state: Checkpoint) -> None:
+    record.save_trials(state)
+    entry = state["history"][-1]
+    scalars = {"reward": float(np.mean(entry["rewards"])), "baseline": entry["baseline"], "kl": entry["kl"]}
+    board.scalars({f"search/{name}": value for name, value in scalars.items()}, entry["trial"])
+    board.scalars({f"policy/{name}": share for name, share in entry["shares"].items()}, entry["trial"])
+
+
+def _retrain(record: SearchRecord, experiment: Experiment, stopper: Stopper, ranks: Ranks) -> None:
+    """On the whole training split. If more trials have found another policy, the earlier retraining is set aside."""
+    run, policy = record.run, ranks.on_first(lambda: read_policy(record.policy_path))
+    is_outdated = ranks.on_first(lambda: run.exists() and run.experiment().augment_params.policy != policy)
+    log.info(f"The best policy is in {record.policy_path}. It draws most: {_favourites(policy)}.")
+    train(run, with_policy(experiment, policy), Request(fresh=is_outdated), stopper, ranks)
+
+
+def _favourites(policy: Policy) -> str:
+    shares = policy.shares
+    return ", ".join(f"{policy.operations[index]} ({shares[index]:.0%})" for index in np.argsort(-shares)[:4])

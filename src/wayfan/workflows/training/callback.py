@@ -1,0 +1,82 @@
+"""What happens around the training loop of a run. Every rank validates; the first alone logs and saves."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from wayfan.data.samples import Samples
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import fingerprints_of
+from wayfan.metrics.scores import Scores
+from wayfan.runs.checkpoint_manager import Keeper
+from wayfan.runs.leaks import trained_scenes
+from wayfan.runs.manifest import Manifest, Memory, peak_memory
+from wayfan.runs.run import Fold, Run
+from wayfan.training.backend import Backend
+from wayfan.training.checkpoints import Checkpoint
+from wayfan.training.stopping import Stopper
+from wayfan.training.trainer import Observer, Trainer
+from wayfan.workflows.training.logs import RunLogs
+from wayfan.workflows.training.validation import Validation
+
+
+class RunRecord(Observer):
+    def __init__(
+        self, run: Run, fold: Fold, experiment: Experiment, train: Samples, val: Samples, stopper: Stopper
+    ) -> None:
+        self._origin: Checkpoint = {
+            "experiment": experiment.as_dict(),
+            "fold": fold,
+            "fingerprints": fingerprints_of(experiment, train, val),
+        }
+        self._run, self._fold, self._experiment, self._train = run, fold, experiment, train
+        self._keeper, self._validation = Keeper(run, fold, experiment, val.store), Validation(experiment, val, stopper)
+        self._logs: RunLogs | None = None
+        self._picture: np.ndarray | None = None
+        self.best: Scores | None = None  # the best checkpoint's entry in the history
+
+    def begin(self, trainer: Trainer, resumed: Checkpoint | None, inherited: Checkpoint | None) -> None:
+        """`inherited` is where the first rank's weights come from: the resumed checkpoint, or that of `init_from`."""
+        self._backend = trainer.backend
+        self._origin["trained_scenes"] = trained_scenes(self._train, inherited)
+        self._validation.unfinished = resumed.get("unfinished_validation") if resumed else None
+        self.best = trainer.ranks.on_first(lambda: self._open(resumed, trainer.is_finished))
+
+    def close(self) -> None:
+        if self._logs:
+            self._logs.close()
+
+    def log_steps(self, reading: Mapping[str, float], step: int) -> None:
+        if self._logs:
+            self._logs.steps(reading, step)
+
+    def validate(self, backend: Backend, step: int) -> Scores | None:
+        scores = self._validation.scores(backend, step)
+        if self._logs and scores is not None:
+            self._picture = self._validation.picture(backend)
+        return scores
+
+    def save(self, state: Callable[[], Checkpoint], ends_epoch: bool) -> None:
+        checkpoint = state() | self._origin | {"unfinished_validation": self._validation.unfinished}
+        ranks = self._backend.ranks
+        memories = ranks.gather(peak_memory(self._backend.placement.device))
+        self.best = ranks.on_first(lambda: self._write(checkpoint, ends_epoch, memories))
+
+    def _open(self, resumed: Checkpoint | None, is_finished: bool) -> Scores | None:
+        self._run.keep(self._experiment)
+        if resumed is not None:
+            self._keeper.take_over(resumed)
+        if not is_finished:
+            first_step = resumed["step"] + 1 if resumed else 0
+            self._manifest = Manifest(self._keeper.checkpoints.folder, self._backend, max(first_step - 1, 0))
+            self._logs = RunLogs(self._run, self._fold, self._experiment, first_step, self._backend.ranks.size)
+        return self._keeper.best
+
+    def _write(self, checkpoint: Checkpoint, ends_epoch: bool, memories: list[Memory]) -> Scores | None:
+        self._keeper.save(checkpoint, ends_epoch)
+        self._manifest.write(checkpoint, self._keeper.best, memories)
+        if self._logs and self._picture is not None:  # only once saved, or a crash would have it logged twice
+            scores = {name: value for name, value in checkpoint["history"][-1].items() if name != "train_loss"}
+            self._logs.validation(scores, self._picture, checkpoint["step"])
+            self._picture = None
+        return self._keeper.best
