@@ -12,7 +12,7 @@ from studies import arguments, changed_copy, print_table, wayfan, with_interval
 from wayfan import load_experiment, open_split
 from wayfan.data.policy import Policy, read_policy, write_policy
 from wayfan.metrics.scores import MeanScores
-from wayfan.runs.predictor import Choice, Predictor
+from wayfan.runs.predictor import CheckpointChoice, Predictor
 from wayfan.runs.run import Run
 
 EXPERIMENT, UNIFORM = "ethucy_search", Path("uniform.json")
@@ -32,7 +32,7 @@ def train_all_ways(root: Path, site: str, seed: int) -> None:
 
 def error(name: str, root: Path, split: str) -> float:
     experiment, means = Run(name).experiment(root), MeanScores()
-    for batch in Predictor(Run(name), experiment, [None], Choice()).predict(open_split(experiment, split)):
+    for batch in Predictor(Run(name), experiment, [None], CheckpointChoice()).predict(open_split(experiment, split)):
         means.add(batch.forecast, batch.truth)
     return means.result()["min_ade"]
 

@@ -15,7 +15,7 @@ import wayfan
 from wayfan.models.base import Model, Tensors
 from wayfan.runs.networks import new_network
 from wayfan.training.backend import Backend
-from wayfan.training.trainer import Observer, Trainer
+from wayfan.training.trainer import Callback, Trainer
 from wayfan.workflows.training.feeding import feed_of
 
 ROUNDS = 7
@@ -24,7 +24,7 @@ RESNET = {**L5KIT_SHAPE, "model_params.model_architecture": "resnet18", "train_p
 MODELS = {"ResNet-18 on 25 x 224 x 224": (RESNET, 8), "`lyft_small_raster`, on 15 x 32 x 64": ({}, 2560)}
 
 
-class BareLoop(Observer):
+class BareLoop(Callback):
     """Takes its turn between the trainer's epochs: no loading, schedule, clipping, guard or statistics."""
 
     def __init__(self, model: Model, batches: list[Tensors]) -> None:

@@ -16,7 +16,7 @@ from wayfan.cli import main
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Trainable
 from wayfan.models.registry import built_in_types
-from wayfan.runs.resuming import Request
+from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Run
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.launch import joined
@@ -137,7 +137,7 @@ def every_model_type_steps(experiment):
     with joined() as ranks:
         for name in built_in_types():
             keys = {"model_params.model_type": name, "train_params": {"total_steps": 2, "val_epoch_size": 3}}
-            train(Run(name), wayfan.load_experiment(experiment, overrides=keys), Request(), Stopper(), ranks)
+            train(Run(name), wayfan.load_experiment(experiment, overrides=keys), TrainOptions(), Stopper(), ranks)
 
 
 def main_killed_at_step_14(arguments):
@@ -150,12 +150,12 @@ def leases(experiment):
     """An unbroken run of 2 x 10 steps, and one in pieces. Only the last rank is told when each piece ends."""
     settings = wayfan.load_experiment(experiment, overrides={"train_params.val_epoch_size": 50})
     with joined() as ranks:
-        train(Run("whole"), settings, Request(), Stopper(), ranks)
+        train(Run("whole"), settings, TrainOptions(), Stopper(), ranks)
         places = []
         for steps in (3, 0, 7, 0, 0, 1, 4, 5, 99):
             stopper = Stopper()
             stopper.lease = EndsAfter(steps if ranks.rank == ranks.size - 1 else 99)
-            train(Run("cut"), settings, Request(), stopper, ranks)
+            train(Run("cut"), settings, TrainOptions(), stopper, ranks)
             last = ranks.on_first(lambda: read_checkpoint(Run("cut").checkpoints(None).last))
             places.append((last["step"], last["unfinished_validation"] is not None))
         assert [step for step, _ in places] == [3, 3, 10, 10, 10, 11, 15, 20, 20]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import forecast_of, truth_of
 
-from wayfan.ensembling.blender import Opinions, cross_fit
+from wayfan.ensembling.blender import MemberForecasts, cross_fit
 from wayfan.ensembling.gain import measure_gain
 from wayfan.ensembling.methods import NETWORKS, Method
 from wayfan.metrics.scores import score
@@ -30,20 +30,20 @@ def _short_fits(monkeypatch):
 
 @pytest.mark.parametrize("name", ["paired", "gmm", "kmeans"])
 def test_weights_follow_precision_and_drop_a_useless_member(name):
-    opinions = Opinions([member(0.1, 1), member(0.2, 2), member(50, 3)])
-    np.testing.assert_allclose(Method(name, 1, "nll").fit(opinions, TRUTH).weights, [0.8, 0.2, 0], atol=0.08)
+    members = MemberForecasts([member(0.1, 1), member(0.2, 2), member(50, 3)])
+    np.testing.assert_allclose(Method(name, 1, "nll").fit(members, TRUTH).weights, [0.8, 0.2, 0], atol=0.08)
 
 
 def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
-    opinions, fitted_on = Opinions([member(0.1, 1), member(0.2, 2)]), []
+    members, fitted_on = MemberForecasts([member(0.1, 1), member(0.2, 2)]), []
 
     def fit(seen, truth):
         fitted_on.append(set(truth.scene_id))
         return Method("gmm", 1, "nll", weights=(len(fitted_on), 1)).fit(seen, truth)
 
-    blend = cross_fit(fit, opinions, TRUTH)
+    blend = cross_fit(fit, members, TRUTH)
     np.testing.assert_array_equal(blend.track_id, TRUTH.track_id)
-    first, second = (forecast.modes[:, 0] for forecast in opinions.forecasts)
+    first, second = (forecast.modes[:, 0] for forecast in members.forecasts)
     for weight, scenes in enumerate(fitted_on, 1):
         is_from_this_fit = np.isclose(blend.modes[:, 0], (weight * first + second) / (weight + 1), atol=1e-5).all(
             (1, 2)
@@ -54,7 +54,10 @@ def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
 def test_the_gain_is_paired_and_against_the_best_member():
     members = [member(0.2, 1), member(0.15, 2)]
     gain = measure_gain(
-        Method("gmm", 1, "nll").fit(Opinions(members), TRUTH).blend(Opinions(members)), members, TRUTH, "nll"
+        Method("gmm", 1, "nll").fit(MemberForecasts(members), TRUTH).blend(MemberForecasts(members)),
+        members,
+        TRUTH,
+        "nll",
     )
     assert gain.best_member == 1
     assert gain.gain == pytest.approx(gain.members[1] * (1 - 0.04 / (0.04 + 0.0225)), rel=0.15)
@@ -66,9 +69,9 @@ def test_with_labels_the_set_transformer_learns_when_to_trust_whom():
     # Each member is exact on one side and poor on the other, which no fixed weights can make use of.
     is_east = VELOCITY[:, None, :, :1] > 0
     sides = [np.where(is_east == good, member(0.02, 1).modes, member(0.3, 2 + good).modes) for good in (True, False)]
-    opinions = Opinions([forecast_of(modes, [1, 0], SCENES) for modes in sides])
+    members = MemberForecasts([forecast_of(modes, [1, 0], SCENES) for modes in sides])
     with_labels, without, gmm = (
-        score(Method(name, 1, "nll", uses_labels=uses).fit(opinions, TRUTH).blend(opinions), TRUTH)["nll"]
+        score(Method(name, 1, "nll", uses_labels=uses).fit(members, TRUTH).blend(members), TRUTH)["nll"]
         for name, uses in (("set_transformer", True), ("set_transformer", False), ("gmm", True))
     )
     assert with_labels < 0.7 * gmm
@@ -76,6 +79,8 @@ def test_with_labels_the_set_transformer_learns_when_to_trust_whom():
 
 
 def test_the_stack_recovers_from_embeddings_what_the_members_get_backwards():
-    opinions = Opinions([member(0, 1, bias=-2 * VELOCITY)] * 2, embedding=(VELOCITY[:, 0] * (1, 50)).astype(np.float32))
-    blend = Method("stack", 1, "nll").fit(opinions, TRUTH).blend(opinions)
-    assert score(blend, TRUTH)["nll"] < score(opinions.forecasts[0], TRUTH)["nll"] / 50
+    members = MemberForecasts(
+        [member(0, 1, bias=-2 * VELOCITY)] * 2, embedding=(VELOCITY[:, 0] * (1, 50)).astype(np.float32)
+    )
+    blend = Method("stack", 1, "nll").fit(members, TRUTH).blend(members)
+    assert score(blend, TRUTH)["nll"] < score(members.forecasts[0], TRUTH)["nll"] / 50

@@ -86,7 +86,7 @@ class FineTuner:
 
 
 @dataclass(frozen=True)
-class Memoriser:
+class MatchingAdapter:
     """For a model that was trained to match. No weight changes: the model is given the support to keep."""
 
     support_size: int
@@ -102,4 +102,4 @@ class Memoriser:
         return adapted
 
 
-Adapter = FineTuner | Memoriser
+Adapter = FineTuner | MatchingAdapter

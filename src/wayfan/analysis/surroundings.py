@@ -13,7 +13,7 @@ from wayfan.data.views import plain_views
 
 
 @dataclass(frozen=True)
-class Sightings:
+class NearbyAgents:
     """One row for each time that an agent was seen, earliest first."""
 
     track: np.ndarray  # int [N]
@@ -45,7 +45,7 @@ class Surroundings:
         self.first = int(self._view["first_frame"] - self._view["frame"])
         self.last = int(self._view["end_frame"] - self._view["frame"]) - 1
 
-    def agents(self, first: int = 0, last: int = 0) -> Sightings:
+    def agents(self, first: int = 0, last: int = 0) -> NearbyAgents:
         tracks, view = self._store.tracks, self._view
         bounds = tracks.row_start[view["frame"] + np.array([max(first, self.first), min(last, self.last) + 1])]
         rows = np.arange(*bounds)
@@ -54,7 +54,7 @@ class Surroundings:
         world = tracks.track_origin[view["first_track"] + track] + tracks.offset[rows]
         position = self._from_world(world - view["lag"] * tracks.exact_velocity[rows] if view["lag"] else world)
         heading = np.stack([np.cos(yaw), np.sin(yaw)], 1)
-        return Sightings(track, track == view["track"], position, heading, tracks.size[rows] * CENTIMETRE)
+        return NearbyAgents(track, track == view["track"], position, heading, tracks.size[rows] * CENTIMETRE)
 
     def map_within(self, reach: float) -> NearbyMap:
         """The parts of the map that come within `reach` metres."""

@@ -15,7 +15,7 @@ CROSS_FIT_PARTS = 4
 
 
 @dataclass(frozen=True)
-class Opinions:
+class MemberForecasts:
     """What the members say about the same samples, in one order."""
 
     forecasts: Sequence[Forecast]
@@ -34,22 +34,22 @@ class Opinions:
 
 class Blender(ABC):
     @abstractmethod
-    def blend_chunks(self, opinions: Opinions) -> Iterator[Forecast]:
+    def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
         """The blend, in order, in the first member's frame."""
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
         """What `restore_blender` needs: numbers, text and tensors."""
 
-    def blend(self, opinions: Opinions) -> Forecast:
-        return Forecast.concatenate(list(self.blend_chunks(opinions)))
+    def blend(self, members: MemberForecasts) -> Forecast:
+        return Forecast.concatenate(list(self.blend_chunks(members)))
 
 
-def cross_fit(fit: Callable[[Opinions, Truth], Blender], opinions: Opinions, truth: Truth) -> Forecast:
+def cross_fit(fit: Callable[[MemberForecasts, Truth], Blender], members: MemberForecasts, truth: Truth) -> Forecast:
     """Blend every sample with a blender that was fitted on other scenes only."""
     part_of_row = assign_folds(truth.scene_id, CROSS_FIT_PARTS)
     blends = []
     for part in np.unique(part_of_row):
         is_held_out = part_of_row == part
-        blends.append(fit(opinions.take(~is_held_out), truth.take(~is_held_out)).blend(opinions.take(is_held_out)))
+        blends.append(fit(members.take(~is_held_out), truth.take(~is_held_out)).blend(members.take(is_held_out)))
     return Forecast.concatenate(blends).take(np.argsort(np.argsort(part_of_row, kind="stable")))

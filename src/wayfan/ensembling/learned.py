@@ -8,7 +8,7 @@ import torch
 
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.order import shuffled
-from wayfan.ensembling.blender import Blender, Opinions
+from wayfan.ensembling.blender import Blender, MemberForecasts
 from wayfan.models.base import Tensors, Trainable
 from wayfan.models.losses import LOSSES
 from wayfan.training.params import TrainParams
@@ -26,7 +26,7 @@ class BlendNetwork(Trainable):
         super().__init__()
         self.settings = settings
 
-    def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
+    def arrays(self, members: MemberForecasts) -> dict[str, np.ndarray]:
         """The inputs of `forward`."""
         raise NotImplementedError
 
@@ -40,28 +40,28 @@ class LearnedBlender(Blender):
 
     @classmethod
     def fit(
-        cls, kind: type[BlendNetwork], settings: dict[str, Any], opinions: Opinions, truth: Truth | None
+        cls, kind: type[BlendNetwork], settings: dict[str, Any], members: MemberForecasts, truth: Truth | None
     ) -> Blender:
         """Without `truth`, the network's loss sees no labels at all."""
         torch.manual_seed(SEED)
         network = kind(**settings)
-        arrays = network.arrays(opinions)
+        arrays = network.arrays(members)
         if truth is not None:
             arrays |= {"target": truth.target.astype(np.float32), "target_valid": truth.valid}
 
         def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
-            rows = shuffled(positions, len(opinions), SEED)
+            rows = shuffled(positions, len(members), SEED)
             return {name: array[rows] for name, array in arrays.items()}
 
         plan = kind.training_plan.model_copy(
-            update={"epoch_size": max(kind.training_plan.epoch_size or 0, len(opinions))}
+            update={"epoch_size": max(kind.training_plan.epoch_size or 0, len(members))}
         )
-        trainer = Trainer(network, plan, SEED, batch_at, len(opinions))
+        trainer = Trainer(network, plan, SEED, batch_at, len(members))
         trainer.fit()
         return cls(trainer.backend.model_to_validate)
 
-    def blend_chunks(self, opinions: Opinions) -> Iterator[Forecast]:
-        for chunk in opinions.chunks():
+    def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
+        for chunk in members.chunks():
             with torch.no_grad():
                 output = self.network(
                     {name: torch.from_numpy(array) for name, array in self.network.arrays(chunk).items()}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from wayfan.core.forecast import Truth
-from wayfan.ensembling.blender import Blender, Opinions
+from wayfan.ensembling.blender import Blender, MemberForecasts
 from wayfan.ensembling.learned import BlendNetwork, LearnedBlender
 from wayfan.ensembling.set_transformer import SetTransformer
 from wayfan.ensembling.stack import Stack
@@ -27,30 +27,30 @@ class Method:
     weights: tuple[float, ...] | None = None  # given, in place of fitted ones
     uses_labels: bool = True
 
-    def fit(self, opinions: Opinions, truth: Truth | None) -> Blender:
+    def fit(self, members: MemberForecasts, truth: Truth | None) -> Blender:
         """Without `truth`, members get equal weights."""
         labels = truth if self.uses_labels else None
         if self.name in NETWORKS:
-            return LearnedBlender.fit(NETWORKS[self.name], self._network_settings(opinions, labels), opinions, labels)
-        return self._weighted(self.name, opinions, labels)
+            return LearnedBlender.fit(NETWORKS[self.name], self._network_settings(members, labels), members, labels)
+        return self._weighted(self.name, members, labels)
 
-    def _modes(self, opinions: Opinions) -> int:
-        return self.modes or max(forecast.modes.shape[1] for forecast in opinions.forecasts)
+    def _modes(self, members: MemberForecasts) -> int:
+        return self.modes or max(forecast.modes.shape[1] for forecast in members.forecasts)
 
-    def _weighted(self, name: str, opinions: Opinions, labels: Truth | None) -> WeightedBlender:
-        equal = (1 / len(opinions.forecasts),) * len(opinions.forecasts)
+    def _weighted(self, name: str, members: MemberForecasts, labels: Truth | None) -> WeightedBlender:
+        equal = (1 / len(members.forecasts),) * len(members.forecasts)
         reducer = reducer_for(self.metric) if name == "paired" else cast(Reducer, name)
-        blender = WeightedBlender(reducer, self._modes(opinions), self.weights or equal, is_paired=name == "paired")
-        return blender if self.weights or labels is None else blender.fitted(opinions, labels, self.metric)
+        blender = WeightedBlender(reducer, self._modes(members), self.weights or equal, is_paired=name == "paired")
+        return blender if self.weights or labels is None else blender.fitted(members, labels, self.metric)
 
-    def _network_settings(self, opinions: Opinions, labels: Truth | None) -> dict[str, Any]:
+    def _network_settings(self, members: MemberForecasts, labels: Truth | None) -> dict[str, Any]:
         start = default_method(self.metric, can_be_checked=labels is not None)
         return {
-            "modes": self._modes(opinions),
-            "steps": opinions.forecasts[0].modes.shape[2],
-            "member_modes": [forecast.modes.shape[1] for forecast in opinions.forecasts],
-            "start": None if self.name == "stack" else self._weighted(start, opinions, labels).state(),
-            "features": 0 if opinions.embedding is None else opinions.embedding.shape[1],
+            "modes": self._modes(members),
+            "steps": members.forecasts[0].modes.shape[2],
+            "member_modes": [forecast.modes.shape[1] for forecast in members.forecasts],
+            "start": None if self.name == "stack" else self._weighted(start, members, labels).state(),
+            "features": 0 if members.embedding is None else members.embedding.shape[1],
             "loss": None if labels is None else "nll" if self.metric == "nll" else "wta",
         }
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wayfan.ensembling.blender import Opinions
+from wayfan.ensembling.blender import MemberForecasts
 from wayfan.ensembling.learned import BlendNetwork
 from wayfan.ensembling.weighted import WeightedBlender
 from wayfan.forecasts.mixture import pool
@@ -50,9 +50,9 @@ class SetTransformer(BlendNetwork):
         nn.init.zeros_(self.pull.weight)
         nn.init.zeros_(self.confidence.weight)
 
-    def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
+    def arrays(self, members: MemberForecasts) -> dict[str, np.ndarray]:
         blender = WeightedBlender(**self.settings["start"])
-        pooled, start = pool(opinions.forecasts, blender.weights), blender.merge(opinions)
+        pooled, start = pool(members.forecasts, blender.weights), blender.merge(members)
         return {
             "pooled": pooled.modes,
             "pooled_confidence": pooled.confidence.astype(np.float32),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from wayfan.ensembling.blender import Opinions
+from wayfan.ensembling.blender import MemberForecasts
 from wayfan.ensembling.learned import BlendNetwork
 from wayfan.models.base import ModelParams, Tensors
 from wayfan.models.parts.heads import TrajectoryHead
@@ -34,11 +34,11 @@ class Stack(BlendNetwork):
         self.standardise = nn.BatchNorm1d(settings["features"], eps=1e-2, affine=False)
         self.head = TrajectoryHead(settings["features"], shape, hidden=128)
 
-    def arrays(self, opinions: Opinions) -> dict[str, np.ndarray]:
-        assert opinions.embedding is not None
+    def arrays(self, members: MemberForecasts) -> dict[str, np.ndarray]:
+        assert members.embedding is not None
         # Embeddings need not hold the agent's speed, as heads may add it afterwards. The members' first step does.
-        first_steps = [np.einsum("nk,nkd->nd", part.confidence, part.modes[:, :, 0]) for part in opinions.forecasts]
-        return {"embedding": opinions.embedding, "base_step": np.asarray(np.mean(first_steps, 0), np.float32)}
+        first_steps = [np.einsum("nk,nkd->nd", part.confidence, part.modes[:, :, 0]) for part in members.forecasts]
+        return {"embedding": members.embedding, "base_step": np.asarray(np.mean(first_steps, 0), np.float32)}
 
     def forward(self, batch: Tensors) -> Tensors:
         return self.head(self.standardise(batch["embedding"]), batch["base_step"])

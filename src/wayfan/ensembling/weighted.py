@@ -10,7 +10,7 @@ import numpy as np
 
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.prefetch import prefetch
-from wayfan.ensembling.blender import Blender, Opinions
+from wayfan.ensembling.blender import Blender, MemberForecasts
 from wayfan.ensembling.pairing import average_paired
 from wayfan.forecasts.mixture import Reducer, pool, reduce_forecast
 from wayfan.metrics.scores import score
@@ -26,26 +26,26 @@ class WeightedBlender(Blender):
     weights: Sequence[float]
     is_paired: bool = False
 
-    def merge(self, opinions: Opinions) -> Forecast:
+    def merge(self, members: MemberForecasts) -> Forecast:
         if self.is_paired:
-            return average_paired(opinions.forecasts, self.weights, self.modes, self.reducer)
-        return reduce_forecast(pool(opinions.forecasts, self.weights), self.modes, self.reducer)
+            return average_paired(members.forecasts, self.weights, self.modes, self.reducer)
+        return reduce_forecast(pool(members.forecasts, self.weights), self.modes, self.reducer)
 
-    def blend_chunks(self, opinions: Opinions) -> Iterator[Forecast]:
-        return prefetch(self.merge, opinions.chunks(), workers=min(os.cpu_count() or 1, 8))
+    def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
+        return prefetch(self.merge, members.chunks(), workers=min(os.cpu_count() or 1, 8))
 
     def state(self) -> dict[str, Any]:
         return asdict(self)
 
-    def fitted(self, opinions: Opinions, truth: Truth, metric: str) -> Self:
+    def fitted(self, members: MemberForecasts, truth: Truth, metric: str) -> Self:
         """Search the weights, one member at a time, for the best score of the reduced blend itself."""
         rows = slice(None, None, -(-len(truth) // MAX_ROWS_TO_FIT))
-        opinions, truth = opinions.take(rows), truth.take(rows)
+        members, truth = members.take(rows), truth.take(rows)
         costs: dict[tuple[float, ...], float] = {}
 
         def cost(weights: tuple[float, ...]) -> float:
             if weights not in costs:
-                costs[weights] = score(replace(self, weights=weights).blend(opinions), truth)[metric]
+                costs[weights] = score(replace(self, weights=weights).blend(members), truth)[metric]
             return costs[weights]
 
         best = _normalised(np.array(self.weights))

@@ -31,9 +31,11 @@ class Provenance:
     units: Units = "m"  # of the data's own coordinates; this file is always in metres
 
 
-def write_oof(path: Path, batches: Iterable[tuple[Forecast, Truth, dict[str, np.ndarray]]], made: Provenance) -> None:
+def write_oof(
+    path: Path, batches: Iterable[tuple[Forecast, Truth, dict[str, np.ndarray]]], provenance: Provenance
+) -> None:
     """Stream batches of a forecast, its truth in the same frame, and further columns [B] to disk."""
-    metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(made)})}
+    metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(provenance)})}
     tables = (_table(*batch).replace_schema_metadata(metadata) for batch in batches)
     write_tables(path, tables, _ROWS_IN_GROUP, use_dictionary=["scene_id"])
 

@@ -18,11 +18,11 @@ from wayfan.policy_search.params import SearchParams
 from wayfan.policy_search.ppo import Trial
 from wayfan.training.backend import Backend
 from wayfan.training.distributed.ranks import Ranks
-from wayfan.training.evaluator import Judge
+from wayfan.training.evaluator import Evaluator
 from wayfan.training.feed import labelled
 from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Stopper
-from wayfan.training.trainer import Observer, Trainer
+from wayfan.training.trainer import Callback, Trainer
 
 STAGES = 4  # of a trial; all but the first end with a validation
 BEST_SCORES = 2  # the reward is the mean of this many
@@ -31,11 +31,11 @@ State = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Workshop:
+class TrialRunner:
     """What one rank trains with. It always trains alone."""
 
     samples: Samples
-    judge: Judge
+    evaluator: Evaluator
     reward_samples: np.ndarray
     augmentation: AugmentParams
     train_params: TrainParams
@@ -45,9 +45,11 @@ class Workshop:
 
     def error_of(self, model: Model) -> float:
         """Infinite for a model that has diverged."""
-        return float(np.nan_to_num(self.judge.errors(model, self.reward_samples)[self.judge.metric], nan=math.inf))
+        return float(
+            np.nan_to_num(self.evaluator.errors(model, self.reward_samples)[self.evaluator.metric], nan=math.inf)
+        )
 
-    def shared_trainer(self, model: Model, observer: Observer, stopper: Stopper) -> Trainer:
+    def shared_trainer(self, model: Model, callback: Callback, stopper: Stopper) -> Trainer:
         own, seed = self.train_params, keyed_seed(self.seed, "shared", self.ranks.rank)
         epochs = self.search.shared_epochs or math.ceil(own.nb_epochs / 2)
         steps = None if own.total_steps is None or self.search.shared_epochs else math.ceil(own.total_steps / 2)
@@ -59,7 +61,7 @@ class Workshop:
         def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
             return uniform(positions) | {"progress": (positions / total).astype(np.float32)}
 
-        return Trainer(model, params, seed, batch_at, len(self.samples), observer, stopper, ranks=self.ranks.alone)
+        return Trainer(model, params, seed, batch_at, len(self.samples), callback, stopper, ranks=self.ranks.alone)
 
     def trial(self, model: Model, shared: State, policy: Policy, number: int, stopper: Stopper) -> Trial | None:
         """Restore `model` to the shared state and train it briefly under the policy. None if time ran out.
@@ -102,7 +104,7 @@ def _restarted(shared: State, rate: float) -> State:
     return state | {"applied_steps": 0}
 
 
-class _LateErrors(Observer):
+class _LateErrors(Callback):
     def __init__(self, error_of: Callable[[Model], float]) -> None:
         self._error_of, self._stage = error_of, 0
         self.errors: list[float] = []

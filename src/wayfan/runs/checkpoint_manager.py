@@ -14,7 +14,7 @@ from wayfan.training.checkpoints import Checkpoint, write_checkpoint
 log = logging.getLogger(__name__)
 
 
-class Keeper:
+class CheckpointManager:
     def __init__(self, run: Run, fold: Fold, experiment: Experiment, val_store: SceneStore) -> None:
         self.checkpoints = run.checkpoints(fold)
         self.best: Scores | None = None  # the best checkpoint's entry in the history

@@ -25,7 +25,7 @@ _SHOW_THE_MAP = {"image", "image_4x", "map_pieces"}
 
 
 @dataclass(frozen=True)
-class Situation:
+class PredictorInput:
     """What one call of the predictor is given."""
 
     tracks: pd.DataFrame
@@ -42,12 +42,12 @@ class FrameSamples:
         self._maps: dict[Path, MapFile] = {}
         self._store: SceneStore | None = None  # one that holds those maps
 
-    def __call__(self, situation: Situation) -> Samples:
+    def __call__(self, given: PredictorInput) -> Samples:
         window = self._experiment.model_params
-        frame = TrackFrame(situation.tracks, self._experiment.data_params)
+        frame = TrackFrame(given.tracks, self._experiment.data_params)
         scenes = frame.scenes(window.history_num_frames * window.history_step_size)
         if self._needs_map:
-            scenes = self._on_maps(scenes, situation)
+            scenes = self._on_maps(scenes, given)
         if self._store is None:
             maps = [file.road_map for file in self._maps.values()]
             source = FrameSource(scenes, maps, frame.step_seconds, frame.exact_velocity)
@@ -56,16 +56,16 @@ class FrameSamples:
             store = self._store.with_scenes(scenes)
         return Samples(store, SampleIndex(store, 0, 0), self._experiment.layout(frame.step_seconds), self._inputs)
 
-    def _on_maps(self, scenes: list[Scene], situation: Situation) -> list[Scene]:
-        if situation.road_map is None:
+    def _on_maps(self, scenes: list[Scene], given: PredictorInput) -> list[Scene]:
+        if given.road_map is None:
             log.warning("This model was trained with a map, and forecasts worse without one. Pass road_map.")
             return scenes
-        paths = _path_of_each(scenes, situation.road_map)
+        paths = _path_of_each(scenes, given.road_map)
         if not self._maps.keys() >= set(paths):
             params = self._experiment.data_params
             self._maps, self._store = {path: read_map_file(path, params) for path in dict.fromkeys(paths)}, None
-        if situation.lights is not None:
-            scenes = with_lights(scenes, situation.lights, [self._maps[path] for path in paths])
+        if given.lights is not None:
+            scenes = with_lights(scenes, given.lights, [self._maps[path] for path in paths])
         index = {path: number for number, path in enumerate(self._maps)}
         return [replace(scene, map_index=index[path]) for scene, path in zip(scenes, paths, strict=True)]
 

@@ -14,7 +14,7 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.datasets import format_of_submission
 from wayfan.datasets.base import Split
 from wayfan.ensembling.aligning import align
-from wayfan.ensembling.blender import Opinions
+from wayfan.ensembling.blender import MemberForecasts
 from wayfan.ensembling.methods import restore_blender
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_split
@@ -32,7 +32,7 @@ from wayfan.training.inference import Prediction
 class HeldOut:
     forecast: Forecast
     truth: Truth
-    made: Provenance
+    provenance: Provenance
     rows_in_files: dict[str, int]  # by OOF file name, in the order of the rows
 
 
@@ -133,8 +133,8 @@ class EnsembleMember(RunMember):
     def test_chunks(self) -> Iterator[Forecast]:
         stored, members = read_checkpoint(self.run.blend_path), self.members()
         is_stack = stored["method"] == "stack"
-        opinions = opinions_with_embeddings(members, "test")[0] if is_stack else opinions_of_test(members)
-        return restore_blender(stored["method"], stored["blender"]).blend_chunks(opinions)
+        member_forecasts = opinions_with_embeddings(members, "test")[0] if is_stack else opinions_of_test(members)
+        return restore_blender(stored["method"], stored["blender"]).blend_chunks(member_forecasts)
 
 
 def find_member(text: str, data: Path | None) -> Member:
@@ -147,7 +147,7 @@ def find_member(text: str, data: Path | None) -> Member:
     return EnsembleMember(run, data) if run.blend_path.exists() else ModelMember(run, data)
 
 
-def opinions_of_test(members: Sequence[Member]) -> Opinions:
+def opinions_of_test(members: Sequence[Member]) -> MemberForecasts:
     files = [index for index, member in enumerate(members) if isinstance(member, FileMember)]
     units: Units = next((member.experiment.format.units for member in members if isinstance(member, RunMember)), "m")
     if files and units == "degrees":
@@ -155,7 +155,7 @@ def opinions_of_test(members: Sequence[Member]) -> Opinions:
     forecasts = [member.test(units) if isinstance(member, FileMember) else member.test() for member in members]
     if len(files) == len(members) and _might_be_degrees(forecasts[0]):
         raise WayfanError(f"{members[0].name} seems to be in degrees. Such forecasts are blended from runs only.")
-    return Opinions(align(forecasts, [member.name for member in members], files))
+    return MemberForecasts(align(forecasts, [member.name for member in members], files))
 
 
 def _might_be_degrees(forecast: Forecast) -> bool:
@@ -165,7 +165,7 @@ def _might_be_degrees(forecast: Forecast) -> bool:
 
 def opinions_with_embeddings(
     members: Sequence[Member], split: Split, limit: int | None = None
-) -> tuple[Opinions, Truth]:
+) -> tuple[MemberForecasts, Truth]:
     parts, names = (
         [_stackable(member).embedded(split, limit) for member in members],
         [member.name for member in members],
@@ -173,7 +173,7 @@ def opinions_with_embeddings(
     forecasts, truth = align([part.forecast for part in parts], names), parts[0].truth
     orders = [match_rows(part.forecast, truth, name, names[0]) for part, name in zip(parts, names, strict=True)]
     embeddings = [np.asarray(part.embedding)[order] for part, order in zip(parts, orders, strict=True)]
-    return Opinions(forecasts, np.concatenate(embeddings, 1)), truth
+    return MemberForecasts(forecasts, np.concatenate(embeddings, 1)), truth
 
 
 def _stackable(member: Member) -> ModelMember:

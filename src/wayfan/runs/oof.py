@@ -15,7 +15,7 @@ from wayfan.experiment.splits import folds_fingerprint, open_held_out, open_spli
 from wayfan.forecasts.oof import Provenance, read_oof, read_provenance, write_oof
 from wayfan.metrics.scores import MeanScores, sample_errors
 from wayfan.runs.leaks import refuse_leak
-from wayfan.runs.predictor import Choice, Predictor
+from wayfan.runs.predictor import CheckpointChoice, Predictor
 from wayfan.runs.run import Fold, Run, folds_of
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.ranks import SOLO, Ranks
@@ -23,7 +23,7 @@ from wayfan.training.inference import Prediction
 
 log = logging.getLogger(__name__)
 
-BEST = Choice()
+BEST = CheckpointChoice()
 
 
 def trained_folds(run: Run, experiment: Experiment) -> list[Fold]:
@@ -43,7 +43,7 @@ def trained_folds(run: Run, experiment: Experiment) -> list[Fold]:
 
 
 def refresh_oof(
-    run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Choice = BEST, ranks: Ranks = SOLO
+    run: Run, experiment: Experiment, folds: Sequence[Fold], choice: CheckpointChoice = BEST, ranks: Ranks = SOLO
 ) -> dict[str, Any]:
     """Bring these folds' OOF files up to date, then score all that the run has, into metrics.json."""
     for fold in folds:
@@ -51,7 +51,7 @@ def refresh_oof(
     return ranks.on_first(lambda: _rescore(run, experiment, folds, choice))
 
 
-def _rescore(run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Choice) -> dict[str, Any]:
+def _rescore(run: Run, experiment: Experiment, folds: Sequence[Fold], choice: CheckpointChoice) -> dict[str, Any]:
     others = [] if choice.variant else [fold for fold in folds_of(experiment) if run.oof_file(fold).exists()]
     scored = [fold for fold in folds_of(experiment) if fold in [*folds, *others]]
     metrics = score_oof([run.oof_file(fold, choice.variant) for fold in scored], experiment)
@@ -77,24 +77,31 @@ def _last_entry(path: Path) -> dict[str, Any]:
 
 
 def score_oof(paths: Sequence[Path], experiment: Experiment) -> dict[str, Any]:
-    means, made = MeanScores(experiment.format.metric), read_provenance(paths[0])
+    means, provenance = MeanScores(experiment.format.metric), read_provenance(paths[0])
     for path in paths:
         for forecast, truth in read_oof(path):
             means.add(experiment.format.as_submitted(forecast), truth)
-    return {**means.result(), "root": experiment.data_params.root, "data": made.data, "simulated": made.simulated}
+    return {
+        **means.result(),
+        "root": experiment.data_params.root,
+        "data": provenance.data,
+        "simulated": provenance.simulated,
+    }
 
 
 def write_scored(
-    path: Path, batches: Iterable[tuple[Forecast, Truth]], fold: Fold, made: Provenance, data_format: Format
+    path: Path, batches: Iterable[tuple[Forecast, Truth]], fold: Fold, provenance: Provenance, data_format: Format
 ) -> None:
     def columns(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
         errors = sample_errors(data_format.as_submitted(forecast), truth)
         return errors if fold is None else {"fold": np.full(len(truth), fold), **errors}
 
-    write_oof(path, ((*batch, columns(*batch)) for batch in batches), made)
+    write_oof(path, ((*batch, columns(*batch)) for batch in batches), provenance)
 
 
-def predict_test(run: Run, experiment: Experiment, choice: Choice = BEST, ranks: Ranks = SOLO) -> Iterator[Prediction]:
+def predict_test(
+    run: Run, experiment: Experiment, choice: CheckpointChoice = BEST, ranks: Ranks = SOLO
+) -> Iterator[Prediction]:
     predictor = Predictor(run, experiment, trained_folds(run, experiment), choice)
     return predictor.predict(ranks.first_then_rest(lambda: open_split(experiment, "test")), ranks=ranks)
 
@@ -111,7 +118,7 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
     data_format.write_submission(path, map(data_format.as_submitted, forecasts))
 
 
-def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: Choice, ranks: Ranks) -> None:
+def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: CheckpointChoice, ranks: Ranks) -> None:
     predictor = Predictor(run, experiment, [fold], choice)
     samples = ranks.first_then_rest(lambda: open_held_out(experiment, fold))
     store, path = samples.store, run.oof_file(fold, choice.variant)
@@ -119,14 +126,16 @@ def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: Choice, 
         raise WayfanError(f"{store.path} is not the data that the folds of '{run.name}' divide. Check --data.")
     refuse_leak(predictor.checkpoints[0], predictor.paths[0], samples, "Check --data.")
     folds, weights = folds_fingerprint(experiment, store), predictor.weights_fingerprint
-    made = Provenance(store.fingerprint, folds, weights, store.simulated, experiment.format.units)
-    if not ranks.on_first(lambda: _is_current(path, made, len(samples))):
+    provenance = Provenance(store.fingerprint, folds, weights, store.simulated, experiment.format.units)
+    if not ranks.on_first(lambda: _is_current(path, provenance, len(samples))):
         batches = ((batch.forecast, batch.truth) for batch in predictor.predict(samples, ranks=ranks))
-        ranks.consume_on_first(batches, lambda batches: write_scored(path, batches, fold, made, experiment.format))
+        ranks.consume_on_first(
+            batches, lambda batches: write_scored(path, batches, fold, provenance, experiment.format)
+        )
 
 
-def _is_current(path: Path, made: Provenance, rows: int) -> bool:
+def _is_current(path: Path, provenance: Provenance, rows: int) -> bool:
     try:
-        return read_provenance(path) == made and sum(len(truth) for _, truth in read_oof(path)) == rows
+        return read_provenance(path) == provenance and sum(len(truth) for _, truth in read_oof(path)) == rows
     except WayfanError:
         return False

@@ -22,7 +22,7 @@ from wayfan.training.inference import Prediction, predict_batches
 
 
 @dataclass(frozen=True)
-class Choice:
+class CheckpointChoice:
     """Which checkpoints to predict with, and whether to add their forecasts of the mirrored scene."""
 
     epochs: tuple[int | str, ...] = ("best",)
@@ -36,7 +36,7 @@ class Choice:
 
 
 class Predictor:
-    def __init__(self, run: Run, experiment: Experiment, folds: Sequence[Fold], choice: Choice) -> None:
+    def __init__(self, run: Run, experiment: Experiment, folds: Sequence[Fold], choice: CheckpointChoice) -> None:
         self._experiment, self._choice, self.folds = experiment, choice, folds
         self.paths: list[Path] = [run.checkpoints(fold).find(epoch) for fold in folds for epoch in choice.epochs]
         self.checkpoints = [read_checkpoint(path) for path in self.paths]

@@ -20,7 +20,7 @@ DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainOptions:
     fold: int | Literal["all"] | None = None
     continue_epoch: int | None = None
     fresh: bool = False
@@ -40,15 +40,15 @@ def find_experiment_or_run(name: str) -> Path:
         return Run(name).experiment_path
 
 
-def with_data_of(run: Run, experiment: Experiment, request: Request) -> Experiment:
+def with_data_of(run: Run, experiment: Experiment, options: TrainOptions) -> Experiment:
     """A run remembers its data folder and its folds, so that --data and --fold need not be repeated."""
     data = experiment.data_params
     root, folds = data.root, data.folds
-    if run.has_checkpoints() and (request.restarts_one_fold or not request.fresh):
-        with suppress(WayfanError):  # `make_way` reports it
+    if run.has_checkpoints() and (options.restarts_one_fold or not options.fresh):
+        with suppress(WayfanError):  # `prepare_run_folder` reports it
             kept = run.experiment().data_params
             root, folds = root or kept.root, folds or kept.folds
-    folds = folds or (None if request.fold is None else DEFAULT_FOLDS)
+    folds = folds or (None if options.fold is None else DEFAULT_FOLDS)
     return experiment.model_copy(update={"data_params": data.model_copy(update={"root": root, "folds": folds})})
 
 
@@ -59,13 +59,15 @@ def is_same_run(run: Run, experiment: Experiment, fingerprints: Fingerprints) ->
         return False
 
 
-def make_way(run: Run, experiment: Experiment, fingerprints: Fingerprints, request: Request, folds: list[Fold]) -> None:
+def prepare_run_folder(
+    run: Run, experiment: Experiment, fingerprints: Fingerprints, options: TrainOptions, folds: list[Fold]
+) -> None:
     """Set the old run aside if asked, and otherwise make sure that it may be carried on."""
-    if request.restarts_one_fold and is_same_run(run, experiment, fingerprints):
+    if options.restarts_one_fold and is_same_run(run, experiment, fingerprints):
         run.retire_forecasts(folds[0])
         if (folder := run.checkpoints(folds[0]).folder).exists():
             log.info(f"Moved {folder} to {set_aside([folder], run.folder / SET_ASIDE)}.")
-    elif request.fresh:
+    elif options.fresh:
         run.set_aside()
     elif run.blend_path.exists():
         raise WayfanError(f"The run '{run.name}' is an ensemble. Choose another --name, or set it aside with --fresh.")
@@ -76,8 +78,8 @@ def make_way(run: Run, experiment: Experiment, fingerprints: Fingerprints, reque
             f"The run '{run.name}' was begun with other settings: {'; '.join(differences)}. "
             "Restore them, choose another --name, or set the old run aside with --fresh."
         )
-    for fold in folds if request.continue_epoch is not None else ():
-        run.checkpoints(fold).find(request.continue_epoch or 0)  # for every fold, before any is rewound
+    for fold in folds if options.continue_epoch is not None else ():
+        run.checkpoints(fold).find(options.continue_epoch or 0)  # for every fold, before any is rewound
 
 
 def _differences(run: Run, experiment: Experiment, fingerprints: Fingerprints) -> list[str]:

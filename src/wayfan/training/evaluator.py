@@ -13,7 +13,7 @@ from wayfan.training.inference import predict_batches
 from wayfan.training.params import TrainParams
 
 
-class Judge:
+class Evaluator:
     """Scores as the format does: by its metric, on no more modes than a submission holds."""
 
     def __init__(self, samples: Samples, data_format: Format, placement: Placement, params: TrainParams) -> None:

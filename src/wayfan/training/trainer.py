@@ -45,7 +45,7 @@ class Position:
         return self.history[-1]["step"] if self.history else 0
 
 
-class Observer:
+class Callback:
     """What happens around the loop. This one does nothing, which suits small fits that live in memory.
 
     Every rank calls every method. If one rank calls `state`, all must.
@@ -73,7 +73,7 @@ class Trainer:
         seed: int,
         batch_at: Callable[[np.ndarray], Mapping[str, np.ndarray]],
         sample_count: int,
-        observer: Observer | None = None,
+        callback: Callback | None = None,
         stopper: Stopper | None = None,
         ranks: Ranks = SOLO,
     ) -> None:
@@ -85,7 +85,7 @@ class Trainer:
         self.backend = (ZeroBackend if is_sharded else Backend)(model, params, self.steps_per_epoch, ranks)
         self.position = Position()
         self._params, self._seed, self._batch_at = params, seed, batch_at
-        self._observer, self._stopper = observer or Observer(), stopper or Stopper()
+        self._callback, self._stopper = callback or Callback(), stopper or Stopper()
         self._meter = Meter(params.batch_size)
         self._skips_in_a_row = 0
         self._clock = self._last_save = time.monotonic()
@@ -154,7 +154,7 @@ class Trainer:
         position, epoch = self.position, self.position.epoch + 1
         is_due = epoch % self._params.val_period == 0 or epoch == self.epochs
         self.backend.align_statistics()
-        scores = self._observer.validate(self.backend, position.step) if is_due else {}
+        scores = self._callback.validate(self.backend, position.step) if is_due else {}
         if scores is None:
             return False
         loss = {"train_loss": position.loss_sum / position.loss_count} if position.loss_count else {}
@@ -168,7 +168,7 @@ class Trainer:
         if not (steps := len(self._meter)):
             return ""
         reading = self._meter.read()
-        self._observer.log_steps(reading, self.position.step)
+        self._callback.log_steps(reading, self.position.step)
         if skipped := int(reading["skipped_steps"]):
             log.warning(
                 f"Skipped {skipped} of {steps} steps up to step {self.position.step}: non-finite loss or gradient."
@@ -182,7 +182,7 @@ class Trainer:
 
     def _save(self, ends_epoch: bool) -> None:
         self._report()
-        self._observer.save(self.state_dict, ends_epoch)
+        self._callback.save(self.state_dict, ends_epoch)
         self._stopper.lease.note_saved(self.steps - self.position.step, self.is_finished)
         self._last_save = time.monotonic()
 

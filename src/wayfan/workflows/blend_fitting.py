@@ -8,7 +8,7 @@ from wayfan.core.forecast import Forecast
 from wayfan.datasets.base import Format
 from wayfan.ensembling import stack
 from wayfan.ensembling.aligning import align
-from wayfan.ensembling.blender import Blender, Opinions, cross_fit
+from wayfan.ensembling.blender import Blender, MemberForecasts, cross_fit
 from wayfan.ensembling.gain import Gain, measure_gain
 from wayfan.ensembling.methods import NETWORKS, Method
 from wayfan.runs.members import (
@@ -21,7 +21,7 @@ from wayfan.runs.members import (
 log = logging.getLogger(__name__)
 
 
-def held_out_opinions(members: Sequence[Member]) -> tuple[Opinions, HeldOut] | None:
+def held_out_opinions(members: Sequence[Member]) -> tuple[MemberForecasts, HeldOut] | None:
     """The members' forecasts of samples that they did not train on, if all have them, and the first member's file."""
     parts = []
     for member in members if all(isinstance(member, RunMember) for member in members) else ():
@@ -31,22 +31,24 @@ def held_out_opinions(members: Sequence[Member]) -> tuple[Opinions, HeldOut] | N
         _require_comparable(part, parts[0], member.name, members[0].name)
     if not parts:
         return None
-    return Opinions(align([part.forecast for part in parts], [member.name for member in members])), parts[0]
+    return MemberForecasts(align([part.forecast for part in parts], [member.name for member in members])), parts[0]
 
 
 def _require_comparable(own: HeldOut, first: HeldOut, name: str, first_name: str) -> None:
     faults = []
-    if own.made.data != first.made.data:
-        faults.append(f"they were validated on different data (fingerprints {own.made.data} and {first.made.data})")
-    if own.made.folds != first.made.folds:
-        faults.append("they have " + " and ".join(part.made.folds or "no folds" for part in (own, first)))
+    if own.provenance.data != first.provenance.data:
+        faults.append(
+            f"they were validated on different data (fingerprints {own.provenance.data} and {first.provenance.data})"
+        )
+    if own.provenance.folds != first.provenance.folds:
+        faults.append("they have " + " and ".join(part.provenance.folds or "no folds" for part in (own, first)))
     if faults:
         raise WayfanError(
             f"'{name}' cannot be blended with '{first_name}': {'; '.join(faults)}. Give them the same data_params."
         )
 
 
-def fit_without_labels(method: Method, test: Opinions) -> Blender:
+def fit_without_labels(method: Method, test: MemberForecasts) -> Blender:
     why = "a member has no held-out forecasts, as a submission file never has"
     if method.name == "stack" or (method.name in NETWORKS and method.uses_labels):
         instead = "gmm" if method.name == "stack" else "gmm, or --no-labels"
@@ -56,7 +58,7 @@ def fit_without_labels(method: Method, test: Opinions) -> Blender:
 
 
 def fit_on_held_out(
-    method: Method, members: Sequence[Member], opinions: Opinions, first: HeldOut
+    method: Method, members: Sequence[Member], member_forecasts: MemberForecasts, first: HeldOut
 ) -> tuple[Blender, Forecast]:
     """The blender to predict with; and a blend of the held-out samples, none by a blender fitted on its scene."""
     truth = first.truth
@@ -66,18 +68,18 @@ def fit_on_held_out(
     elif method.weights or len(set(truth.scene_id)) < 2:
         if not method.weights:
             log.warning("One held-out scene is too few to both fit and measure, so the blend uses no labels.")
-        blender = method.fit(opinions, None)
-        blend = blender.blend(opinions)
+        blender = method.fit(member_forecasts, None)
+        blend = blender.blend(member_forecasts)
     else:
         log.info(f"Fitting {method.name} on {len(truth):,} held-out samples.")
-        blender, blend = method.fit(opinions, truth), cross_fit(method.fit, opinions, truth)
+        blender, blend = method.fit(member_forecasts, truth), cross_fit(method.fit, member_forecasts, truth)
     return blender, blend
 
 
 def measure(
-    blend: Forecast, members: Sequence[Member], opinions: Opinions, first: HeldOut, data_format: Format
+    blend: Forecast, members: Sequence[Member], member_forecasts: MemberForecasts, first: HeldOut, data_format: Format
 ) -> Gain:
-    submitted = [data_format.as_submitted(forecast) for forecast in opinions.forecasts]
+    submitted = [data_format.as_submitted(forecast) for forecast in member_forecasts.forecasts]
     gain = measure_gain(blend, submitted, first.truth, data_format.metric)
     if gain.gain <= 1e-6 * abs(gain.blend):
         log.warning(f"The blend is no better than its best member, '{members[gain.best_member].name}'.")

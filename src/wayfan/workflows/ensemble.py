@@ -85,7 +85,7 @@ def ensemble(request: BlendRequest) -> BlendResult:
         [member.name for member in members],
         blender.weights if isinstance(blender, WeightedBlender) else None,
         gain,
-        simulated=held_out is not None and held_out[1].made.simulated,
+        simulated=held_out is not None and held_out[1].provenance.simulated,
         submission=None if forecasts is None else submission,
     )
 
@@ -153,12 +153,12 @@ def _refuse_to_replace(run: Run, submission: Path, members: Sequence[Member]) ->
 
 
 def _write_oof(run: Run, experiment: Experiment, blend: Forecast, first: HeldOut, gain: Gain, seconds: float) -> None:
-    made = replace(first.made, weights=EnsembleMember(run, None).fingerprint)
+    provenance = replace(first.provenance, weights=EnsembleMember(run, None).fingerprint)
     ends = np.cumsum(list(first.rows_in_files.values()))
     for (name, count), end in zip(first.rows_in_files.items(), ends, strict=True):
         rows, fold = slice(end - count, end), re.search(r"\d+", name)
         batches = [(blend.take(rows), first.truth.take(rows))]
-        write_scored(run.oof / name, batches, fold and int(fold[0]), made, experiment.format)
+        write_scored(run.oof / name, batches, fold and int(fold[0]), provenance, experiment.format)
     scores = score_oof(run.oof_files(), experiment)
     run.write_metrics(scores | {"train_seconds": round(seconds, 1), "ensemble": asdict(gain)})
 

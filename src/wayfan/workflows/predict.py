@@ -14,14 +14,16 @@ from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.oof import read_oof, read_provenance
 from wayfan.runs.members import EnsembleMember
 from wayfan.runs.oof import BEST, predict_test, refresh_oof, trained_folds, write_submission
-from wayfan.runs.predictor import Choice
+from wayfan.runs.predictor import CheckpointChoice
 from wayfan.runs.run import METRICS_VERSION, TEST_METRICS, Run
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.inference import truth_of
 from wayfan.workflows.submissions import score_with_subsets
 
 
-def validate(run: Run, data: Path | None, choice: Choice, out: Path | None, ranks: Ranks = SOLO) -> dict[str, Any]:
+def validate(
+    run: Run, data: Path | None, choice: CheckpointChoice, out: Path | None, ranks: Ranks = SOLO
+) -> dict[str, Any]:
     """Forecast the held-out samples into oof/, and also to `out` as a submission. Returns their scores."""
     experiment = run.experiment(data)
     if _is_ensemble(run, choice):
@@ -35,7 +37,7 @@ def validate(run: Run, data: Path | None, choice: Choice, out: Path | None, rank
 
 
 def submit(
-    run: Run, data: Path | None, choice: Choice, out: Path | None, ranks: Ranks = SOLO
+    run: Run, data: Path | None, choice: CheckpointChoice, out: Path | None, ranks: Ranks = SOLO
 ) -> tuple[Path, dict[str, Any] | None]:
     """The submission; and, on the first rank, its scores if the test split has labels."""
     experiment = run.experiment(data)
@@ -48,7 +50,7 @@ def submit(
 
 
 def _write_and_score(
-    run: Run, experiment: Experiment, choice: Choice, path: Path, forecasts: Iterable[Forecast]
+    run: Run, experiment: Experiment, choice: CheckpointChoice, path: Path, forecasts: Iterable[Forecast]
 ) -> dict[str, Any] | None:
     samples = open_split(experiment, "test")
     truth = truth_of(samples.batch(samples.evenly_spaced(), inputs=()))
@@ -76,7 +78,7 @@ def _ensemble_scores(run: Run, data: Path | None) -> dict[str, Any]:
     return read_json(run.metrics_path())
 
 
-def _is_ensemble(run: Run, choice: Choice) -> bool:
+def _is_ensemble(run: Run, choice: CheckpointChoice) -> bool:
     if run.blend_path.exists() and choice != BEST:
         raise WayfanError(
             f"'{run.name}' is an ensemble of its members' best checkpoints: --epoch and --tta do not apply."

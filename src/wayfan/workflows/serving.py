@@ -11,13 +11,13 @@ import torch
 from wayfan.core.errors import WayfanError
 from wayfan.datasets.data_frames.tracks import TrackFrame
 from wayfan.ensembling.aligning import align
-from wayfan.ensembling.blender import Opinions
+from wayfan.ensembling.blender import MemberForecasts
 from wayfan.ensembling.methods import restore_blender
 from wayfan.experiment.loading import load_experiment
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.long_table import as_table
 from wayfan.models.base import Model
-from wayfan.runs.frame_samples import FrameSamples, MapPaths, Situation
+from wayfan.runs.frame_samples import FrameSamples, MapPaths, PredictorInput
 from wayfan.runs.members import EnsembleMember
 from wayfan.runs.networks import trained_network
 from wayfan.runs.oof import BEST, trained_folds
@@ -51,7 +51,7 @@ class TrackPredictor:
         """Forecast each target track from its last row. docs/export.md describes the columns of all three frames."""
         data_format = self._experiment.format
         with self._lock:
-            forecast = self._forecaster(Situation(tracks, road_map, lights)).forecast
+            forecast = self._forecaster(PredictorInput(tracks, road_map, lights)).forecast
         table = as_table(data_format.as_submitted(forecast), data_format.units).to_pandas()
         table["step"] *= self._experiment.model_params.future_step_size
         return TrackFrame(tracks, self._experiment.data_params).with_own_types(table)
@@ -79,8 +79,8 @@ class _Networks:
         self._models: list[Model] = []
         self.fingerprint = self._predictor.weights_fingerprint
 
-    def __call__(self, situation: Situation) -> Prediction:
-        samples, predictor = self._samples_of(situation), self._predictor
+    def __call__(self, given: PredictorInput) -> Prediction:
+        samples, predictor = self._samples_of(given), self._predictor
         if not self._models:
             with torch.random.fork_rng(devices=[]):  # making a network seeds the caller's generator
                 self._models = [
@@ -105,14 +105,14 @@ class _Blend:
         )
         self.fingerprint = EnsembleMember(run, None).fingerprint
 
-    def __call__(self, situation: Situation) -> Prediction:
-        parts = [self._members[name](situation) for name in self._names]
+    def __call__(self, given: PredictorInput) -> Prediction:
+        parts = [self._members[name](given) for name in self._names]
         truth, embedding = parts[0].truth, None
         if self._is_stack:
             orders = (match_rows(part.truth, truth, "A member", "the first") for part in parts)
             embedding = np.hstack([np.asarray(part.embedding)[rows] for part, rows in zip(parts, orders, strict=True)])
-        opinions = Opinions(align([part.forecast for part in parts], self._names), embedding)
-        return Prediction(self._blender.blend(opinions), truth)
+        member_forecasts = MemberForecasts(align([part.forecast for part in parts], self._names), embedding)
+        return Prediction(self._blender.blend(member_forecasts), truth)
 
 
 def _forecaster(run: _RunIn, device: str) -> _Networks | _Blend:

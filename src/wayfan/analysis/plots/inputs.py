@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from wayfan.analysis.evaluation import Evaluation, case_of
 from wayfan.analysis.plots import marks
 from wayfan.analysis.plots.style import BLUE, GREY, LIGHTS, ORANGE, Handles, add_legend, in_metres, panels, styled
-from wayfan.analysis.surroundings import Sightings
+from wayfan.analysis.surroundings import NearbyAgents
 from wayfan.core.errors import WayfanError, suggest
 from wayfan.core.scene import Light
 from wayfan.data.inputs.agents import HEADING, POSITION, SIZE, VALID
@@ -76,11 +76,11 @@ def show_plane(ax: Axes, plane: np.ndarray, raster: RasterParams, **look: Any) -
     return ax.imshow(plane, extent=_extent(raster), interpolation="nearest", **look)
 
 
-def sightings(states: np.ndarray) -> Sightings:
+def sightings(states: np.ndarray) -> NearbyAgents:
     """The steps that were seen among states [agents, steps, STATE_FEATURES], of which the first agent is the target."""
     slot, step = np.nonzero(states[..., VALID])
     seen = states[slot, step]
-    return Sightings(slot, slot == 0, seen[:, POSITION], seen[:, HEADING], seen[:, SIZE])
+    return NearbyAgents(slot, slot == 0, seen[:, POSITION], seen[:, HEADING], seen[:, SIZE])
 
 
 def piece_points(pieces: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from wayfan.analysis.plots.style import DRIVABLE, LANE, LANE_EDGE, LIGHTS, MODE, OTHERS, TARGET, TRUTH, Handles
-from wayfan.analysis.surroundings import NearbyMap, Sightings
+from wayfan.analysis.surroundings import NearbyAgents, NearbyMap
 
 LABELLED_MODES = 6
 _AROUND = np.array([(0, 1), (0, -1), (1, 0), (0.8, 0.8), (0.8, -0.8), (-1, 0)])  # in a label's widths and heights
@@ -38,7 +38,7 @@ def draw_lights(ax: Axes, lanes: Mapping[int, np.ndarray], lights: Mapping[int, 
     return handles
 
 
-def draw_agents(ax: Axes, now: Sightings, past: Sightings) -> Handles:
+def draw_agents(ax: Axes, now: NearbyAgents, past: NearbyAgents) -> Handles:
     """A box where each agent is, and a line where it has been."""
     handles: Handles = {}
     for label, is_target, colour, layer in (("others", False, OTHERS, 2), ("target, history", True, TARGET, 5)):

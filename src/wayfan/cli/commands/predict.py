@@ -24,12 +24,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
-    from wayfan.runs.predictor import Choice
+    from wayfan.runs.predictor import CheckpointChoice
     from wayfan.runs.run import Run
     from wayfan.training.distributed.launch import joined
     from wayfan.workflows import predict
 
-    run, choice = Run.existing(args.run), Choice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
+    run, choice = Run.existing(args.run), CheckpointChoice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
     with joined(launch_of(args)) as ranks:
         if args.split == "test":
             path, scores = predict.submit(run, args.data, choice, args.out, ranks)

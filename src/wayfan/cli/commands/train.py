@@ -44,23 +44,23 @@ def run(args: Namespace) -> int:
 
     stopper = Stopper(args.max_steps, args.max_duration)  # its clock includes the imports below
 
-    from wayfan.runs.resuming import Request
+    from wayfan.runs.resuming import TrainOptions
     from wayfan.runs.run import Run
     from wayfan.training.distributed.launch import joined
     from wayfan.workflows.training.scheduled import gavel_lease, is_granted_to_all
     from wayfan.workflows.training.train import train
 
-    launch, request = launch_of(args), Request(args.fold, args.continue_epoch, args.fresh)
+    launch, options = launch_of(args), TrainOptions(args.fold, args.continue_epoch, args.fresh)
     experiment = _experiment(args, launch.ranks().size)
     run = Run(args.name or Run.named_after(args.experiment).name, args.checkpoint_dir or Path())
     lease = None
     if args.enable_gavel_iterator:
         if args.checkpoint_dir is None or args.total_steps is None:
             raise WayfanError("--enable_gavel_iterator needs --checkpoint_dir and --total_steps, which Gavel adds.")
-        stopper.lease = lease = gavel_lease(args.checkpoint_dir, experiment, request)
+        stopper.lease = lease = gavel_lease(args.checkpoint_dir, experiment, options)
     with joined(launch) as ranks:
         if lease is None or is_granted_to_all(lease, ranks):
-            train(run, experiment, request, stopper, ranks)
+            train(run, experiment, options, stopper, ranks)
     return stopper.exit_code
 
 

@@ -16,7 +16,7 @@ from wayfan.datasets.base import DataParams
 from wayfan.datasets.ethucy import reader as ethucy
 from wayfan.datasets.lyft import reader as lyft
 from wayfan.datasets.table.params import FILE, ClassName, TableParams
-from wayfan.datasets.table.resampling import Sightings, sightings_of, with_motion
+from wayfan.datasets.table.resampling import TrackRows, track_rows_of, with_motion
 from wayfan.datasets.table.rows import read_rows
 from wayfan.datasets.table.source import frame_scenes
 from wayfan.io.cells import plain_name
@@ -113,7 +113,7 @@ class TrackFrame:
             rows["is_clutter"] = np.char.lower(block.text("kind").to_pylist())[rows["line"]] == "clutter"
         for name, own in rows.groupby("scene", observed=True):
             frame = _frames(own["time"].to_numpy(), rules, name)
-            seen = sightings_of(own, own[["x", "y"]].to_numpy(), frame * rules.step_seconds)
+            seen = track_rows_of(own, own[["x", "y"]].to_numpy(), frame * rules.step_seconds)
             seen = with_motion(seen, params, rules.step_seconds)
             yield _scene(name, replace(seen, kind=np.where(own["is_clutter"], Kind.CLUTTER, seen.kind)), frame)
 
@@ -130,7 +130,7 @@ def _frames(time: np.ndarray, rules: _Rules, scene: str) -> np.ndarray:
     return np.r_[0, steps.cumsum()].astype(np.int64)[moment]
 
 
-def _scene(name: str, seen: Sightings, frame: np.ndarray) -> Scene:
+def _scene(name: str, seen: TrackRows, frame: np.ndarray) -> Scene:
     is_first = np.diff(seen.number, prepend=-1) != 0
     role = (np.roll(is_first, -1) & seen.is_target) * Role.REQUIRED
     columns = (frame, seen.track, seen.position, seen.heading, seen.velocity, seen.size, seen.kind, role)

@@ -6,13 +6,13 @@ import numpy as np
 
 from wayfan.core.scene import Scene
 from wayfan.datasets.table.params import TableParams
-from wayfan.datasets.table.resampling import Sightings, resample, with_motion
+from wayfan.datasets.table.resampling import TrackRows, resample, with_motion
 from wayfan.forecasts.joining import name_of_part
 
 LONGEST_PAUSE = 300  # steps with no row at all; a longer pause is not stored, and no window spans it
 
 
-def parts_of(name: str, seen: Sightings, params: TableParams) -> list[tuple[str, Sightings]]:
+def parts_of(name: str, seen: TrackRows, params: TableParams) -> list[tuple[str, TrackRows]]:
     """Stretches in the order of time, with equally many target rows, and `split_gap` seconds left out between them."""
     if params.split_by == "scene":
         return [(name, seen)]
@@ -27,7 +27,7 @@ def first_validation_part(params: TableParams) -> int:
     return min(max(round(params.parts * (1 - params.val_share)), 1), params.parts - 1)
 
 
-def labelled_scenes(name: str, seen: Sightings, params: TableParams, step: float) -> Iterator[Scene]:
+def labelled_scenes(name: str, seen: TrackRows, params: TableParams, step: float) -> Iterator[Scene]:
     times = np.unique(seen.seconds)
     restarts = times[1:][np.diff(times) > max(LONGEST_PAUSE * step, params.max_gap)]
     stretch = np.searchsorted(restarts, seen.seconds, "right")
@@ -36,7 +36,7 @@ def labelled_scenes(name: str, seen: Sightings, params: TableParams, step: float
         yield resample(name, with_motion(seen.take(rows), params, step), params, step)
 
 
-def ending_scenes(name: str, seen: Sightings, params: TableParams, step: float, history: int) -> Iterator[Scene]:
+def ending_scenes(name: str, seen: TrackRows, params: TableParams, step: float, history: int) -> Iterator[Scene]:
     """One short scene for each time at which target tracks end, with `history` frames before it."""
     seen = with_motion(seen, params, step)
     last_rows = np.flatnonzero(np.r_[np.diff(seen.number) != 0, True] & seen.is_target)

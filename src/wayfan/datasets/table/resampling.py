@@ -21,7 +21,7 @@ LONGEST_ABSENCE = 25  # steps after which a track counts as new
 
 
 @dataclass(frozen=True)
-class Sightings:
+class TrackRows:
     """The rows of a recording, sorted by track and time. Lengths are in metres."""
 
     track: np.ndarray  # str [N]
@@ -35,11 +35,11 @@ class Sightings:
     kind: np.ndarray
     is_target: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Sightings":
-        return Sightings(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def take(self, rows: np.ndarray) -> "TrackRows":
+        return TrackRows(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-def with_motion(seen: Sightings, params: TableParams, step: float) -> Sightings:
+def with_motion(seen: TrackRows, params: TableParams, step: float) -> TrackRows:
     """With every heading, velocity and size that the data leaves out."""
     is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
     heading = motion.travel_heading(seen.position, is_first, params.min_move)
@@ -52,7 +52,7 @@ def with_motion(seen: Sightings, params: TableParams, step: float) -> Sightings:
     )
 
 
-def resample(name: str, seen: Sightings, params: TableParams, step: float, ending: np.ndarray | None = None) -> Scene:
+def resample(name: str, seen: TrackRows, params: TableParams, step: float, ending: np.ndarray | None = None) -> Scene:
     """Frames start at the first row. With `ending`, they end at the last row, where those tracks must be forecast."""
     start = seen.seconds.min()
     if ending is not None:
@@ -83,7 +83,7 @@ def _longest_absence(params: TableParams, step: float) -> float:
 
 
 def _bridges(
-    recorded: Observations, seen: Sightings, is_short_gap: np.ndarray, start: float, step: float
+    recorded: Observations, seen: TrackRows, is_short_gap: np.ndarray, start: float, step: float
 ) -> Observations:
     """Rows for the frames that fall in short gaps. As they are interpolated, only their own track may read them."""
     span = np.diff(seen.seconds)
@@ -107,14 +107,14 @@ def _latest_rows(frame: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     return order[np.searchsorted(frame[order], np.arange(frame.max() + 1), "right") - 1]
 
 
-def _signature(name: str, seen: Sightings) -> str:
+def _signature(name: str, seen: TrackRows) -> str:
     """Files of one name may hold different scenes, as train/1.csv and val/1.csv do."""
     first = seen.seconds == seen.seconds.min()
     return f"{name} {seen.label[first][0]} {hashlib.sha256(seen.position[first].round(3).tobytes()).hexdigest()[:12]}"
 
 
-def sightings_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray) -> Sightings:
-    return Sightings(
+def track_rows_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray) -> TrackRows:
+    return TrackRows(
         track=rows["track"].to_numpy(object),
         number=rows["track"].cat.codes.to_numpy(np.int64),
         seconds=seconds,

@@ -13,7 +13,7 @@ from wayfan.datasets.base import Source, Split
 from wayfan.datasets.table.cutting import ending_scenes, first_validation_part, labelled_scenes, parts_of
 from wayfan.datasets.table.files import by_stem, find_files
 from wayfan.datasets.table.params import FILE, TableParams
-from wayfan.datasets.table.resampling import Sightings, sightings_of
+from wayfan.datasets.table.resampling import TrackRows, track_rows_of
 from wayfan.datasets.table.rows import read_rows
 from wayfan.io.cells import Table
 from wayfan.io.typed_tables import FrameTable, open_table
@@ -71,7 +71,7 @@ class TableSource(Source):
             )
         return [name for name, own in zip(names, is_val == (self._split == "val"), strict=True) if own]
 
-    def _own_parts(self, parts: list[tuple[str, Sightings]]) -> list[tuple[str, Sightings]]:
+    def _own_parts(self, parts: list[tuple[str, TrackRows]]) -> list[tuple[str, TrackRows]]:
         if not self._is_carved or self._params.split_by == "scene":
             return parts
         first_val = first_validation_part(self._params)
@@ -85,12 +85,12 @@ def frame_scenes(frame: pd.DataFrame, params: TableParams, history: int) -> Iter
         yield from ending_scenes(name, seen, params, _step_of(params), history)
 
 
-def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> Iterator[tuple[str, Sightings]]:
+def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> Iterator[tuple[str, TrackRows]]:
     """Each scene's rows, in metres and in seconds from its start."""
     for name, own in rows.groupby("scene", observed=True):
         seconds = (own["time"] - own["time"].min()).to_numpy() * params.seconds_in_unit
         _refuse_explosion(own, seconds / _step_of(params), tables)
-        yield name, sightings_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
+        yield name, track_rows_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
 
 
 def _refuse_explosion(rows: pd.DataFrame, steps: np.ndarray, tables: Sequence[Table]) -> None:

@@ -16,7 +16,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from wayfan.core.files import explaining_write_errors
 
 
-class Board:
+class TensorBoardLogger:
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
 

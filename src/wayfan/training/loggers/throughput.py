@@ -9,7 +9,7 @@ from wayfan.core.files import explaining_write_errors, read_bytes, write_bytes
 _HEADER = b"step,unix_time,ranks,samples_per_second,data_wait_share\n"
 
 
-class ThroughputLog:
+class ThroughputLogger:
     def __init__(self, path: Path, first_step: int, rank_count: int) -> None:
         """Drops what an earlier process logged from `first_step` on, and a row that it left half written."""
         self._path, self._rank_count = path, rank_count

@@ -14,7 +14,7 @@ from wayfan.core.files import read_json, require_version, write_json
 FORMAT_VERSION = 1
 
 
-class WandbLog:
+class WandbLogger:
     """Points that were sent cannot be taken back. So a file remembers how far each kind has come, and steps that are
     trained again after a crash are not sent again.
     """

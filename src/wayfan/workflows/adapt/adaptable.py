@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from wayfan.adaptation.adapters import Adapter, FineTuner, Memoriser
+from wayfan.adaptation.adapters import Adapter, FineTuner, MatchingAdapter
 from wayfan.adaptation.matching import MATCHER
 from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
@@ -14,12 +14,12 @@ from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.schema import Experiment
 from wayfan.models.base import Model
 from wayfan.runs.networks import trained_network
-from wayfan.runs.resuming import Request
+from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Fold, Run, folds_of
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, weights_to_predict_with
 from wayfan.training.devices import Placement
 from wayfan.training.distributed.ranks import Ranks
-from wayfan.training.evaluator import Judge
+from wayfan.training.evaluator import Evaluator
 from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Stopper
 from wayfan.workflows.training.train import train
@@ -50,13 +50,13 @@ class Adaptable:
     def unadapted(self, samples: Samples) -> Model:
         return (self.original or self).model(samples)
 
-    def judge(self, samples: Samples) -> Judge:
-        return Judge(samples, self.experiment.format, self.placement, self.experiment.train_params)
+    def evaluator(self, samples: Samples) -> Evaluator:
+        return Evaluator(samples, self.experiment.format, self.placement, self.experiment.train_params)
 
     def adapter(self) -> Adapter:
         experiment = self.experiment
         if self.method == "matching":
-            return Memoriser(experiment.matching_params.support_size, self.placement)
+            return MatchingAdapter(experiment.matching_params.support_size, self.placement)
         settings = experiment.adapt_params, experiment.train_params, experiment.augment_params
         return FineTuner(*settings, experiment.format.metric, self.ranks.alone)
 
@@ -80,7 +80,7 @@ def open_adaptable(
     helper, experiment = Run(f"{run.name}_matching"), _with_matcher(run, experiment)
     is_outdated = ranks.on_first(lambda: _is_outdated(helper, experiment, fold, checkpoint))
     log.info(f"'{run.name}' cannot match by itself. The run '{helper.name}' adds a matcher, trained on episodes.")
-    train(helper, experiment, Request(fold, fresh=fresh or is_outdated), stopper, ranks)
+    train(helper, experiment, TrainOptions(fold, fresh=fresh or is_outdated), stopper, ranks)
     path = helper.checkpoints(fold).last
     checkpoint = ranks.on_first(lambda: read_checkpoint(path))
     return Adaptable(run, experiment, fold, path, checkpoint, method, ranks, own) if checkpoint["is_finished"] else None

@@ -17,7 +17,7 @@ from wayfan.experiment.loading import SUFFIXES, load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_fold
 from wayfan.runs.leaks import refuse_leak, trained_scenes
-from wayfan.runs.resuming import Request
+from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Run
 from wayfan.training.checkpoints import write_checkpoint
 from wayfan.training.stopping import Stopper
@@ -49,7 +49,7 @@ def save_adapted(source: Adaptable, tracks: str, new: Run, fresh: bool, stopper:
             return _adapt(replace(source, experiment=experiment), samples, val, is_experiment, new, weights)
 
     report = source.ranks.on_first(adapt)
-    train(new, experiment, Request(), stopper, source.ranks)
+    train(new, experiment, TrainOptions(), stopper, source.ranks)
     return {"run": new.name, "adapted_from": source.run.name, "method": source.method, **report}
 
 
@@ -107,10 +107,15 @@ def _adapt(
     refuse_leak(origin, samples.store.path, val, "Adapt on tracks that are not in the run's validation split.")
     model, support = source.model(samples), Support.all_of(samples)
     adapted = source.adapter().adapt(model, samples, support, source.experiment.seed)
-    judge = source.judge(val if is_own_val else samples)
-    chosen = judge.samples.evenly_spaced(MAX_SCORED)
-    before, after = (judge.errors(one, chosen)[judge.metric] for one in (source.unadapted(samples), adapted))
+    evaluator = source.evaluator(val if is_own_val else samples)
+    chosen = evaluator.samples.evenly_spaced(MAX_SCORED)
+    before, after = (evaluator.errors(one, chosen)[evaluator.metric] for one in (source.unadapted(samples), adapted))
     new.set_aside()
     write_checkpoint({"model_state_dict": adapted.state_dict(), **origin}, [weights])
-    scores = {"metric": judge.metric, "before": before, "after": after, "scored_on": "val" if is_own_val else "tracks"}
+    scores = {
+        "metric": evaluator.metric,
+        "before": before,
+        "after": after,
+        "scored_on": "val" if is_own_val else "tracks",
+    }
     return {"shots": support.shots, **scores, "simulated": samples.store.simulated}

@@ -20,7 +20,7 @@ from wayfan.datasets.base import Split
 from wayfan.experiment.splits import open_held_out, open_split
 from wayfan.runs.leaks import refuse_leak
 from wayfan.runs.run import TENSORBOARD
-from wayfan.training.loggers.tensorboard import Board
+from wayfan.training.loggers.tensorboard import TensorBoardLogger
 from wayfan.training.stopping import Stopper
 from wayfan.workflows.adapt.adaptable import Adaptable
 
@@ -38,13 +38,13 @@ def run_episodes(source: Adaptable, split: Split | None, fresh: bool, stopper: S
     experiment, ranks, settings = source.experiment, source.ranks, source.experiment.adapt_params
     split = split or ("test" if hasattr(experiment.data_params, "site") else "val")
     samples = ranks.first_then_rest(lambda: _held_out(source, split))
-    player, record = _Player(source, samples), _Record(source, split, samples)
+    runner, record = EpisodeRunner(source, samples), _Record(source, split, samples)
     outcomes: list[Outcome] = [] if fresh else ranks.on_first(record.read)
     ranks.on_first(lambda: record.begin(len(outcomes)))
     with stopper.catching_signals(), Progress("Adapting", settings.episodes, "episodes", len(outcomes)) as bar:
         while len(outcomes) < settings.episodes and not ranks.any(stopper.forbids_step):
             numbers = range(len(outcomes), min(len(outcomes) + ranks.size, settings.episodes))
-            own = [player.play(number) for number in numbers[ranks.rank : ranks.rank + 1]]
+            own = [runner.play(number) for number in numbers[ranks.rank : ranks.rank + 1]]
             outcomes.extend(outcome for part in ranks.gather(own) for outcome in part)
             ranks.on_first(lambda: record.update(outcomes))
             bar.advance(len(numbers))
@@ -64,23 +64,23 @@ def _held_out(source: Adaptable, split: Split) -> Samples:
     return samples
 
 
-class _Player:
+class EpisodeRunner:
     def __init__(self, source: Adaptable, samples: Samples) -> None:
         self._settings, self._seed = source.experiment.adapt_params, source.experiment.seed
         self._sites = Sites(samples, self._settings.site_group)
         if self._settings.shots <= self._sites.most_shots and self._sites.track_count < FEW_TRACKS:
             log.warning(f"All episodes draw on the same {self._sites.track_count} tracks. Others may gain far less.")
-        self._model, self._judge, self._adapter = source.model(samples), source.judge(samples), source.adapter()
+        self._model, self._evaluator, self._adapter = source.model(samples), source.evaluator(samples), source.adapter()
         # An added matcher is scored with no support too, to tell what is due to the support from its extra training.
         self._others = {"before": source.unadapted(samples)} | ({"no_support": self._model} if source.original else {})
 
     def play(self, number: int) -> Outcome:
         seed = keyed_seed(self._seed, "episode", number)
         episode = self._sites.draw(seed, self._settings.shots, self._settings.query_size)
-        adapted = self._adapter.adapt(self._model, self._judge.samples, episode.support, seed)
+        adapted = self._adapter.adapt(self._model, self._evaluator.samples, episode.support, seed)
         models = self._others | {"after": adapted}
-        errors = {when: self._judge.errors(model, episode.query) for when, model in models.items()}
-        if not all(math.isfinite(scores[self._judge.metric]) for scores in errors.values()):
+        errors = {when: self._evaluator.errors(model, episode.query) for when, model in models.items()}
+        if not all(math.isfinite(scores[self._evaluator.metric]) for scores in errors.values()):
             raise WayfanError(
                 f"Episode {number + 1} has no finite error. Lower adapt_params.lr, or set data_params.min_future to 1."
             )
@@ -95,7 +95,10 @@ class _Record:
         experiment, fold = source.experiment, "" if source.fold is None else f"-fold{source.fold}"
         name = f"{source.method}-{split}{fold}-{experiment.adapt_params.shots}-shots"
         self.path = source.run.oof / "adapt" / f"{name}.json"
-        self._board, self._metric = Board(TENSORBOARD / "adapt" / source.run.name / name), experiment.format.metric
+        self._tensorboard, self._metric = (
+            TensorBoardLogger(TENSORBOARD / "adapt" / source.run.name / name),
+            experiment.format.metric,
+        )
         self._weights, self._logged, self._saved_at = source.path, 0, time.monotonic()
         settings = experiment.model_dump(mode="json", exclude={"adapt_params": {"episodes"}, "data_params": {"root"}})
         self._settings = json.dumps([settings, samples.store.fingerprint], sort_keys=True)
@@ -109,12 +112,14 @@ class _Record:
 
     def begin(self, played: int) -> None:
         self._logged = played
-        self._board.start(played + 1)
+        self._tensorboard.start(played + 1)
 
     def update(self, outcomes: list[Outcome]) -> None:
         for number, outcome in enumerate(outcomes[self._logged :], self._logged + 1):
             before, after = outcome["before"][self._metric], outcome["after"][self._metric]
-            self._board.scalars({"adapt/before": before, "adapt/after": after, "adapt/gain": before - after}, number)
+            self._tensorboard.scalars(
+                {"adapt/before": before, "adapt/after": after, "adapt/gain": before - after}, number
+            )
         self._logged = len(outcomes)
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
             self.write(outcomes)

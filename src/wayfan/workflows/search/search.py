@@ -17,17 +17,17 @@ from wayfan.experiment.splits import open_fold
 from wayfan.models.base import Model
 from wayfan.policy_search.ppo import PolicyLearner, Trial
 from wayfan.policy_search.reward_data import balanced_by_scene, divide
-from wayfan.policy_search.trials import Workshop
+from wayfan.policy_search.trials import TrialRunner
 from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
-from wayfan.runs.resuming import Request
+from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Run
 from wayfan.training.checkpoints import Checkpoint
 from wayfan.training.devices import Placement
 from wayfan.training.distributed.ranks import SOLO, Ranks
-from wayfan.training.evaluator import Judge
-from wayfan.training.loggers.tensorboard import Board
+from wayfan.training.evaluator import Evaluator
+from wayfan.training.loggers.tensorboard import TensorBoardLogger
 from wayfan.training.stopping import Stopper
-from wayfan.training.trainer import Observer
+from wayfan.training.trainer import Callback
 from wayfan.workflows.search.record import SearchRecord, with_policy
 from wayfan.workflows.training.train import train
 
@@ -44,11 +44,11 @@ def search(run: Run, experiment: Experiment, fresh: bool, stopper: Stopper, rank
     with ExitStack() as stack:
         ranks.on_first(lambda: stack.enter_context(locked(record.lock, busy)))
         experiment = _searchable(experiment, None if fresh else ranks.on_first(record.kept))
-        workshop = _workshop(experiment, ranks)
-        ranks.on_first(lambda: record.begin(experiment, workshop.samples.store.fingerprint, fresh))
+        runner = _trial_runner(experiment, ranks)
+        ranks.on_first(lambda: record.begin(experiment, runner.samples.store.fingerprint, fresh))
         with stopper.catching_signals():
-            shared = _shared_state(record, experiment, workshop, stopper)
-            is_done = shared is not None and _run_trials(record, experiment, workshop, shared, stopper)
+            shared = _shared_state(record, experiment, runner, stopper)
+            is_done = shared is not None and _run_trials(record, experiment, runner, shared, stopper)
         if is_done:
             _retrain(record, experiment, stopper, ranks)
         else:
@@ -70,53 +70,53 @@ def _searchable(experiment: Experiment, kept: Experiment | None) -> Experiment:
     return with_policy(experiment.model_copy(update={"data_params": data}), None)
 
 
-def _workshop(experiment: Experiment, ranks: Ranks) -> Workshop:
+def _trial_runner(experiment: Experiment, ranks: Ranks) -> TrialRunner:
     params, settings, seed = experiment.train_params, experiment.search_params, experiment.seed
     training, _ = ranks.first_then_rest(lambda: open_fold(experiment, None))
     samples, rewarding = divide(training, experiment.data_params, settings.reward_share, seed)
-    judge = Judge(rewarding, experiment.format, Placement.choose(params, ranks.alone), params)
+    evaluator = Evaluator(rewarding, experiment.format, Placement.choose(params, ranks.alone), params)
     chosen = balanced_by_scene(rewarding, settings.reward_samples)
-    return Workshop(samples, judge, chosen, experiment.augment_params, params, settings, seed, ranks)
+    return TrialRunner(samples, evaluator, chosen, experiment.augment_params, params, settings, seed, ranks)
 
 
-class _SharedProgress(Observer):
+class _SharedProgress(Callback):
     """Saves one rank's shared training, so that it can be carried on."""
 
     def __init__(self, record: SearchRecord, rank: int, fingerprint: str) -> None:
         self._record, self._name, self._fingerprint = record, f"shared-rank{rank}", fingerprint
-        self._board = Board(record.tensorboard / self._name)
+        self._tensorboard = TensorBoardLogger(record.tensorboard / self._name)
         self.resumed = record.read(self._name)
-        self._board.start(self.resumed["step"] + 1 if self.resumed else 0)
+        self._tensorboard.start(self.resumed["step"] + 1 if self.resumed else 0)
 
     def log_steps(self, reading: Mapping[str, float], step: int) -> None:
-        self._board.scalars({f"shared/{name}": value for name, value in reading.items()}, step)
+        self._tensorboard.scalars({f"shared/{name}": value for name, value in reading.items()}, step)
 
     def save(self, state: Callable[[], Checkpoint], ends_epoch: bool) -> None:
         self._record.write(self._name, state() | {"data": self._fingerprint})
 
 
 def _shared_state(
-    record: SearchRecord, experiment: Experiment, workshop: Workshop, stopper: Stopper
+    record: SearchRecord, experiment: Experiment, runner: TrialRunner, stopper: Stopper
 ) -> Checkpoint | None:
     """Every rank trains a model under the uniform policy, and the median one is shared. None if stopped before."""
-    ranks, fingerprint = workshop.ranks, workshop.samples.store.fingerprint
+    ranks, fingerprint = runner.ranks, runner.samples.store.fingerprint
     if (shared := ranks.on_first(lambda: record.read("shared"))) is not None:
         return shared
-    model, progress = _learning_network(experiment, workshop), _SharedProgress(record, ranks.rank, fingerprint)
+    model, progress = _learning_network(experiment, runner), _SharedProgress(record, ranks.rank, fingerprint)
     if progress.resumed is None:
-        set_starting_weights(model, experiment, None, workshop.judge.samples)
-    trainer = workshop.shared_trainer(model, progress, stopper)
+        set_starting_weights(model, experiment, None, runner.evaluator.samples)
+    trainer = runner.shared_trainer(model, progress, stopper)
     if progress.resumed is not None:
         with fitting_weights(record.folder):
             trainer.load_state_dict(progress.resumed)
     log.info(
-        f"{record.run.name}: training the shared model on {len(workshop.samples):,} samples. Rewards come from "
-        f"{len(workshop.reward_samples):,} others of the training split. To stop, create {record.stop_file}."
+        f"{record.run.name}: training the shared model on {len(runner.samples):,} samples. Rewards come from "
+        f"{len(runner.reward_samples):,} others of the training split. To stop, create {record.stop_file}."
     )
     trainer.fit()
     if ranks.any(not trainer.is_finished):
         return None
-    errors = ranks.gather(workshop.error_of(model))
+    errors = ranks.gather(runner.error_of(model))
     median = int(np.argsort(errors, kind="stable")[(ranks.size - 1) // 2])
     own = _on_host(trainer.backend.state_dict()) if ranks.rank == median else {}
     shared = ranks.gather(own)[median] | {"data": fingerprint, "rank": median, "errors": errors}
@@ -124,8 +124,8 @@ def _shared_state(
     return shared
 
 
-def _learning_network(experiment: Experiment, workshop: Workshop) -> Model:
-    model = new_network(experiment, workshop.samples.layout)
+def _learning_network(experiment: Experiment, runner: TrialRunner) -> Model:
+    model = new_network(experiment, runner.samples.layout)
     if experiment.train_params.train_only == () or not any(weight.requires_grad for weight in model.parameters()):
         raise WayfanError(f"This {experiment.model_params.model_type} learns nothing, so augmentation cannot help it.")
     return model
@@ -141,28 +141,28 @@ def _on_host(state: Any) -> Any:
 
 
 def _run_trials(
-    record: SearchRecord, experiment: Experiment, workshop: Workshop, shared: Checkpoint, stopper: Stopper
+    record: SearchRecord, experiment: Experiment, runner: TrialRunner, shared: Checkpoint, stopper: Stopper
 ) -> bool:
     """Returns whether all are done. Each rank holds the same learner, and updates it with all ranks' trials."""
-    ranks, settings = workshop.ranks, experiment.search_params
-    learner, board = PolicyLearner(settings.operations, settings.policy_lr), Board(record.tensorboard)
-    state = ranks.on_first(lambda: record.read("trials")) or {"metric": workshop.judge.metric, "history": []}
+    ranks, settings = runner.ranks, experiment.search_params
+    learner, logger = PolicyLearner(settings.operations, settings.policy_lr), TensorBoardLogger(record.tensorboard)
+    state = ranks.on_first(lambda: record.read("trials")) or {"metric": runner.evaluator.metric, "history": []}
     history = state["history"]
     if history:
         learner.load_state_dict(state["learner"])
         ranks.on_first(lambda: record.save_trials(state))
-    ranks.on_first(lambda: board.start(len(history) + 1))
+    ranks.on_first(lambda: logger.start(len(history) + 1))
     with Progress("Searching", settings.trials, "trials", len(history)) as bar:
         while len(history) < settings.trials:
             if ranks.any(stopper.forbids_step):
                 return False
-            model = _learning_network(experiment, workshop)
-            trials = ranks.gather(workshop.trial(model, shared, learner.policy, len(history), stopper))
+            model = _learning_network(experiment, runner)
+            trials = ranks.gather(runner.trial(model, shared, learner.policy, len(history), stopper))
             if len(finished := [trial for trial in trials if trial is not None]) < ranks.size:
                 return False
             _learn(learner, finished, state)
-            ranks.on_first(lambda: _save(record, board, state))
-            bar.show(f"running {workshop.judge.metric} {-history[-1]['baseline']:.4g}")
+            ranks.on_first(lambda: _save(record, logger, state))
+            bar.show(f"running {runner.evaluator.metric} {-history[-1]['baseline']:.4g}")
             bar.advance()
     return True
 
@@ -183,12 +183,12 @@ def _learn(learner: PolicyLearner, trials: list[Trial], state: Checkpoint) -> No
     state["learner"] = learner.state_dict()
 
 
-def _save(record: SearchRecord, board: Board, state: Checkpoint) -> None:
+def _save(record: SearchRecord, logger: TensorBoardLogger, state: Checkpoint) -> None:
     record.save_trials(state)
     entry = state["history"][-1]
     scalars = {"reward": float(np.mean(entry["rewards"])), "baseline": entry["baseline"], "kl": entry["kl"]}
-    board.scalars({f"search/{name}": value for name, value in scalars.items()}, entry["trial"])
-    board.scalars({f"policy/{name}": share for name, share in entry["shares"].items()}, entry["trial"])
+    logger.scalars({f"search/{name}": value for name, value in scalars.items()}, entry["trial"])
+    logger.scalars({f"policy/{name}": share for name, share in entry["shares"].items()}, entry["trial"])
 
 
 def _retrain(record: SearchRecord, experiment: Experiment, stopper: Stopper, ranks: Ranks) -> None:
@@ -196,7 +196,7 @@ def _retrain(record: SearchRecord, experiment: Experiment, stopper: Stopper, ran
     run, policy = record.run, ranks.on_first(lambda: read_policy(record.policy_path))
     is_outdated = ranks.on_first(lambda: run.exists() and run.experiment().augment_params.policy != policy)
     log.info(f"The best policy is in {record.policy_path}. It draws most: {_favourites(policy)}.")
-    train(run, with_policy(experiment, policy), Request(fresh=is_outdated), stopper, ranks)
+    train(run, with_policy(experiment, policy), TrainOptions(fresh=is_outdated), stopper, ranks)
 
 
 def _favourites(policy: Policy) -> str:

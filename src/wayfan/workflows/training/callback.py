@@ -8,19 +8,19 @@ from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import fingerprints_of
 from wayfan.metrics.scores import Scores
-from wayfan.runs.checkpoint_manager import Keeper
+from wayfan.runs.checkpoint_manager import CheckpointManager
 from wayfan.runs.leaks import trained_scenes
 from wayfan.runs.manifest import Manifest, Memory, peak_memory
 from wayfan.runs.run import Fold, Run
 from wayfan.training.backend import Backend
 from wayfan.training.checkpoints import Checkpoint
 from wayfan.training.stopping import Stopper
-from wayfan.training.trainer import Observer, Trainer
+from wayfan.training.trainer import Callback, Trainer
 from wayfan.workflows.training.logs import RunLogs
 from wayfan.workflows.training.validation import Validation
 
 
-class RunRecord(Observer):
+class RunCallback(Callback):
     def __init__(
         self, run: Run, fold: Fold, experiment: Experiment, train: Samples, val: Samples, stopper: Stopper
     ) -> None:
@@ -30,7 +30,10 @@ class RunRecord(Observer):
             "fingerprints": fingerprints_of(experiment, train, val),
         }
         self._run, self._fold, self._experiment, self._train = run, fold, experiment, train
-        self._keeper, self._validation = Keeper(run, fold, experiment, val.store), Validation(experiment, val, stopper)
+        self._manager, self._validation = (
+            CheckpointManager(run, fold, experiment, val.store),
+            Validation(experiment, val, stopper),
+        )
         self._logs: RunLogs | None = None
         self._picture: np.ndarray | None = None
         self.best: Scores | None = None  # the best checkpoint's entry in the history
@@ -65,18 +68,18 @@ class RunRecord(Observer):
     def _open(self, resumed: Checkpoint | None, is_finished: bool) -> Scores | None:
         self._run.keep(self._experiment)
         if resumed is not None:
-            self._keeper.take_over(resumed)
+            self._manager.take_over(resumed)
         if not is_finished:
             first_step = resumed["step"] + 1 if resumed else 0
-            self._manifest = Manifest(self._keeper.checkpoints.folder, self._backend, max(first_step - 1, 0))
+            self._manifest = Manifest(self._manager.checkpoints.folder, self._backend, max(first_step - 1, 0))
             self._logs = RunLogs(self._run, self._fold, self._experiment, first_step, self._backend.ranks.size)
-        return self._keeper.best
+        return self._manager.best
 
     def _write(self, checkpoint: Checkpoint, ends_epoch: bool, memories: list[Memory]) -> Scores | None:
-        self._keeper.save(checkpoint, ends_epoch)
-        self._manifest.write(checkpoint, self._keeper.best, memories)
+        self._manager.save(checkpoint, ends_epoch)
+        self._manifest.write(checkpoint, self._manager.best, memories)
         if self._logs and self._picture is not None:  # only once saved, or a crash would have it logged twice
             scores = {name: value for name, value in checkpoint["history"][-1].items() if name != "train_loss"}
             self._logs.validation(scores, self._picture, checkpoint["step"])
             self._picture = None
-        return self._keeper.best
+        return self._manager.best

@@ -7,9 +7,9 @@ import numpy as np
 from wayfan.experiment.schema import Experiment
 from wayfan.metrics.scores import Scores
 from wayfan.runs.run import Fold, Run
-from wayfan.training.loggers.tensorboard import Board
-from wayfan.training.loggers.throughput import ThroughputLog
-from wayfan.training.loggers.wandb import WandbLog
+from wayfan.training.loggers.tensorboard import TensorBoardLogger
+from wayfan.training.loggers.throughput import ThroughputLogger
+from wayfan.training.loggers.wandb import WandbLogger
 
 
 class RunLogs:
@@ -18,11 +18,11 @@ class RunLogs:
         if project := experiment.train_params.wandb_project:
             name = run.name if fold is None else f"{run.name}/fold{fold}"
             memory = run.checkpoints(fold).folder / "wandb.json"
-            self._wandb = WandbLog(memory, run.home, project, name, experiment.as_dict())
+            self._wandb = WandbLogger(memory, run.home, project, name, experiment.as_dict())
         folder = run.tensorboard(experiment, fold)
-        self._board = Board(folder)
-        self._board.start(first_step)
-        self._throughput = ThroughputLog(folder / "throughput.csv", first_step, rank_count)
+        self._tensorboard = TensorBoardLogger(folder)
+        self._tensorboard.start(first_step)
+        self._throughput = ThroughputLogger(folder / "throughput.csv", first_step, rank_count)
 
     def steps(self, reading: Mapping[str, float], step: int) -> None:
         self._throughput.add(reading, step)
@@ -32,7 +32,7 @@ class RunLogs:
 
     def validation(self, scores: Scores, picture: np.ndarray, step: int) -> None:
         self._scalars("val", {f"val/{name}": value for name, value in scores.items() if isinstance(value, float)}, step)
-        self._board.picture("val/predictions", picture, step)
+        self._tensorboard.picture("val/predictions", picture, step)
         if self._wandb:
             self._wandb.picture("val/predictions", picture, step)
 
@@ -41,6 +41,6 @@ class RunLogs:
             self._wandb.close()
 
     def _scalars(self, kind: str, values: Mapping[str, float], step: int) -> None:
-        self._board.scalars(values, step)
+        self._tensorboard.scalars(values, step)
         if self._wandb:
             self._wandb.scalars(kind, values, step)

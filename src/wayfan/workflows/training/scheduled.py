@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wayfan.core.errors import WayfanError
 from wayfan.experiment.schema import Experiment
-from wayfan.runs.resuming import Request
+from wayfan.runs.resuming import TrainOptions
 from wayfan.training.distributed.gavel.job import Job
 from wayfan.training.distributed.gavel.lease import GavelLease
 from wayfan.training.distributed.gavel.scheduler import Scheduler
@@ -14,11 +14,11 @@ from wayfan.training.distributed.ranks import Ranks
 log = logging.getLogger(__name__)
 
 
-def gavel_lease(checkpoint_dir: Path, experiment: Experiment, request: Request) -> GavelLease:
+def gavel_lease(checkpoint_dir: Path, experiment: Experiment, options: TrainOptions) -> GavelLease:
     """Asks for this process's first lease, and so waits until the job's previous process has ended."""
-    if request.fresh or request.continue_epoch is not None:
+    if options.fresh or options.continue_epoch is not None:
         raise WayfanError("Gavel repeats the command, so --fresh or --continue-epoch would undo each lease's work.")
-    if not isinstance(request.fold, int) and (request.fold or experiment.data_params.folds):
+    if not isinstance(options.fold, int) and (options.fold or experiment.data_params.folds):
         raise WayfanError("A Gavel job trains one model. Submit a job for each fold, with --fold N.")
     job = Job.from_environment(checkpoint_dir)
     scheduler = Scheduler(job.scheduler_address, job.job_id, job.worker_id)

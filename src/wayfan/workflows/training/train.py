@@ -11,45 +11,45 @@ from wayfan.experiment.splits import Fingerprints, fingerprints_of, open_fold, w
 from wayfan.metrics.scores import describe
 from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
 from wayfan.runs.oof import refresh_oof
-from wayfan.runs.resuming import Request, is_same_run, make_way, with_data_of
+from wayfan.runs.resuming import TrainOptions, is_same_run, prepare_run_folder, with_data_of
 from wayfan.runs.run import Fold, Run, folds_of
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Trainer
-from wayfan.workflows.training.callback import RunRecord
+from wayfan.workflows.training.callback import RunCallback
 from wayfan.workflows.training.feeding import feed_of
 
 log = logging.getLogger(__name__)
 
 
-def train(run: Run, experiment: Experiment, request: Request, stopper: Stopper, ranks: Ranks = SOLO) -> None:
+def train(run: Run, experiment: Experiment, options: TrainOptions, stopper: Stopper, ranks: Ranks = SOLO) -> None:
     """Train every fold asked for, until each is finished or the stopper ends the call."""
-    experiment = with_data_of(run, experiment, request)
-    folds = _chosen_folds(experiment, request)
+    experiment = with_data_of(run, experiment, options)
+    folds = _chosen_folds(experiment, options)
     warn_of_filter_mismatch(experiment)
     fingerprints = _agreed_fingerprints(experiment, folds, ranks)
 
     def claim() -> None:
         claims.enter_context(run.claimed(folds if is_same_run(run, experiment, fingerprints) else None))
-        make_way(run, experiment, fingerprints, request, folds)
+        prepare_run_folder(run, experiment, fingerprints, options, folds)
 
     with ExitStack() as claims:
         ranks.on_first(claim)
         for fold in folds:
-            if not _train_fold(run, experiment, fold, request.continue_epoch, stopper, ranks):
+            if not _train_fold(run, experiment, fold, options.continue_epoch, stopper, ranks):
                 return
             if fold is not None:
                 scores = refresh_oof(run, experiment, [fold], ranks=ranks)
                 log.info(f"Out of fold, over folds {scores['folds']}: {describe(scores, scores['simulated'])}.")
 
 
-def _chosen_folds(experiment: Experiment, request: Request) -> list[Fold]:
+def _chosen_folds(experiment: Experiment, options: TrainOptions) -> list[Fold]:
     folds = folds_of(experiment)
-    if isinstance(request.fold, int):
-        if request.fold not in folds:
-            raise WayfanError(f"There is no fold {request.fold}: data_params.folds gives folds 0 to {folds[-1]}.")
-        return [request.fold]
+    if isinstance(options.fold, int):
+        if options.fold not in folds:
+            raise WayfanError(f"There is no fold {options.fold}: data_params.folds gives folds 0 to {folds[-1]}.")
+        return [options.fold]
     return folds
 
 
@@ -84,7 +84,7 @@ def _train_fold(
     )
     model = new_network(experiment, samples.layout)
     inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
-    record = RunRecord(run, fold, experiment, samples, held_out, stopper)
+    record = RunCallback(run, fold, experiment, samples, held_out, stopper)
     feed = feed_of(experiment, samples)
     trainer = Trainer(model, feed.params, experiment.seed, feed.batch_at, feed.sample_count, record, stopper, ranks)
     if resumed is not None:

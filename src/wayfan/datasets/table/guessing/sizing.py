@@ -11,7 +11,7 @@ from wayfan.datasets import motion
 from wayfan.datasets.table.cutting import first_validation_part, parts_of
 from wayfan.datasets.table.guessing.measuring import rounded
 from wayfan.datasets.table.params import TableParams
-from wayfan.datasets.table.resampling import LONGEST_ABSENCE, Sightings
+from wayfan.datasets.table.resampling import LONGEST_ABSENCE, TrackRows
 
 FEW_SCENES = 5  # with fewer, each is split by time
 HISTORY_SECONDS, FUTURE_SECONDS = 2, 3
@@ -25,7 +25,7 @@ class Sizing:
     reach: float  # metres that a brisk agent covers in the future's time
 
 
-def size_for(recordings: Sequence[Sightings], scene_count: int, params: TableParams, step: float) -> Sizing:
+def size_for(recordings: Sequence[TrackRows], scene_count: int, params: TableParams, step: float) -> Sizing:
     history = int(np.clip(round(HISTORY_SECONDS / step), 8, 30)) - 1
     future = int(np.clip(round(FUTURE_SECONDS / step), 12, 100))
     keys: dict[str, Any] = {"split_by": "scene"}
@@ -50,7 +50,7 @@ def _splits_by_time(params: TableParams, scene_count: int) -> bool:
 
 
 def _time_split(
-    recordings: Sequence[Sightings], params: TableParams, step: float, window: int
+    recordings: Sequence[TrackRows], params: TableParams, step: float, window: int
 ) -> tuple[dict[str, Any], int]:
     """The keys of the finest cut that leaves room for a window, and how many frames tracks then span."""
     length = _usual_length(recordings, step)
@@ -63,7 +63,7 @@ def _time_split(
     return keys, length_in_parts
 
 
-def _length_in_parts(recordings: Sequence[Sightings], params: TableParams, step: float) -> int:
+def _length_in_parts(recordings: Sequence[TrackRows], params: TableParams, step: float) -> int:
     """On the training or the validation side, whichever is shorter."""
     cut = [[part for _, part in parts_of("", seen, params)] for seen in recordings]
     first_val = first_validation_part(params)
@@ -72,7 +72,7 @@ def _length_in_parts(recordings: Sequence[Sightings], params: TableParams, step:
     return min(_usual_length(train, step), _usual_length(val, step))
 
 
-def _usual_length(recordings: Sequence[Sightings], step: float) -> int:
+def _usual_length(recordings: Sequence[TrackRows], step: float) -> int:
     """The frames that a target track spans; half of all rows lie in tracks that are at least so long."""
     spans = [np.zeros(0)]
     for seen in (seen.take(seen.is_target) for seen in recordings):
@@ -82,7 +82,7 @@ def _usual_length(recordings: Sequence[Sightings], step: float) -> int:
     return round(np.quantile(every, 0.5, method="lower") / step) + 1 if len(every) else 0
 
 
-def _brisk_speed(recordings: Sequence[Sightings]) -> float:
+def _brisk_speed(recordings: Sequence[TrackRows]) -> float:
     speeds = [
         np.hypot(*motion.backward_velocity(seen.position, seen.seconds, np.diff(seen.number, prepend=-1) != 0, 0).T)
         for seen in recordings
