@@ -15,7 +15,7 @@ from wayfan.models.parts import heads
 from wayfan.simulation.competition import write_competition
 
 
-def logger(folder="tensorboard/regression_multi_mode/tiny"):
+def board(folder="tensorboard/regression_multi_mode/tiny"):
     return EventAccumulator(folder).Reload()
 
 
@@ -44,9 +44,9 @@ def test_help_imports_nothing_heavy():
 def test_tensorboard_has_curves_and_pictures(cli, tiny):
     cli("train", tiny)
     expected = {"loss/nll", "train/rate", "train/gradient_norm", "train/samples_per_second", "train/data_wait_share"}
-    assert set(logger().Tags()["scalars"]) >= expected
-    assert logger().Scalars("val/nll")[-1].value == pytest.approx(checkpoint(tiny)["history"][-1]["nll"])
-    assert [picture.step for picture in logger().Images("val/predictions")] == [10, 20]
+    assert set(board().Tags()["scalars"]) >= expected
+    assert board().Scalars("val/nll")[-1].value == pytest.approx(checkpoint(tiny)["history"][-1]["nll"])
+    assert [picture.step for picture in board().Images("val/predictions")] == [10, 20]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_tensorboard_has_curves_and_pictures(cli, tiny):
 )
 def test_each_term_of_each_loss_is_logged(cli, tiny, loss, terms):
     cli("train", tiny, "--max-steps", 4, *sets(model={"loss": loss}))
-    assert {tag for tag in logger().Tags()["scalars"] if tag.startswith("loss/")} == {
+    assert {tag for tag in board().Tags()["scalars"] if tag.startswith("loss/")} == {
         f"loss/{t}" for t in {*terms, "total"}
     }
 

@@ -29,7 +29,9 @@ class _ForMetric(Trainable):
 
     def __init__(self, model: Model, metric: str) -> None:
         super().__init__()
-        self.model, self.labels, self._is_blind = model, model.labels, metric in _BLIND_TO_CONFIDENCE
+        self.model = model
+        self.labels = model.labels
+        self._is_blind = metric in _BLIND_TO_CONFIDENCE
 
     def forward(self, batch: Tensors) -> Tensors:
         return self.model(batch)
@@ -56,12 +58,14 @@ class FineTuner:
             rows = np.searchsorted(bounds, keyed_uniform(seed, "support", positions) * bounds[-1], "right")
             return labelled(samples.augmented_batch(chosen[rows], positions, seed, self.augmentation))
 
-        adapted, params = copy.deepcopy(model), self._params(model, support.shots)
+        adapted = copy.deepcopy(model)
+        params = self._params(model, support.shots)
         Trainer(_ForMetric(adapted, self.metric), params, seed, batch_at, len(chosen), ranks=self.ranks).fit()
         return adapted
 
     def _params(self, model: Model, shots: int) -> TrainParams:
-        settings, own = self.settings, self.train_params
+        settings = self.settings
+        own = self.train_params
         names = [name for name, weight in model.named_parameters() if weight.requires_grad]
         if not names:
             raise WayfanError(f"{model.params.model_type} has no weights to fine-tune. Try --method matching.")

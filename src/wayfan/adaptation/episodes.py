@@ -47,8 +47,12 @@ class Site:
     """A support is K tracks that appear one after another, as if a short stretch of the recording had been labelled."""
 
     def __init__(self, name: str, numbers: np.ndarray, views: np.ndarray, tracks: np.ndarray, layout: Layout) -> None:
-        self.name, self._numbers, self._tracks = name, numbers, tracks
-        frames, back, ahead = views["frame"], layout.history_lags[-1], layout.future_leads[-1]
+        self.name = name
+        self._numbers = numbers
+        self._tracks = tracks
+        frames = views["frame"]
+        back = layout.history_lags[-1]
+        ahead = layout.future_leads[-1]
         self._starts = np.maximum(frames - back, views["first_frame"])
         self._ends = np.minimum(frames + ahead, views["end_frame"] - 1)
         _, first_sample, track_of_sample = np.unique(self._tracks, return_index=True, return_inverse=True)
@@ -77,7 +81,9 @@ class Sites:
     """A split's samples, by site. Data that names no sites is one site."""
 
     def __init__(self, samples: Samples, group: str | None = None) -> None:
-        store, layout, self._path = samples.store, samples.layout, samples.store.path
+        store = samples.store
+        layout = samples.layout
+        self._path = samples.store.path
         if group is not None and group not in store.groups:
             raise WayfanError(f"site_group cannot be '{group}' for this data. {suggest(group, store.groups)}")
         group = group or (SITE if SITE in store.groups else None)
@@ -102,7 +108,8 @@ class Sites:
 
     def draw(self, seed: int, shots: int, query_size: int) -> Episode:
         """Every site with enough tracks is equally likely."""
-        rng, sites = np.random.default_rng(seed), [site for site in self._sites if site.track_count > shots]
+        rng = np.random.default_rng(seed)
+        sites = [site for site in self._sites if site.track_count > shots]
         if not sites:
             raise WayfanError(
                 f"{shots} shots and a query need {shots + 1} tracks of one site, but {self._path} has at most "

@@ -20,9 +20,11 @@ def episodic_feed(
     samples: Samples, matching: MatchingParams, params: TrainParams, augmentation: AugmentParams, seed: int
 ) -> Feed:
     """Each step holds `batch_size` queries, as it would without episodes, so that epochs and budgets compare."""
-    sites, query_size = Sites(samples, matching.site_group), math.ceil(params.batch_size / matching.sites)
+    sites = Sites(samples, matching.site_group)
+    query_size = math.ceil(params.batch_size / matching.sites)
     steps_per_epoch = math.ceil((params.epoch_size or len(samples)) / params.batch_size)
-    count, total = steps_per_epoch * matching.sites, params.steps_in_run(steps_per_epoch) * matching.sites
+    count = steps_per_epoch * matching.sites
+    total = params.steps_in_run(steps_per_epoch) * matching.sites
     choices = [shots for shots in matching.shots if shots <= sites.most_shots] or [max(sites.most_shots, 1)]
 
     def episode_at(position: int) -> Arrays:

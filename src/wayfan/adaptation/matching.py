@@ -35,7 +35,8 @@ class Matcher(nn.Module):
 
     def __init__(self, layout: Layout, settings: MatchingParams) -> None:
         super().__init__()
-        width, steps = settings.width, len(layout.future_leads)
+        width = settings.width
+        steps = len(layout.future_leads)
         self.history = HistoryEncoder(layout, width)
         self.describe = mlp(width + 4 * _HORIZONS, width, width)
         self.lesson = mlp(width + 7 * _HORIZONS, width, width)
@@ -56,7 +57,8 @@ class Matcher(nn.Module):
     def study(self, output: Tensors, support: Tensors) -> Tensors:
         """What each support sample [E, S] is like, and how the forecaster erred on it."""
         centre, spread = _centre_and_spread(output)
-        key, valid = self._key(support, centre, spread), support["target_valid"][..., None]
+        key = self._key(support, centre, spread)
+        valid = support["target_valid"][..., None]
         miss = (support["target"] - centre) * valid
         errors = (support["target"][:, :, None] - output["modes"]) * valid[:, :, None]
         nearest = errors.take_along_dim(errors.square().sum((3, 4), keepdim=True).argmin(2, keepdim=True), 2)[:, :, 0]
@@ -69,7 +71,8 @@ class Matcher(nn.Module):
         centre, spread = _centre_and_spread(output)
         key = self._key(query, centre, spread)
         weights = self._match(key, self._pose(query), centre, memory)
-        lessons, trust = torch.einsum("eqrs,esd->eqrd", weights, memory["lesson"]), weights.sum(-1)
+        lessons = torch.einsum("eqrs,esd->eqrd", weights, memory["lesson"])
+        trust = weights.sum(-1)
         decision = self.decide(torch.cat([key, lessons.flatten(2), trust], -1))
         stretch, haste, gains = decision.split([2, 1, _READINGS], -1)
         move = haste[..., None] * centre + torch.einsum("eqr,eqrs,estc->eqtc", gains, weights, memory["miss"])
@@ -94,7 +97,8 @@ class Matcher(nn.Module):
     def _pose(self, samples: Tensors) -> Tensor:
         """float64 [..., 4]: the agent's place in the world, and a unit vector along its heading."""
         corner = samples["corners"][..., 0, :]
-        along, across = samples["corners"][..., 1, :] - corner, samples["corners"][..., 3, :] - corner
+        along = samples["corners"][..., 1, :] - corner
+        across = samples["corners"][..., 3, :] - corner
         place = corner + along * self.ego_center[0] + across * (1 - self.ego_center[1])
         return torch.cat([place, F.normalize(along, dim=-1)], -1)
 

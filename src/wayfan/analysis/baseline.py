@@ -16,7 +16,8 @@ VELOCITY_SECONDS = 0.3  # three frames of Lyft or Argoverse, and one of ETH/UCY
 
 def constant_velocity(samples: Samples, numbers: np.ndarray) -> Forecast:
     """It reads the same past whatever history the run reads, so every run has the same baseline."""
-    window, steps = samples.layout.window, max(round(VELOCITY_SECONDS / samples.layout.step_seconds), 1)
+    window = samples.layout.window
+    steps = max(round(VELOCITY_SECONDS / samples.layout.step_seconds), 1)
     params = ConstantVelocityParams(
         velocity_steps=steps,
         history_num_frames=steps,
@@ -24,7 +25,8 @@ def constant_velocity(samples: Samples, numbers: np.ndarray) -> Forecast:
         future_step_size=window.future_step_size,
     )
     layout = replace(samples.layout, window=params)
-    model, parts = ConstantVelocity(params, layout), []
+    model = ConstantVelocity(params, layout)
+    parts = []
     for batch in state_batches(replace(samples, layout=layout), numbers):
         output = model({"agent_state": torch.from_numpy(batch.agent_state)})
         parts.append(Forecast(**truth_of(batch).identity(), **{name: value.numpy() for name, value in output.items()}))

@@ -28,7 +28,8 @@ def scores(*runs: Evaluation) -> pd.DataFrame:
 def by_horizon(run: Evaluation) -> pd.DataFrame:
     """At each step, the mean metres from the truth to the likeliest mode and to the nearest, and the miss rate."""
     distance = distances(run.forecast, run.truth)
-    likeliest, nearest = distance[np.arange(len(run)), run.forecast.log_confidence.argmax(1)], distance.min(1)
+    likeliest = distance[np.arange(len(run)), run.forecast.log_confidence.argmax(1)]
+    nearest = distance.min(1)
     cases = pd.Series(run.truth.valid.sum(0))
     columns = {"likeliest": likeliest, "nearest": nearest, "miss_rate": nearest > MISS_METRES}
     means = {name: np.where(run.truth.valid, values, 0).sum(0, np.float64) / cases for name, values in columns.items()}

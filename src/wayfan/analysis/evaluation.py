@@ -55,7 +55,8 @@ class Evaluation:
         return len(self.truth)
 
     def __repr__(self) -> str:
-        score, cases = self.cases[self.metric].mean(), f"{len(self):,} {'simulated ' * self.simulated}cases"
+        score = self.cases[self.metric].mean()
+        cases = f"{len(self):,} {'simulated ' * self.simulated}cases"
         return f"<Evaluation of {self.name}: {self.metric} {score:.3f} on {cases}>"
 
     @property
@@ -98,5 +99,6 @@ def case_of(source: Evaluation | Samples, case: int) -> Case:
         return Case(source, int(case))
     starts = np.cumsum([0, *(len(part.numbers) for part in source.parts)])
     index = int(np.searchsorted(starts, case, "right")) - 1
-    part, forecast = source.parts[index], source.forecast.take(slice(case, case + 1))
+    part = source.parts[index]
+    forecast = source.forecast.take(slice(case, case + 1))
     return Case(part.samples, int(part.numbers[case - starts[index]]), forecast, part.load_model)

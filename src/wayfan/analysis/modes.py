@@ -19,9 +19,11 @@ def calibration(run: Evaluation, bins: int = 10) -> pd.DataFrame:
     Bands hold about equally many modes, as with 20 modes nearly every confidence lies below 0.1.
     """
     has_future = np.flatnonzero(run.truth.valid.any(1))
-    forecast, truth = run.forecast.take(has_future), run.truth.take(has_future)
+    forecast = run.forecast.take(has_future)
+    truth = run.truth.take(has_future)
     is_real = np.isfinite(forecast.log_confidence)
-    confidence, won = forecast.confidence[is_real], _wins(forecast, truth, run.metric)[is_real]
+    confidence = forecast.confidence[is_real]
+    won = _wins(forecast, truth, run.metric)[is_real]
     edges = np.quantile(confidence, np.arange(1, bins) / bins)
     groups = pd.DataFrame({"confidence": confidence, "won": won}).groupby(np.searchsorted(edges, confidence))
     table = groups.mean()
@@ -35,7 +37,8 @@ def mode_usage(run: Evaluation) -> pd.DataFrame:
     It has the mode's mean `confidence`; the shares of cases in which it is the `likeliest` and the `nearest`; its
     `twin`, the mode that lies closest, and the mean `gap` to it in metres; and a `status`: dead, collapsed or ok.
     """
-    tables, start = {}, 0
+    tables = {}
+    start = 0
     for part in run.parts:
         rows = start + np.flatnonzero(run.truth.valid[start : start + len(part.numbers)].any(1))
         tables[part.fold] = _usage(run.unreduced.take(rows), run.truth.take(rows))
@@ -56,7 +59,8 @@ def _wins(forecast: Forecast, truth: Truth, metric: str) -> np.ndarray:
 def _usage(forecast: Forecast, truth: Truth) -> pd.DataFrame:
     count = forecast.modes.shape[1]
     error = distances(forecast, truth).sum(2) / truth.valid.sum(1, keepdims=True)
-    likeliest, gaps = forecast.log_confidence.argmax(1), _gaps(forecast.modes)
+    likeliest = forecast.log_confidence.argmax(1)
+    gaps = _gaps(forecast.modes)
     table = pd.DataFrame(
         {
             "confidence": forecast.confidence.mean(0),

@@ -8,7 +8,10 @@ from wayfan.data.layout import RasterParams
 
 TILE_WIDTH = 320
 # From Okabe and Ito's colour-blind-safe palette
-OTHERS, TARGET, TRUTH, MODE = (0, 114, 178), (0, 158, 115), (86, 180, 233), (213, 94, 0)
+OTHERS = (0, 114, 178)
+TARGET = (0, 158, 115)
+TRUTH = (86, 180, 233)
+MODE = (213, 94, 0)
 
 
 def raster_as_rgb(image: np.ndarray) -> np.ndarray:

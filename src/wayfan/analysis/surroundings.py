@@ -46,11 +46,13 @@ class Surroundings:
         self.last = int(self._view["end_frame"] - self._view["frame"]) - 1
 
     def agents(self, first: int = 0, last: int = 0) -> NearbyAgents:
-        tracks, view = self._store.tracks, self._view
+        tracks = self._store.tracks
+        view = self._view
         bounds = tracks.row_start[view["frame"] + np.array([max(first, self.first), min(last, self.last) + 1])]
         rows = np.arange(*bounds)
         rows = rows[(tracks.kind[rows] != Kind.CLUTTER) | (tracks.track[rows] == view["track"])]
-        track, yaw = tracks.track[rows].astype(np.int64), tracks.yaw[rows] - view["yaw"]
+        track = tracks.track[rows].astype(np.int64)
+        yaw = tracks.yaw[rows] - view["yaw"]
         world = tracks.track_origin[view["first_track"] + track] + tracks.offset[rows]
         position = self._from_world(world - view["lag"] * tracks.exact_velocity[rows] if view["lag"] else world)
         heading = np.stack([np.cos(yaw), np.sin(yaw)], 1)
@@ -58,12 +60,15 @@ class Surroundings:
 
     def map_within(self, reach: float) -> NearbyMap:
         """The parts of the map that come within `reach` metres."""
-        table, index, nearby = self._store.outlines, self._view["map"], NearbyMap()
+        table = self._store.outlines
+        index = self._view["map"]
+        nearby = NearbyMap()
         every = np.arange(*table.map_outline_start[index : index + 2]) if index >= 0 else np.arange(0)
         is_near = np.hypot(*self._from_world(table.outline_centre[every]).T) < reach + table.outline_radius[every]
         for outline in every[is_near]:
             points = table.outline_point[slice(*table.outline_point_start[outline : outline + 2])]
-            ring, element = self._from_world(table.outline_centre[outline] + points), table.outline_element[outline]
+            ring = self._from_world(table.outline_centre[outline] + points)
+            element = table.outline_element[outline]
             if element >= 0:
                 nearby.lanes[int(element)] = ring
             else:
@@ -72,7 +77,8 @@ class Surroundings:
 
     def lights(self, when: int = 0) -> dict[int, int]:
         """The `Light` of each lane that has one."""
-        lights, frame = self._store.lights, self._view["frame"] + when
+        lights = self._store.lights
+        frame = self._view["frame"] + when
         rows = slice(*lights.light_start[frame : frame + 2])
         return dict(zip(lights.light_lane[rows].tolist(), lights.light_state[rows].tolist(), strict=True))
 

@@ -16,7 +16,8 @@ MAX_SAMPLES = 200_000
 SLICES = ("speed", "turning", "kind", "history")
 SPEED_EDGES = (0, 0.2, 1, 2, 5, 10, 15)  # m/s: walking and driving both spread over several bands
 STILL_METRES = 1.0
-TURN_DEGREES, BACK_DEGREES = 20, 135
+TURN_DEGREES = 20
+BACK_DEGREES = 135
 
 _TURNINGS = ("still", "straight", "left", "right", "back", "no future")
 _KINDS = tuple(kind.name.lower() for kind in Kind if kind != Kind.CLUTTER)
@@ -55,7 +56,8 @@ def slice_labels(cases: pd.DataFrame, by: str) -> pd.Series:
 
 
 def _traits(batch: Batch) -> pd.DataFrame:
-    now, flags = batch.agent_state[:, 0], batch.agent_state[:, 0, KIND]
+    now = batch.agent_state[:, 0]
+    flags = batch.agent_state[:, 0, KIND]
     kind = np.where(flags.any(1), flags.argmax(1), _KINDS.index("other"))
     distance, turn = _distance_and_turn(batch.target, batch.target_valid)
     return pd.DataFrame(

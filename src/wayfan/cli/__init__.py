@@ -31,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
     atexit.register(gc.freeze)  # collecting PyTorch's objects on the way out takes a second
     log = logging.getLogger("wayfan")
-    log.handlers, log.propagate = [_Lines()], False
+    log.handlers = [_Lines()]
+    log.propagate = False
     log.setLevel(logging.INFO)
     try:
         return args.run_command(args) or 0

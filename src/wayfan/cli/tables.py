@@ -28,7 +28,8 @@ def interval(bounds: Sequence[float] | None, metric: str) -> str:
 
 
 def blend_report(result: "BlendResult") -> str:
-    gain, count = result.gain, len(result.members)
+    gain = result.gain
+    count = len(result.members)
     weights = [f"{weight:.2f}" for weight in result.weights] if result.weights else ["-"] * count
     if gain is None:
         return table([("member", "weight"), *zip(result.members, weights, strict=True)])

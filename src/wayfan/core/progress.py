@@ -14,7 +14,10 @@ SECONDS_BETWEEN_LINES = 15
 
 class Progress:
     def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
-        self.title, self.total, self.unit, self.done = title, total, unit, done
+        self.title = title
+        self.total = total
+        self.unit = unit
+        self.done = done
         self._status = ""
         self._last_line = time.monotonic()
         self._bar = None

@@ -46,10 +46,8 @@ def _explain(error: Any, owner: Any, section: Sequence[str], homes: Mapping[str,
     key = ".".join([*section, *path])
     if error["type"] == "extra_forbidden":
         for name in path[:-1]:
-            owner, extra = (
-                owner.model_fields[name].annotation if name in getattr(owner, "model_fields", {}) else None,
-                (),
-            )
+            owner = owner.model_fields[name].annotation if name in getattr(owner, "model_fields", {}) else None
+            extra = ()
         nearest = suggest(path[-1], [*getattr(owner, "model_fields", ()), *extra])
         return f"Unknown key {key}. {f'It belongs in {homes[path[-1]]}.' if path[-1] in homes else nearest}"
     if error["type"] == "literal_error":

@@ -51,8 +51,10 @@ class RasterParams(Settings):
         """
         width, height = self.raster_size
         rows, columns = shape or self.shape()
-        zoom_x, zoom_y = columns / width, rows / height
-        column, row = self.ego_center[0] * width, (1 - self.ego_center[1]) * height
+        zoom_x = columns / width
+        zoom_y = rows / height
+        column = self.ego_center[0] * width
+        row = (1 - self.ego_center[1]) * height
         return (
             zoom_x / self.pixel_size[0],
             (column + 0.5) * zoom_x - 0.5,

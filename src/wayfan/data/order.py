@@ -23,7 +23,8 @@ class BalancedOrder:
     """Draws with replacement: a scene by its size to the power `1 - balance`, then any of its samples."""
 
     def __init__(self, scene_start: np.ndarray, balance: float) -> None:
-        self._start, self._size = scene_start, np.diff(scene_start)
+        self._start = scene_start
+        self._size = np.diff(scene_start)
         weights = np.cumsum(np.where(self._size > 0, self._size ** (1.0 - balance), 0))
         self._bounds = weights / max(weights[-1], 1)
 
@@ -44,7 +45,8 @@ def _permute(samples: np.ndarray, keys: np.ndarray, count: np.uint64, half_bits:
 @inline
 def _feistel(value: np.uint64, key: np.uint64, half_bits: np.uint64) -> np.uint64:
     mask = (np.uint64(1) << half_bits) - np.uint64(1)
-    high, low = value >> half_bits, value & mask
+    high = value >> half_bits
+    low = value & mask
     for round_number in range(_ROUNDS):
         high, low = low, high ^ (_scramble(low + (key ^ np.uint64(round_number << 56))) & mask)
     return (high << half_bits) | low

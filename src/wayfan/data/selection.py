@@ -52,7 +52,8 @@ class SampleIndex:
 def _chosen_frames(store: SceneStore, scenes: np.ndarray | None, frames: Sequence[int] | None) -> np.ndarray:
     """bool, one for each frame of the store."""
     bounds = store.columns["scene_frame_start"]
-    starts, lengths = bounds[:-1], np.diff(bounds)
+    starts = bounds[:-1]
+    lengths = np.diff(bounds)
     is_chosen = np.full(bounds[-1], frames is None)
     for frame in frames or ():
         if frame < lengths.max():

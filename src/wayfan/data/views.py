@@ -43,11 +43,14 @@ def plain_views(store: SceneStore, rows: np.ndarray, frames: np.ndarray) -> np.n
     columns = store.columns
     scenes = np.searchsorted(columns["scene_frame_start"], frames, "right") - 1
     views = np.zeros(len(rows), VIEW)
-    views["scene"], views["frame"], views["row"] = scenes, frames, rows
+    views["scene"] = scenes
+    views["frame"] = frames
+    views["row"] = rows
     views["first_frame"] = columns["scene_frame_start"][scenes]
     views["end_frame"] = columns["scene_frame_start"][scenes + 1]
     views["first_track"] = columns["scene_track_start"][scenes]
-    views["map"], views["track"] = columns["scene_map"][scenes], columns["track"][rows]
+    views["map"] = columns["scene_map"][scenes]
+    views["track"] = columns["track"][rows]
     views["x"], views["y"] = (
         columns["track_origin"][views["first_track"] + views["track"]] + columns["offset"][rows]
     ).T
@@ -79,7 +82,8 @@ def turn(views: np.ndarray, radians: np.ndarray) -> None:
 
 @inline
 def vector_in_view(view: View, east: float, north: float) -> tuple[float, float]:
-    ahead, left = view.cos * east + view.sin * north, view.cos * north - view.sin * east
+    ahead = view.cos * east + view.sin * north
+    left = view.cos * north - view.sin * east
     return view.scale * ahead, view.scale * view.flip * left
 
 
@@ -96,9 +100,11 @@ def heading_in_view(view: View, yaw: float) -> tuple[float, float]:
 @inline
 def true_position(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
     track = view.first_track + tracks.track[row]
-    x, y = tracks.track_origin[track, 0] + tracks.offset[row, 0], tracks.track_origin[track, 1] + tracks.offset[row, 1]
+    x = tracks.track_origin[track, 0] + tracks.offset[row, 0]
+    y = tracks.track_origin[track, 1] + tracks.offset[row, 1]
     if view.lag != 0:
-        x, y = x - view.lag * tracks.exact_velocity[row, 0], y - view.lag * tracks.exact_velocity[row, 1]
+        x = x - view.lag * tracks.exact_velocity[row, 0]
+        y = y - view.lag * tracks.exact_velocity[row, 1]
     return point_in_view(view, x, y)
 
 
@@ -108,7 +114,8 @@ def seen_position(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
     if view.noise > 0:
         east, north = jitter(view, row)
         ahead, left = vector_in_view(view, east, north)
-        x, y = x + ahead, y + left
+        x = x + ahead
+        y = y + left
     return x, y
 
 
@@ -119,9 +126,11 @@ def size_in_view(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
 
 @inline
 def velocity_in_view(tracks: Tracks, view: View, row: int) -> tuple[float, float]:
-    east, north = tracks.velocity[row, 0] * CENTIMETRE, tracks.velocity[row, 1] * CENTIMETRE
+    east = tracks.velocity[row, 0] * CENTIMETRE
+    north = tracks.velocity[row, 1] * CENTIMETRE
     if len(tracks.exact_velocity):
-        east, north = tracks.exact_velocity[row, 0], tracks.exact_velocity[row, 1]
+        east = tracks.exact_velocity[row, 0]
+        north = tracks.exact_velocity[row, 1]
     return vector_in_view(view, east, north)
 
 

@@ -40,13 +40,16 @@ def travel_heading(position: np.ndarray, is_first: np.ndarray, min_move: float) 
 
 @kernel
 def _travel_heading(position: np.ndarray, is_first: np.ndarray, min_move: float) -> np.ndarray:
-    heading, anchor = np.zeros(len(position)), 0
+    heading = np.zeros(len(position))
+    anchor = 0
     for row in range(len(position)):
-        east, north = position[row, 0] - position[anchor, 0], position[row, 1] - position[anchor, 1]
+        east = position[row, 0] - position[anchor, 0]
+        north = position[row, 1] - position[anchor, 1]
         if is_first[row]:
             anchor = row
         elif math.hypot(east, north) >= min_move:
-            heading[row], anchor = math.atan2(north, east), row
+            heading[row] = math.atan2(north, east)
+            anchor = row
         else:
             heading[row] = heading[row - 1]
     return heading

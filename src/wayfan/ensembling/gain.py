@@ -21,7 +21,8 @@ class Gain:
 
 
 def measure_gain(blend: Forecast, members: Sequence[Forecast], truth: Truth, metric: str) -> Gain:
-    own, theirs = sample_errors(blend, truth)[metric], np.array([sample_errors(m, truth)[metric] for m in members])
+    own = sample_errors(blend, truth)[metric]
+    theirs = np.array([sample_errors(m, truth)[metric] for m in members])
     means = np.nanmean(theirs, 1)
     gains = theirs[means.argmin()] - own
     interval = scene_interval(gains, truth.scene_id)

@@ -66,7 +66,8 @@ class LearnedBlender(Blender):
                 output = self.network(
                     {name: torch.from_numpy(array) for name, array in self.network.arrays(chunk).items()}
                 )
-            modes, log_confidence = output["modes"].numpy(), output["log_confidence"].numpy()
+            modes = output["modes"].numpy()
+            log_confidence = output["log_confidence"].numpy()
             yield Forecast(**chunk.forecasts[0].identity(), modes=modes, log_confidence=log_confidence)
 
     def state(self) -> dict[str, Any]:

@@ -16,14 +16,17 @@ def average_paired(forecasts: Sequence[Forecast], weights: Sequence[float], coun
     """`count` modes, likeliest first, in the first forecast's frame. `reducer` first brings each member to `count`."""
     first = forecasts[0]
     rows = np.arange(len(first))[:, None]
-    centres, masses = np.zeros((len(first), count, first.modes[0, 0].size)), np.zeros((len(first), count))
+    centres = np.zeros((len(first), count, first.modes[0, 0].size))
+    masses = np.zeros((len(first), count))
     for member in np.argsort(np.negative(weights), kind="stable")[: np.count_nonzero(weights)]:
         own = forecasts[member].turned_to(first.yaw)
         own = own if own.modes.shape[1] == count else reduce_forecast(own, count, reducer)
-        modes, shares = own.modes.reshape(centres.shape).astype(np.float64), weights[member] * own.confidence
+        modes = own.modes.reshape(centres.shape).astype(np.float64)
+        shares = weights[member] * own.confidence
         if masses.any():
             partners = _partners(centres, modes, are_real=(masses > 0)[:, :, None] & (shares > 0)[:, None])
-            modes, shares = modes[rows, partners], shares[rows, partners]
+            modes = modes[rows, partners]
+            shares = shares[rows, partners]
         masses += shares
         centres += (shares / np.where(masses > 0, masses, 1))[..., None] * (modes - centres)
     order = np.argsort(-masses, axis=1, kind="stable")

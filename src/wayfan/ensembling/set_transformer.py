@@ -19,7 +19,9 @@ from wayfan.models.parts.attention import AttentionBlock
 from wayfan.models.parts.heads import mlp
 from wayfan.training.params import TrainParams
 
-INDUCING_POINTS, WIDTH, HEADS = 8, 64, 4
+INDUCING_POINTS = 8
+WIDTH = 64
+HEADS = 4
 WAYPOINTS = 5
 LOG_CONFIDENCE_FLOOR = -12.0  # a confidence of exactly 0 must not become an infinite input
 
@@ -46,13 +48,15 @@ class SetTransformer(BlendNetwork):
         self.seeds = nn.Parameter(torch.randn(settings["modes"], WIDTH) * 0.1)
         self.embed = mlp(4 * WAYPOINTS + 2, WIDTH, WIDTH)
         self.gather, self.scatter, self.pool, self.confer = (AttentionBlock(WIDTH, HEADS) for _ in range(4))
-        self.pull, self.confidence = nn.Linear(WIDTH, WIDTH, bias=False), nn.Linear(WIDTH, 1, bias=False)
+        self.pull = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.confidence = nn.Linear(WIDTH, 1, bias=False)
         nn.init.zeros_(self.pull.weight)
         nn.init.zeros_(self.confidence.weight)
 
     def arrays(self, members: MemberForecasts) -> dict[str, np.ndarray]:
         blender = WeightedBlender(**self.settings["start"])
-        pooled, start = pool(members.forecasts, blender.weights), blender.merge(members)
+        pooled = pool(members.forecasts, blender.weights)
+        start = blender.merge(members)
         return {
             "pooled": pooled.modes,
             "pooled_confidence": pooled.confidence.astype(np.float32),
@@ -61,7 +65,9 @@ class SetTransformer(BlendNetwork):
         }
 
     def forward(self, batch: Tensors) -> Tensors:
-        pooled, weights, start = batch["pooled"], batch["pooled_confidence"], batch["start"]
+        pooled = batch["pooled"]
+        weights = batch["pooled_confidence"]
+        start = batch["start"]
         mean = (pooled * weights[..., None, None]).sum(1, keepdim=True)
         present = weights > 0
         tokens = self._describe(pooled, weights, mean) + self.members[self.member_of_mode]
@@ -84,7 +90,8 @@ class SetTransformer(BlendNetwork):
         return {"pooled_nll": (nll * batch["pooled_confidence"]).sum(1).mean()}
 
     def _describe(self, modes: Tensor, confidence: Tensor, mean: Tensor) -> Tensor:
-        points, centre = modes[:, :, self.waypoints], mean[:, :, self.waypoints]
+        points = modes[:, :, self.waypoints]
+        centre = mean[:, :, self.waypoints]
         geometry = torch.asinh(torch.cat([points - centre, points / 10], 2)).flatten(2)
         return self.embed(torch.cat([geometry, torch.stack([confidence, _floored_log(confidence) / 4], 2)], 2))
 

@@ -40,7 +40,8 @@ class WeightedBlender(Blender):
     def fitted(self, members: MemberForecasts, truth: Truth, metric: str) -> Self:
         """Search the weights, one member at a time, for the best score of the reduced blend itself."""
         rows = slice(None, None, -(-len(truth) // MAX_ROWS_TO_FIT))
-        members, truth = members.take(rows), truth.take(rows)
+        members = members.take(rows)
+        truth = truth.take(rows)
         costs: dict[tuple[float, ...], float] = {}
 
         def cost(weights: tuple[float, ...]) -> float:

@@ -26,7 +26,8 @@ _FREE = {
 
 def changes_to_result(saved: Experiment, new: Experiment) -> list[str]:
     """A phrase for each key that would make the rest of the run differ from what was begun. More epochs are allowed."""
-    before, after = dict(_leaves(saved.as_dict())), dict(_leaves(new.as_dict()))
+    before = dict(_leaves(saved.as_dict()))
+    after = dict(_leaves(new.as_dict()))
     if new.train_params.nb_epochs > saved.train_params.nb_epochs:
         after["train_params.nb_epochs"] = before["train_params.nb_epochs"]
     if (after.get(steps := "train_params.total_steps") or 0) > (before.get(steps) or math.inf):

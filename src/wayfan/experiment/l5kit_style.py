@@ -43,7 +43,8 @@ _WITHOUT_EFFECT = {
 
 def translate(tree: dict[str, Any], origin: str) -> dict[str, Any]:
     """The same experiment in wayfan's keys. One that has none of l5kit's is returned as it is."""
-    original, tree = tree, deepcopy(tree)
+    original = tree
+    tree = deepcopy(tree)
     for old, new in _RENAMED.items():
         if (value := _pop(tree, old)) is not None:
             _put(tree, new, value, f"{origin}: {old}")
@@ -64,7 +65,8 @@ def translate(tree: dict[str, Any], origin: str) -> dict[str, Any]:
 def _keys_of_other_scripts(tree: dict[str, Any]) -> list[str]:
     """l5kit ignores the keys that it does not know, so people keep their own scripts' settings among them."""
     known = {"raster_params": set(RasterParams.model_fields), "train_params": set(TrainParams.model_fields)}
-    model, types = tree.get("model_params"), list(built_in_types())
+    model = tree.get("model_params")
+    types = list(built_in_types())
     if isinstance(model, dict) and "base" not in tree and model.get("model_type", types[0]) in types:
         known["model_params"] = {key for name in types for key in find_model_type(name).params_type.model_fields}
     every = set().union(*known.values())

@@ -40,7 +40,8 @@ def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Sample
         is_held_out = folds_of_scenes(experiment, store) == fold
         train = _samples(experiment, store, "train", ~is_held_out & _share_to_train_on(experiment, store))
         return train, _samples(experiment, store, "train", is_held_out)
-    train, val = open_split(experiment, "train"), open_split(experiment, "val")
+    train = open_split(experiment, "train")
+    val = open_split(experiment, "val")
     is_shared = pd.Index(val.store.names("recording")).isin(train.store.names("recording"))
     if len(shared := val.store.names()[is_shared]):
         raise WayfanError(
@@ -55,7 +56,8 @@ def open_held_out(experiment: Experiment, fold: int | None) -> Samples:
 
 
 def folds_of_scenes(experiment: Experiment, store: SceneStore) -> np.ndarray:
-    group, folds = experiment.data_params.fold_group, experiment.data_params.folds or 1
+    group = experiment.data_params.fold_group
+    folds = experiment.data_params.folds or 1
     if group not in store.groups:
         raise WayfanError(f"data_params.fold_group cannot be '{group}' for this data. {suggest(group, store.groups)}")
     names = store.names(group)
@@ -102,7 +104,8 @@ def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:
 
 
 def _samples(experiment: Experiment, store: SceneStore, split: Split, scenes: np.ndarray | None = None) -> Samples:
-    data, model_type = experiment.data_params, experiment.model_type
+    data = experiment.data_params
+    model_type = experiment.model_type
     frames = data.val_frames if split == "val" else None
     index = SampleIndex(store, data.min_history, data.min_future, scenes, frames, data.scene_balance)
     if not len(index):

@@ -13,7 +13,8 @@ MAX_BYTES = 1 << 18
 MAX_VALUES = 10_000  # counted with aliases expanded
 MAX_DEPTH = 10
 
-_INT, _FLOAT = "tag:yaml.org,2002:int", "tag:yaml.org,2002:float"
+_INT = "tag:yaml.org,2002:int"
+_FLOAT = "tag:yaml.org,2002:float"
 
 
 class _Loader(yaml.SafeLoader):
@@ -72,7 +73,8 @@ _Dumper.add_representer(list, lambda dumper, items: dumper.represent_sequence("t
 
 
 def _inspect(root: yaml.Node, origin: str) -> None:
-    pending, seen = [(root, 0)], 0
+    pending = [(root, 0)]
+    seen = 0
     while pending:
         node, depth = pending.pop()
         seen += 1

@@ -88,7 +88,8 @@ def _points(forecast: Forecast, units: Units) -> tuple[np.ndarray, list[np.ndarr
     confidence = forecast.confidence / forecast.confidence.sum(1, keepdims=True)
     order = np.argsort(-confidence, axis=1, kind="stable")
     sample, rank = np.nonzero(np.take_along_axis(forecast.log_confidence, order, 1) > -np.inf)
-    mode, steps = order[sample, rank], forecast.modes.shape[2]
+    mode = order[sample, rank]
+    steps = forecast.modes.shape[2]
     decimals = 11 if units == "degrees" else 6 + math.ceil(math.log10(metres_in(units)))  # a micrometre
     x, y = from_metres(forecast.in_world(forecast.modes)[sample, mode], units).round(decimals).reshape(-1, 2).T
     step = np.tile(np.arange(1, steps + 1), len(sample))

@@ -45,7 +45,8 @@ def reduce_modes(modes: np.ndarray, weights: np.ndarray, count: int, reducer: Re
     `kmeans` assigns each mode wholly to its nearest centre. If no more than `count` modes differ, they are kept.
     """
     points = np.array(modes, np.float32, order="C").reshape(*weights.shape, -1)
-    centres, confidence = np.zeros((len(points), count, points.shape[2]), np.float32), np.zeros((len(points), count))
+    centres = np.zeros((len(points), count, points.shape[2]), np.float32)
+    confidence = np.zeros((len(points), count))
     shares = np.array(weights / weights.sum(1, keepdims=True), np.float64, order="C")
     _reduce_all(points, shares, reducer == "gmm", centres, confidence)
     order = np.argsort(-confidence, axis=1, kind="stable")
@@ -58,12 +59,15 @@ def _reduce_all(
     points: np.ndarray, weights: np.ndarray, is_soft: bool, out: np.ndarray, confidence: np.ndarray
 ) -> None:
     count = out.shape[1]
-    centres, shares = np.empty_like(out[0]), np.empty(count)
+    centres = np.empty_like(out[0])
+    shares = np.empty(count)
     for sample in range(len(points)):
-        own, weight = points[sample], weights[sample]
+        own = points[sample]
+        weight = weights[sample]
         between = _merge_duplicates(own, weight)
         distinct = int(np.count_nonzero(weight))
-        untried, least = weight.copy(), math.inf
+        untried = weight.copy()
+        least = math.inf
         for _ in range(1 if distinct <= count else min(STARTS, distinct)):
             first = untried.argmax()
             untried[first] = 0
@@ -108,7 +112,8 @@ def _merge_duplicates(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
 @fast_kernel
 def _spread_seeds(between: np.ndarray, weights: np.ndarray, first: int, count: int) -> np.ndarray:
     """From `first`, add whichever point most lowers the weighted distance to the nearest seed; -1 once none is left."""
-    seeds, nearest = np.full(count, -1), between[first].copy()
+    seeds = np.full(count, -1)
+    nearest = between[first].copy()
     seeds[0] = first
     for slot in range(1, count):
         least = math.inf
@@ -118,7 +123,8 @@ def _spread_seeds(between: np.ndarray, weights: np.ndarray, first: int, count: i
                 for point in range(len(weights)):
                     cost += weights[point] * min(nearest[point], between[candidate, point])
                 if cost < least:
-                    seeds[slot], least = candidate, cost
+                    seeds[slot] = candidate
+                    least = cost
         if seeds[slot] >= 0:
             for point in range(len(weights)):
                 nearest[point] = min(nearest[point], between[seeds[slot], point])
@@ -152,9 +158,11 @@ def _assign(
     points: np.ndarray, weights: np.ndarray, centres: np.ndarray, shares: np.ndarray, is_soft: bool, claims: np.ndarray
 ) -> float:
     """Split each point's weight among the centres, into `claims` [M, K]. Returns the cost."""
-    priors, cost = np.log(shares + 1e-300), 0.0
+    priors = np.log(shares + 1e-300)
+    cost = 0.0
     for point in range(len(points)):
-        best, total = 0, 0.0
+        best = 0
+        total = 0.0
         for centre in range(len(centres)):
             claims[point, centre] = is_soft * priors[centre] - _squared_distance(points, point, centres, centre) / 2
             best = centre if claims[point, centre] > claims[point, best] else best

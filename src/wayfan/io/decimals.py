@@ -23,20 +23,28 @@ def format_rows(values: np.ndarray) -> list[bytes]:
 def _print_rows(values: np.ndarray, text: np.ndarray) -> np.ndarray:
     """Unsigned throughout, as that divides and indexes faster."""
     bounds = np.zeros(len(values) + 1, np.int64)
-    one, ten, end = np.uint64(1), np.uint64(10), np.uint64(0)
+    one = np.uint64(1)
+    ten = np.uint64(10)
+    end = np.uint64(0)
     for row in range(len(values)):
         for value in values[row]:
-            text[end], text[end + one] = _COMMA, _MINUS
+            text[end] = _COMMA
+            text[end + one] = _MINUS
             start = end + one + np.uint64(value < 0)
             units = np.uint64(np.rint(abs(value) * 10**_DECIMALS))
-            point, rest = start + one, units // np.uint64(10 ** (_DECIMALS + 1))
+            point = start + one
+            rest = units // np.uint64(10 ** (_DECIMALS + 1))
             while rest:
-                point, rest = point + one, rest // ten
-            text[point], end = _POINT, point + np.uint64(_DECIMALS + 1)
+                point = point + one
+                rest = rest // ten
+            text[point] = _POINT
+            end = point + np.uint64(_DECIMALS + 1)
             for place in range(_DECIMALS):
-                text[end - np.uint64(place + 1)], units = _ZERO + np.uint8(units % ten), units // ten
+                text[end - np.uint64(place + 1)] = _ZERO + np.uint8(units % ten)
+                units = units // ten
             while point > start:
                 point -= one
-                text[point], units = _ZERO + np.uint8(units % ten), units // ten
+                text[point] = _ZERO + np.uint8(units % ten)
+                units = units // ten
         bounds[row + 1] = end
     return bounds

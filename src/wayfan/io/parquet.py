@@ -64,12 +64,14 @@ def write_tables(path: Path, tables: Iterable[pa.Table], rows_in_group: int = 1 
 
 
 def _row_groups(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    pending, rows = [], 0
+    pending = []
+    rows = 0
     for table in tables:
         pending.append(table)
         if (rows := rows + len(table)) >= size:
             yield pa.concat_tables(pending)
-            pending, rows = [], 0
+            pending = []
+            rows = 0
     if pending:
         yield pa.concat_tables(pending)
 

@@ -13,7 +13,8 @@ from wayfan.core.kernels import filling_kernel, inline
 
 _BLOCK_BYTES = 1 << 20  # stays in cache
 _COMMA, _MINUS, _POINT, _ZERO, _RETURN, _NEWLINE = b",-.0\r\n"
-_ID_DIGITS, _LARGEST_ID = 19, np.uint64(2**63 - 1)
+_ID_DIGITS = 19
+_LARGEST_ID = np.uint64(2**63 - 1)
 _EXACT_DIGITS = 15  # so many fit a float64, and then one division gives the nearest float
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_EXACT_DIGITS)])
 
@@ -26,12 +27,15 @@ def read_plain_numbers(
     with path.open("rb") as file:
         if file.readline(len(header) + 2) not in (header + b"\n", header + b"\r\n"):
             return None
-    rows, done = sum(map(_count_lines, _blocks(path))), 0
+    rows = sum(map(_count_lines, _blocks(path)))
+    done = 0
     if not 0 < rows * (len(id_columns) + len(value_columns)) < path.stat().st_size:
         return None
-    ids, values = np.empty((rows, len(id_columns)), np.int64), np.empty((rows, len(value_columns)))
+    ids = np.empty((rows, len(id_columns)), np.int64)
+    values = np.empty((rows, len(value_columns)))
     for text in _blocks(path):
-        start, done = done, done + _count_lines(text)
+        start = done
+        done = done + _count_lines(text)
         if not _read_block(text, ids[start:done], values[start:done]):
             return None
     return (ids, values) if done == rows else None
@@ -50,7 +54,8 @@ def _count_lines(text: np.ndarray) -> int:
 
 
 def _read_block(text: np.ndarray, ids: np.ndarray, values: np.ndarray) -> bool:
-    hard_text, hard_bounds = np.empty_like(text), np.empty(values.size + 1, np.int64)
+    hard_text = np.empty_like(text)
+    hard_bounds = np.empty(values.size + 1, np.int64)
     hard_count = _parse(text, ids, values, hard_text, hard_bounds)
     if hard_count <= 0:
         return hard_count == 0
@@ -73,7 +78,8 @@ def _parse(
             number, end = _digits(text, at, np.uint64(0))
             if not 0 < end - at <= _ID_DIGITS or number > _LARGEST_ID or text[end] != _COMMA:
                 return -1
-            ids[row, column], at = number, end + 1
+            ids[row, column] = number
+            at = end + 1
         for column in range(values.shape[1]):
             values[row, column], end = _short_decimal(text, at)
             if np.isnan(values[row, column]) or not _ends_cell(text[end]):
@@ -94,7 +100,8 @@ def _short_decimal(text: np.ndarray, at: int) -> tuple[float, int]:
     is_negative = text[np.uint64(at)] == _MINUS
     start = at + is_negative
     units, point = _digits(text, start, np.uint64(0))
-    end, decimals = point, 0
+    end = point
+    decimals = 0
     if text[np.uint64(point)] == _POINT:
         units, end = _digits(text, point + 1, units)
         decimals = end - point - 1
@@ -118,7 +125,8 @@ def _set_aside(text: np.ndarray, at: int, hard_text: np.ndarray, hard_bounds: np
     bound = hard_bounds[count]
     while not _ends_cell(text[at]):
         hard_text[bound] = text[at]
-        at, bound = at + 1, bound + 1
+        at = at + 1
+        bound = bound + 1
     hard_bounds[count + 1] = bound
     return at
 

@@ -22,7 +22,8 @@ _LONG_WHOLE_NUMBER = r"^-?\d{16,19}$"  # more digits than a float holds
 def read_times(block: Block, column: str, is_datetime: bool, time_format: str | None) -> tuple[np.ndarray, pa.Array]:
     """float64 [N], in the column's unit or in seconds; and dictionary-encoded text [N]."""
     text = block.text(column).dictionary_encode()
-    number, spellings = text.indices.to_numpy(), text.dictionary.to_numpy(zero_copy_only=False)
+    number = text.indices.to_numpy()
+    spellings = text.dictionary.to_numpy(zero_copy_only=False)
     if is_datetime and len(number):
         return _dates(block, column, spellings, number, time_format)[number], text
     if len(spellings) and all(re.fullmatch(_ROUNDED, spelling) for spelling in spellings[:100]):
@@ -67,7 +68,8 @@ def _likely_formats(texts: np.ndarray) -> list[str]:
 
 def _seconds(texts: np.ndarray, time_format: str) -> np.ndarray:
     """Whole seconds may be written without a fraction, where others have one."""
-    seconds, whole = np.full(len(texts), np.nan), time_format.replace("%S.%f", "%S")
+    seconds = np.full(len(texts), np.nan)
+    whole = time_format.replace("%S.%f", "%S")
     for spelling in {whole, whole.replace("%S", "%S.%f")}:
         with suppress(ValueError, re.error):
             dates = pd.to_datetime(texts, format=spelling, utc=True, errors="coerce")

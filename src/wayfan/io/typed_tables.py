@@ -30,7 +30,8 @@ class ParquetTable(Table):
         stored = list(map(plain_name, column_names(path)))
         folders = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder)
         self._constants = {plain_name(key): unquote(value) for key, value in folders if plain_name(key) not in stored}
-        self.path, self.columns = path, [*stored, *self._constants]
+        self.path = path
+        self.columns = [*stored, *self._constants]
 
     def blocks(self) -> Iterator[Block]:
         done = 0
@@ -48,7 +49,8 @@ class FrameTable(Table):
     def __init__(self, frame: pd.DataFrame) -> None:
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         self._frame = frame.reset_index(levels) if levels else frame
-        self.path, self.columns = Path("the data frame"), list(map(plain_name, self._frame.columns))
+        self.path = Path("the data frame")
+        self.columns = list(map(plain_name, self._frame.columns))
 
     def blocks(self) -> Iterator[Block]:
         if len(self._frame):

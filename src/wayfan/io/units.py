@@ -30,7 +30,8 @@ def to_metres(points: np.ndarray, units: Units) -> np.ndarray:
 def from_metres(points: np.ndarray, units: Units) -> np.ndarray:
     if units != "degrees":
         return points / metres_in(units)
-    meridians, degrees = np.rint(points[..., 0] / _ZONE_WIDTH), np.empty_like(points)
+    meridians = np.rint(points[..., 0] / _ZONE_WIDTH)
+    degrees = np.empty_like(points)
     for meridian in np.unique(meridians):
         x, y = points[meridians == meridian].T
         degrees[meridians == meridian] = np.stack(
@@ -41,7 +42,8 @@ def from_metres(points: np.ndarray, units: Units) -> np.ndarray:
 
 def on_grid_of(points: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """Projected points [N, ..., 2], each row projected anew around the meridian that its origin [N, 2] lies on."""
-    degrees, meridians = from_metres(points, "degrees"), np.rint(origins[:, 0] / _ZONE_WIDTH)
+    degrees = from_metres(points, "degrees")
+    meridians = np.rint(origins[:, 0] / _ZONE_WIDTH)
     moved = np.empty_like(points)
     for meridian in np.unique(meridians):
         own = degrees[meridians == meridian]

@@ -26,7 +26,8 @@ def length(line: np.ndarray) -> float:
 def is_anticlockwise(ring: np.ndarray) -> bool:
     twice_area = 0.0
     for point in range(2, len(ring)):
-        x, y = ring[point - 1, 0] - ring[0, 0], ring[point - 1, 1] - ring[0, 1]
+        x = ring[point - 1, 0] - ring[0, 0]
+        y = ring[point - 1, 1] - ring[0, 1]
         twice_area += x * (ring[point, 1] - ring[0, 1]) - y * (ring[point, 0] - ring[0, 0])
     return twice_area >= 0
 
@@ -35,7 +36,9 @@ def is_anticlockwise(ring: np.ndarray) -> bool:
 def resample(line: np.ndarray, count: int) -> np.ndarray:
     """[count, 2]: points evenly spaced along the line, from end to end."""
     points = np.empty((count, 2))
-    spacing, start, travelled = length(line) / (count - 1), 0, 0.0
+    spacing = length(line) / (count - 1)
+    start = 0
+    travelled = 0.0
     for point in range(count):
         while start < len(line) - 2 and travelled + length(line[start : start + 2]) < point * spacing:
             travelled += length(line[start : start + 2])
@@ -57,14 +60,17 @@ def essential_points(line: np.ndarray, tolerance: float) -> np.ndarray:
         end = start + 1
         while not keep[end]:
             end += 1
-        x, y = line[start, 0], line[start, 1]
-        farthest, most = -1, tolerance**2
+        x = line[start, 0]
+        y = line[start, 1]
+        farthest = -1
+        most = tolerance**2
         for point in range(start + 1, end):
             away = squared_distance_to_segment(
                 line[point, 0] - x, line[point, 1] - y, line[end, 0] - x, line[end, 1] - y
             )
             if away > most:
-                farthest, most = point, away
+                farthest = point
+                most = away
         if farthest < 0:
             start = end
         else:

@@ -34,7 +34,8 @@ class SceneSums:
             return None
         from scipy.special import stdtrit
 
-        scenes, samples = len(totals), totals[:, 1].sum()
+        scenes = len(totals)
+        samples = totals[:, 1].sum()
         mean = totals[:, 0].sum() / samples
         if scenes > MANY_SCENES:
             reach = np.array([-1.96, 1.96]) * np.linalg.norm(totals[:, 0] - mean * totals[:, 1]) / samples

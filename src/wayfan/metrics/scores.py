@@ -57,9 +57,11 @@ class MeanScores:
     """Means over any number of batches. With a `metric` they have 95% intervals by scene; its own is also `ci95`."""
 
     def __init__(self, metric: str | None = None) -> None:
-        self.samples, self._metric = 0, metric
+        self.samples = 0
+        self._metric = metric
         self._by_scene = {name: SceneSums() for name in (LABELS if metric else ())}
-        self._sums, self._counts = dict.fromkeys(LABELS, 0.0), dict.fromkeys(LABELS, 0)
+        self._sums = dict.fromkeys(LABELS, 0.0)
+        self._counts = dict.fromkeys(LABELS, 0)
 
     def add(self, forecast: Forecast, truth: Truth) -> None:
         self.samples += len(truth)
@@ -84,7 +86,9 @@ class MeanScores:
         return {"samples": self.samples, "sums": dict(self._sums), "counts": dict(self._counts), "by_scene": by_scene}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.samples, self._sums, self._counts = state["samples"], dict(state["sums"]), dict(state["counts"])
+        self.samples = state["samples"]
+        self._sums = dict(state["sums"])
+        self._counts = dict(state["counts"])
         for name, sums in self._by_scene.items():
             sums.load_state_dict(state["by_scene"][name])
 

@@ -49,7 +49,8 @@ class Model(Trainable):
 
     def __init__(self, params: Any, layout: Layout) -> None:
         super().__init__()
-        self.params, self.layout = params, layout
+        self.params = params
+        self.layout = layout
 
     @classmethod
     def inputs_for(cls, params: Any) -> tuple[str, ...]:

@@ -20,7 +20,8 @@ from wayfan.models.base import Model
 
 OUTPUTS = ("modes", "log_confidence")
 OPSET = 20
-MAX_METRES, MAX_CONFIDENCE = 1e-3, 1e-4  # the most by which onnxruntime may differ from PyTorch
+MAX_METRES = 1e-3  # the most by which onnxruntime may differ from PyTorch
+MAX_CONFIDENCE = 1e-4
 MAX_BYTES = 2_000_000_000  # protobuf's limit for one file
 _TRACED_BATCH = 2  # the tracer takes a size of 1 to be fixed
 
@@ -39,7 +40,8 @@ class _Pooled(nn.Module):
 
     def __init__(self, models: Sequence[Model], names: Sequence[str]) -> None:
         super().__init__()
-        self.models, self.names = nn.ModuleList(models), names
+        self.models = nn.ModuleList(models)
+        self.names = names
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         batch = dict(zip(self.names, inputs, strict=True))
@@ -52,13 +54,16 @@ def to_onnx(models: Sequence[Model], inputs: Arrays, facts: dict[str, Any]) -> G
     """`inputs` is a batch to trace and check with. `facts` go into the file's metadata, as JSON under `wayfan`."""
     import_extra("onnxscript", "export", "Exporting")
     runtime = import_extra("onnxruntime", "export", "Exporting")
-    name, network = models[0].params.model_type, _Pooled(models, list(inputs)).eval()
+    name = models[0].params.model_type
+    network = _Pooled(models, list(inputs)).eval()
     _require_exportable(network, models[0], inputs)
     try:
         proto = _trace(network, inputs)
         proto.metadata_props.add(key="wayfan", value=json.dumps(facts))
-        content, options = proto.SerializeToString(), runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+        content = proto.SerializeToString()
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.log_severity_level = 4
         session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         metres, confidence = np.max([_differences(network, session, _rows(inputs, size)) for size in (1, 3, 16)], 0)
     except Exception as error:  # the exporter and the runtime have many error types of their own

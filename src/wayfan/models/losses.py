@@ -44,7 +44,8 @@ def soft_winners(output: Mapping[str, Tensor], target: Tensor, valid: Tensor, te
     """
     distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
     is_last = valid & (valid.cumsum(1) == valid.sum(1, keepdim=True))
-    mean, final = distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1), (distance * is_last[:, None]).sum(-1)
+    mean = distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)
+    final = (distance * is_last[:, None]).sum(-1)
 
     def shared(errors: Tensor, width: Tensor) -> Tensor:
         return (errors * (-errors.detach() / width.clamp(min=1e-6)[..., None]).softmax(1)).sum(1).mean()

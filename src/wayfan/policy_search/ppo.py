@@ -32,7 +32,8 @@ class PolicyLearner:
         # A trial says something about every operation, but little about any one pair, so pairs move more slowly.
         rates = {"either": rate, "after": rate / count**0.5}
         self._optimiser = torch.optim.Adam([{"params": [self._logits[name]], "lr": rates[name]} for name in rates])
-        self.baseline, self._updates = 0.0, 0
+        self.baseline = 0.0
+        self._updates = 0
 
     @property
     def policy(self) -> Policy:
@@ -72,4 +73,5 @@ class PolicyLearner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._logits.load_state_dict(state["logits"])
         self._optimiser.load_state_dict(state["adam"])
-        self.baseline, self._updates = state["baseline"], state["updates"]
+        self.baseline = state["baseline"]
+        self._updates = state["updates"]

@@ -30,7 +30,8 @@ def divide(train: Samples, data: DataParams, share: float, seed: int) -> tuple[S
         count = int(np.clip(round(share * len(scenes)), 1, len(scenes) - 1))
         return part(scenes[count:]), part(scenes[:count])
     cut, last = train.views(np.array([int((1 - share) * len(train)), len(train) - 1]))
-    start, window = cut["frame"] - cut["first_frame"], train.layout.history_lags[-1] + train.layout.future_leads[-1]
+    start = cut["frame"] - cut["first_frame"]
+    window = train.layout.history_lags[-1] + train.layout.future_leads[-1]
     return part(scenes, range(start - window)), part(scenes, range(start, last["frame"] - last["first_frame"] + 1))
 
 

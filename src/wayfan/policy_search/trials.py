@@ -50,7 +50,8 @@ class TrialRunner:
         )
 
     def shared_trainer(self, model: Model, callback: Callback, stopper: Stopper) -> Trainer:
-        own, seed = self.train_params, keyed_seed(self.seed, "shared", self.ranks.rank)
+        own = self.train_params
+        seed = keyed_seed(self.seed, "shared", self.ranks.rank)
         epochs = self.search.shared_epochs or math.ceil(own.nb_epochs / 2)
         steps = None if own.total_steps is None or self.search.shared_epochs else math.ceil(own.total_steps / 2)
         params = own.model_copy(update={"nb_epochs": epochs, "total_steps": steps, "ema_decay": 0})
@@ -68,10 +69,12 @@ class TrialRunner:
 
         Every trial sees the same samples in the same order, so that rewards differ by the augmentation alone.
         """
-        seed, params = keyed_seed(self.seed, f"trial of rank {self.ranks.rank}", number), self._trial_params()
+        seed = keyed_seed(self.seed, f"trial of rank {self.ranks.rank}", number)
+        params = self._trial_params()
         if (pairs := self.search.pairs_per_trial) is not None:
             policy = Policy.weighted(policy.operations, policy.count(keyed_seed(seed, "hand"), np.arange(pairs)))
-        batch_at, scorer = self._batches(policy, self.seed, seed), _LateErrors(self.error_of)
+        batch_at = self._batches(policy, self.seed, seed)
+        scorer = _LateErrors(self.error_of)
         trainer = Trainer(model, params, self.seed, batch_at, 0, scorer, _Unhurried(stopper), ranks=self.ranks.alone)
         trainer.backend.load_state_dict(_restarted(shared, self.search.trial_rate))
         trainer.fit()
@@ -106,7 +109,8 @@ def _restarted(shared: State, rate: float) -> State:
 
 class _LateErrors(Callback):
     def __init__(self, error_of: Callable[[Model], float]) -> None:
-        self._error_of, self._stage = error_of, 0
+        self._error_of = error_of
+        self._stage = 0
         self.errors: list[float] = []
 
     def validate(self, backend: Backend, step: int) -> Scores:

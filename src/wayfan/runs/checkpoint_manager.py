@@ -18,7 +18,10 @@ class CheckpointManager:
     def __init__(self, run: Run, fold: Fold, experiment: Experiment, val_store: SceneStore) -> None:
         self.checkpoints = run.checkpoints(fold)
         self.best: Scores | None = None  # the best checkpoint's entry in the history
-        self._run, self._fold, self._experiment, self._store = run, fold, experiment, val_store
+        self._run = run
+        self._fold = fold
+        self._experiment = experiment
+        self._store = val_store
         self._metric = experiment.format.metric
 
     def take_over(self, resumed: Checkpoint) -> None:
@@ -56,7 +59,8 @@ class CheckpointManager:
         if self.best is None or self._fold is not None:  # a run with folds is scored on its OOF files
             return
         if is_stale or not metrics:
-            store, root = self._store, self._experiment.data_params.root
+            store = self._store
+            root = self._experiment.data_params.root
             scores = {name: value for name, value in self.best.items() if name not in ("train_loss", "step")}
             metrics = {**scores, "root": root, "data": store.fingerprint, "simulated": store.simulated}
         self._run.write_metrics(metrics | {"train_seconds": round(latest["seconds"], 1)})

@@ -37,7 +37,8 @@ class FrameSamples:
     """Makes one experiment's samples. It keeps the latest maps, as Lyft's takes seconds to read."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self._experiment, self._inputs = experiment, inputs_of(experiment.model_type, experiment.model_params)
+        self._experiment = experiment
+        self._inputs = inputs_of(experiment.model_type, experiment.model_params)
         self._needs_map = has_maps(experiment.data_params) and not _SHOW_THE_MAP.isdisjoint(self._inputs)
         self._maps: dict[Path, MapFile] = {}
         self._store: SceneStore | None = None  # one that holds those maps
@@ -63,7 +64,8 @@ class FrameSamples:
         paths = _path_of_each(scenes, given.road_map)
         if not self._maps.keys() >= set(paths):
             params = self._experiment.data_params
-            self._maps, self._store = {path: read_map_file(path, params) for path in dict.fromkeys(paths)}, None
+            self._maps = {path: read_map_file(path, params) for path in dict.fromkeys(paths)}
+            self._store = None
         if given.lights is not None:
             scenes = with_lights(scenes, given.lights, [self._maps[path] for path in paths])
         index = {path: number for number, path in enumerate(self._maps)}

@@ -29,7 +29,8 @@ class Manifest:
     """Each process that trains adds a launch, as code and machines may differ from one to the next."""
 
     def __init__(self, folder: Path, backend: Backend, first_step: int) -> None:
-        self._path, self._earlier = folder / "run.json", []
+        self._path = folder / "run.json"
+        self._earlier = []
         with suppress(WayfanError, KeyError, TypeError):  # a record that cannot be read is begun again
             launches = read_json(self._path)["launches"]
             self._earlier = [launch for launch in launches if launch["first_step"] < first_step]

@@ -53,7 +53,8 @@ class Member(ABC):
 
 class FileMember(Member):
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, str(path)
+        self.path = path
+        self.name = str(path)
 
     @property
     def fingerprint(self) -> str:
@@ -66,7 +67,9 @@ class FileMember(Member):
 
 class RunMember(Member):
     def __init__(self, run: Run, data: Path | None) -> None:
-        self.run, self.name, self._data = run, run.name, data
+        self.run = run
+        self.name = run.name
+        self._data = data
 
     @cached_property
     def experiment(self) -> Experiment:
@@ -103,7 +106,8 @@ class ModelMember(RunMember):
         embeddings = [batch.embedding for batch in batches if batch.embedding is not None]
         if not embeddings:
             raise WayfanError(f"stack cannot use '{self.name}': its model type gives no embedding.")
-        forecasts, truths = [batch.forecast for batch in batches], [batch.truth for batch in batches]
+        forecasts = [batch.forecast for batch in batches]
+        truths = [batch.truth for batch in batches]
         return Prediction(Forecast.concatenate(forecasts), Truth.concatenate(truths), np.concatenate(embeddings))
 
 
@@ -118,7 +122,8 @@ class EnsembleMember(RunMember):
 
     def members(self) -> list[Member]:
         """As they were when it was fitted, or an error."""
-        stored, members = read_checkpoint(self.run.blend_path), []
+        stored = read_checkpoint(self.run.blend_path)
+        members = []
         for name, fingerprint in stored["members"]:
             members.append(find_member(name, self._data or (stored["data"] and Path(stored["data"]))))
             if members[-1].fingerprint != fingerprint:
@@ -131,7 +136,8 @@ class EnsembleMember(RunMember):
         return Forecast.concatenate(list(self.test_chunks()))
 
     def test_chunks(self) -> Iterator[Forecast]:
-        stored, members = read_checkpoint(self.run.blend_path), self.members()
+        stored = read_checkpoint(self.run.blend_path)
+        members = self.members()
         is_stack = stored["method"] == "stack"
         member_forecasts = opinions_with_embeddings(members, "test")[0] if is_stack else opinions_of_test(members)
         return restore_blender(stored["method"], stored["blender"]).blend_chunks(member_forecasts)
@@ -166,11 +172,10 @@ def _might_be_degrees(forecast: Forecast) -> bool:
 def opinions_with_embeddings(
     members: Sequence[Member], split: Split, limit: int | None = None
 ) -> tuple[MemberForecasts, Truth]:
-    parts, names = (
-        [_stackable(member).embedded(split, limit) for member in members],
-        [member.name for member in members],
-    )
-    forecasts, truth = align([part.forecast for part in parts], names), parts[0].truth
+    parts = [_stackable(member).embedded(split, limit) for member in members]
+    names = [member.name for member in members]
+    forecasts = align([part.forecast for part in parts], names)
+    truth = parts[0].truth
     orders = [match_rows(part.forecast, truth, name, names[0]) for part, name in zip(parts, names, strict=True)]
     embeddings = [np.asarray(part.embedding)[order] for part, order in zip(parts, orders, strict=True)]
     return MemberForecasts(forecasts, np.concatenate(embeddings, 1)), truth

@@ -77,7 +77,8 @@ def _last_entry(path: Path) -> dict[str, Any]:
 
 
 def score_oof(paths: Sequence[Path], experiment: Experiment) -> dict[str, Any]:
-    means, provenance = MeanScores(experiment.format.metric), read_provenance(paths[0])
+    means = MeanScores(experiment.format.metric)
+    provenance = read_provenance(paths[0])
     for path in paths:
         for forecast, truth in read_oof(path):
             means.add(experiment.format.as_submitted(forecast), truth)
@@ -108,7 +109,8 @@ def predict_test(
 
 def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[Forecast]) -> None:
     """Forecasts with more modes than the competition takes are reduced to that many."""
-    data_format, window = experiment.format, experiment.model_params
+    data_format = experiment.format
+    window = experiment.model_params
     if window.future_step_size != 1:
         raise WayfanError(f"A submission needs every step, but future_step_size is {window.future_step_size}.")
     if data_format.submission_steps not in (None, window.future_num_frames):
@@ -121,11 +123,13 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
 def _refresh_fold(run: Run, experiment: Experiment, fold: Fold, choice: CheckpointChoice, ranks: Ranks) -> None:
     predictor = Predictor(run, experiment, [fold], choice)
     samples = ranks.first_then_rest(lambda: open_held_out(experiment, fold))
-    store, path = samples.store, run.oof_file(fold, choice.variant)
+    store = samples.store
+    path = run.oof_file(fold, choice.variant)
     if fold is not None and store.fingerprint != predictor.checkpoints[0]["fingerprints"]["train"]:
         raise WayfanError(f"{store.path} is not the data that the folds of '{run.name}' divide. Check --data.")
     refuse_leak(predictor.checkpoints[0], predictor.paths[0], samples, "Check --data.")
-    folds, weights = folds_fingerprint(experiment, store), predictor.weights_fingerprint
+    folds = folds_fingerprint(experiment, store)
+    weights = predictor.weights_fingerprint
     provenance = Provenance(store.fingerprint, folds, weights, store.simulated, experiment.format.units)
     if not ranks.on_first(lambda: _is_current(path, provenance, len(samples))):
         batches = ((batch.forecast, batch.truth) for batch in predictor.predict(samples, ranks=ranks))

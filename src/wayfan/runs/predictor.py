@@ -37,7 +37,9 @@ class CheckpointChoice:
 
 class Predictor:
     def __init__(self, run: Run, experiment: Experiment, folds: Sequence[Fold], choice: CheckpointChoice) -> None:
-        self._experiment, self._choice, self.folds = experiment, choice, folds
+        self._experiment = experiment
+        self._choice = choice
+        self.folds = folds
         self.paths: list[Path] = [run.checkpoints(fold).find(epoch) for fold in folds for epoch in choice.epochs]
         self.checkpoints = [read_checkpoint(path) for path in self.paths]
 
@@ -50,7 +52,8 @@ class Predictor:
 
     def predict(self, samples: Samples, chosen: np.ndarray | None = None, ranks: Ranks = SOLO) -> Iterator[Prediction]:
         """The samples in order, a batch at a time. Several ranks share the work, and each is given the whole."""
-        experiment, params = self._experiment, self._experiment.train_params
+        experiment = self._experiment
+        params = self._experiment.train_params
         chosen = samples.evenly_spaced() if chosen is None else chosen
         placement = Placement.choose(params, ranks)
         models = [
@@ -78,5 +81,6 @@ class Predictor:
                 )
         if len(parts) == 1:
             return parts[0]
-        pooled, count = pool([part.forecast for part in parts]), parts[0].forecast.modes.shape[1]
+        pooled = pool([part.forecast for part in parts])
+        count = parts[0].forecast.modes.shape[1]
         return Prediction(reduce_forecast(pooled, count, reducer_for(self._experiment.format.metric)), parts[0].truth)

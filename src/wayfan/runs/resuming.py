@@ -43,11 +43,13 @@ def find_experiment_or_run(name: str) -> Path:
 def with_data_of(run: Run, experiment: Experiment, options: TrainOptions) -> Experiment:
     """A run remembers its data folder and its folds, so that --data and --fold need not be repeated."""
     data = experiment.data_params
-    root, folds = data.root, data.folds
+    root = data.root
+    folds = data.folds
     if run.has_checkpoints() and (options.restarts_one_fold or not options.fresh):
         with suppress(WayfanError):  # `prepare_run_folder` reports it
             kept = run.experiment().data_params
-            root, folds = root or kept.root, folds or kept.folds
+            root = root or kept.root
+            folds = folds or kept.folds
     folds = folds or (None if options.fold is None else DEFAULT_FOLDS)
     return experiment.model_copy(update={"data_params": data.model_copy(update={"root": root, "folds": folds})})
 

@@ -16,7 +16,9 @@ from wayfan.datasets.lyft.kaggle_csv import write_truth
 from wayfan.simulation import sensor, traffic
 from wayfan.simulation.town import JUNCTIONS, lane_along
 
-DEFAULT_SCENES, MIN_SCENES, MAX_SCENES = 80, 3, 5000
+DEFAULT_SCENES = 80
+MIN_SCENES = 3
+MAX_SCENES = 5000
 FRAMES = 200
 _FIRST_TIMESTAMP = 1_600_000_000_123_456_789
 _NANOSECONDS_BETWEEN_SCENES = 3 * 3600 * 10**9
@@ -60,8 +62,10 @@ def _write(folder: Path, scenes: int, seed: int) -> None:
 
 
 def _record(number: int, seed: int) -> writer.Recording:
-    rng, place = np.random.default_rng([seed, number]), number % len(JUNCTIONS)
-    junction, lights = JUNCTIONS[place], traffic.light_cycle(FRAMES, rng)
+    rng = np.random.default_rng([seed, number])
+    place = number % len(JUNCTIONS)
+    junction = JUNCTIONS[place]
+    lights = traffic.light_cycle(FRAMES, rng)
     recorder = traffic.parked_car(junction, arm=0, out=14, frames=FRAMES)
     movers = [
         *traffic.Cars(junction, len(lights), rng).drive(lights),

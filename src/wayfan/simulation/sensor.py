@@ -9,8 +9,12 @@ from wayfan.simulation.town import as_xy
 from wayfan.simulation.traffic import STEP_SECONDS, Mover
 
 RANGE = 80.0  # metres
-POSITION_NOISE, YAW_NOISE, SPEED_NOISE, SIZE_NOISE = 0.04, 0.01, 0.1, 0.005  # m, radians, m/s, a share
-DROPOUT_CHANCE, DROPOUT_FRAMES = 0.004, 4
+POSITION_NOISE = 0.04  # m
+YAW_NOISE = 0.01  # radians
+SPEED_NOISE = 0.1  # m/s
+SIZE_NOISE = 0.005  # a share
+DROPOUT_CHANCE = 0.004
+DROPOUT_FRAMES = 4
 
 
 def false_detection(near: complex, frames: int, rng: np.random.Generator) -> Mover:

@@ -59,7 +59,8 @@ class Junction:
     def _route(self, entry: int, exit: int) -> Route:
         (start, stop), (leave, end) = self.way_in(entry), self.way_out(exit)
         handle = 0.38 * abs(leave - stop) / APPROACH
-        first, second = stop + (stop - start) * handle, leave - (end - leave) * handle
+        first = stop + (stop - start) * handle
+        second = leave - (end - leave) * handle
         t = np.linspace(0, 1, 16)
         curve = (1 - t) ** 3 * stop + 3 * (1 - t) ** 2 * t * first + 3 * (1 - t) * t**2 * second + t**3 * leave
         return Route(entry, exit, float(np.angle((end - leave) / (stop - start))), np.r_[start, curve, end])

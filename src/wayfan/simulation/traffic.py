@@ -9,11 +9,16 @@ from wayfan.simulation.town import APPROACH, CROSSWALK, LANE_WIDTH, Junction
 
 STEP_SECONDS = 0.1
 WARM_UP_FRAMES = 250  # simulated before the recording starts, so that it opens on a busy road
-GREEN, YELLOW, CLEARING = 11.0, 3.0, 2.0  # seconds
+GREEN = 11.0  # seconds
+YELLOW = 3.0
+CLEARING = 2.0
 SECONDS_BETWEEN_CARS = 2.2
 
 # The intelligent driver model of Treiber, Hennecke and Helbing
-ACCELERATION, BRAKING, HEADWAY, STANDING_GAP = 1.8, 2.5, 1.2, 2.0
+ACCELERATION = 1.8
+BRAKING = 2.5
+HEADWAY = 1.2
+STANDING_GAP = 2.0
 TURNING_SPEED = 5.5
 
 
@@ -43,8 +48,10 @@ class Cars:
             [(route.entry, route.exit, route.turn, route.distances[-1]) for route in self._routes]
         ).T
         self._arrival = np.sort(rng.integers(frames, size=count))
-        self._cruise, self._length = rng.uniform(8, 13, count), rng.uniform(4, 5.2, count)
-        self._distance, self._speed = np.full(count, np.nan), self._cruise * 0.8
+        self._cruise = rng.uniform(8, 13, count)
+        self._length = rng.uniform(4, 5.2, count)
+        self._distance = np.full(count, np.nan)
+        self._speed = self._cruise * 0.8
         self._is_waiting = np.ones(count, bool)
 
     def drive(self, lights: np.ndarray) -> list[Mover]:
@@ -62,7 +69,8 @@ class Cars:
     def _advance(self, frame: int, light: np.ndarray) -> np.ndarray:
         for car in np.flatnonzero(self._is_waiting & (self._arrival <= frame)):
             if not (self._distance[self._entry == self._entry[car]] < 22).any():
-                self._distance[car], self._is_waiting[car] = 0, False
+                self._distance[car] = 0
+                self._is_waiting[car] = False
         gap, closing = self._car_ahead()
         to_line = APPROACH - self._distance - self._length / 2
         stopping = np.where(self._must_stop(light, to_line), self._braking(to_line + 1.5, self._speed), 0)
@@ -102,10 +110,12 @@ class Cars:
 
 def pedestrian(junction: Junction, lights: np.ndarray, rng: np.random.Generator) -> Mover:
     """Walks to a crosswalk, waits until the cars there have red, crosses, and walks away."""
-    arm, pavement = int(rng.integers(len(junction.bearings))), rng.choice([-1, 1]) * (LANE_WIDTH + 1.5)
+    arm = int(rng.integers(len(junction.bearings)))
+    pavement = rng.choice([-1, 1]) * (LANE_WIDTH + 1.5)
     corners = junction.point(arm, np.array([60, CROSSWALK, CROSSWALK, 90]), np.array([1, 1, -1, -1]) * pavement)
     marks = np.r_[0, np.abs(np.diff(corners)).cumsum()]
-    pace, along = rng.uniform(1, 1.7) * STEP_SECONDS, [rng.uniform(25, marks[2])]
+    pace = rng.uniform(1, 1.7) * STEP_SECONDS
+    along = [rng.uniform(25, marks[2])]
     for light in lights[WARM_UP_FRAMES + 1 :, arm % 2]:
         waits = along[-1] < marks[1] <= along[-1] + pace and light != Light.RED
         along.append(along[-1] + pace * (not waits))

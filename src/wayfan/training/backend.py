@@ -32,7 +32,8 @@ class Backend:
     def __init__(self, model: Trainable, params: TrainParams, steps_per_epoch: int, ranks: Ranks = SOLO) -> None:
         if params.batch_size < ranks.size:
             raise WayfanError(f"train_params.batch_size is {params.batch_size}, too few for {ranks.size} ranks.")
-        self.ranks, self._params = ranks, params
+        self.ranks = ranks
+        self._params = params
         self.placement = Placement.choose(params, ranks)
         self.model = self.placement.place(self._with_chosen_norms(model))
         model.ranks = ranks
@@ -98,12 +99,14 @@ class Backend:
 
     def _accumulate_gradients(self, batch: Tensors) -> Tensors:
         """Returns the means of the loss's terms over the whole batch, on all ranks."""
-        size, ranks = len(next(iter(batch.values()))), self.ranks
+        size = len(next(iter(batch.values())))
+        ranks = self.ranks
         whole = size if ranks.size == 1 else self._params.batch_size
         passes = min(self._params.accumulation_steps, whole // ranks.size)
         means: dict[str, Any] = defaultdict(float)
         for start, stop in pairwise(size * number // passes for number in range(passes + 1)):
-            part, share = {name: tensor[start:stop] for name, tensor in batch.items()}, (stop - start) / whole
+            part = {name: tensor[start:stop] for name, tensor in batch.items()}
+            share = (stop - start) / whole
             # Ranks' gradients are averaged, so their number is multiplied back in.
             for name, value in self._pass(part, share * ranks.size, is_last=stop == size).items():
                 means[name] += value.detach() * share

@@ -64,7 +64,9 @@ def set_aside(paths: list[Path], shelf_parent: Path) -> Path:
 
 class CheckpointFolder:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.best, self.last = folder, folder / "best.pt", folder / "last.pt"
+        self.folder = folder
+        self.best = folder / "best.pt"
+        self.last = folder / "last.pt"
 
     def numbered(self, epoch: int) -> Path:
         return self.folder / f"{epoch:03d}.pt"
@@ -94,7 +96,8 @@ class CheckpointFolder:
         """The checkpoint that is furthest on. Damaged ones are set aside, provided that a sound one is left."""
         for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
-        sound, damaged = {}, {}
+        sound = {}
+        damaged = {}
         for path in filter(Path.exists, [self.last, self.best, *map(self.numbered, reversed(self.epochs()))]):
             try:
                 sound[path] = read_checkpoint(path)

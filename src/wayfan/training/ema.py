@@ -12,7 +12,8 @@ class Ema:
     def __init__(self, model: nn.Module, decay: float) -> None:
         self.model = copy.deepcopy(model).requires_grad_(False).eval()
         self._decay = decay
-        self._averages, self._sources = _float_state(self.model), _float_state(model)
+        self._averages = _float_state(self.model)
+        self._sources = _float_state(model)
 
     @torch.no_grad()
     def update(self, applied_steps: Tensor, is_applied: Tensor) -> None:

@@ -17,8 +17,10 @@ class Evaluator:
     """Scores as the format does: by its metric, on no more modes than a submission holds."""
 
     def __init__(self, samples: Samples, data_format: Format, placement: Placement, params: TrainParams) -> None:
-        self.samples, self.metric = samples, data_format.metric
-        self._format, self._placement = data_format, placement
+        self.samples = samples
+        self.metric = data_format.metric
+        self._format = data_format
+        self._placement = placement
         self._params = params.model_copy(update={"num_workers": 0})  # too few batches to be worth threads
 
     def errors(self, model: Model, chosen: np.ndarray) -> Mapping[str, float]:

@@ -39,7 +39,8 @@ def groups_of(samples: Samples, params: TrainParams) -> np.ndarray:
 def _score(
     model: Model, placement: Placement, params: TrainParams, samples: Samples, group: np.ndarray
 ) -> dict[str, float]:
-    batch, size = samples.batch(group), 2 * -(-params.batch_size // params.accumulation_steps)
+    batch = samples.batch(group)
+    size = 2 * -(-params.batch_size // params.accumulation_steps)
     inputs = placement.send(placement.stage(batch.inputs))
     labels = placement.send(placement.stage({"target": batch.target, "target_valid": batch.target_valid}))
     with placement.autocast():

@@ -74,7 +74,8 @@ def _predict(model: Model, placement: Placement, batch: Batch, tensors: Tensors,
         output = model.predict(placement.send(tensors))
     names = output.keys() & {"modes", "log_confidence", "embedding"}
     arrays = {name: output[name].float().cpu().numpy() for name in names}
-    truth, flip = truth_of(batch), np.array([1, -1 if mirror else 1], np.float32)
+    truth = truth_of(batch)
+    flip = np.array([1, -1 if mirror else 1], np.float32)
     return Prediction(
         Forecast(**truth.identity(), modes=arrays["modes"] * flip, log_confidence=arrays["log_confidence"]),
         Truth(**truth.identity(), target=truth.target * flip, valid=truth.valid),

@@ -18,7 +18,8 @@ class Meter:
 
     def restart(self) -> None:
         self._steps: list[Tensors] = []
-        self._since, self._waited = time.perf_counter(), 0.0
+        self._since = time.perf_counter()
+        self._waited = 0.0
 
     def __len__(self) -> int:
         return len(self._steps)

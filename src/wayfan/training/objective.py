@@ -14,7 +14,8 @@ _LABEL_KEYS = ("target", "target_valid")
 class Objective(nn.Module):
     def __init__(self, model: Trainable, placement: Placement, is_compiled: bool) -> None:
         super().__init__()
-        self.model, self._placement = model, placement
+        self.model = model
+        self._placement = placement
         network: Any = torch.compile(model) if is_compiled else model
         self._network = network.__call__  # a method, so that it is not a second submodule
         self._labels = {*_LABEL_KEYS, *getattr(model, "labels", ())}

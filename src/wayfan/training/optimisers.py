@@ -52,7 +52,8 @@ def build_optimiser(model: Trainable, params: TrainParams) -> Optimizer:
     """Each group has a `base_lr`, which the schedule multiplies."""
     for key in params.optimizer_params.keys() & {"lr", "weight_decay"}:
         raise WayfanError(f"Set train_params.{'initial_lr' if key == 'lr' else key}, not optimizer_params.{key}.")
-    groups, factory = parameter_groups(model, params), _find(params.optimizer.lower())
+    groups = parameter_groups(model, params)
+    factory = _find(params.optimizer.lower())
     try:
         optimiser = factory(groups, lr=params.initial_lr, **params.optimizer_params)
     except (TypeError, ValueError, LookupError, AssertionError, RuntimeError) as error:

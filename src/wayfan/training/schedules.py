@@ -37,7 +37,8 @@ class RateTable:
     """The factors of the next few thousand steps, on the device, which alone knows how many steps were skipped."""
 
     def __init__(self, params: TrainParams, steps_per_epoch: int) -> None:
-        self._params, self._steps_per_epoch = params, max(steps_per_epoch, 1)
+        self._params = params
+        self._steps_per_epoch = max(steps_per_epoch, 1)
         self.forget()
 
     def forget(self) -> None:
@@ -47,7 +48,8 @@ class RateTable:
     def factor(self, step: Tensor) -> Tensor:
         """`step` may grow by at most one between calls."""
         if not self._uses_left:
-            self._first, self._uses_left = int(step), _TABLE_STEPS
+            self._first = int(step)
+            self._uses_left = _TABLE_STEPS
             factors = rate_factors(self._params, self._steps_per_epoch, self._first + np.arange(_TABLE_STEPS))
             self._factors = torch.tensor(factors, dtype=torch.float32, device=step.device)
         self._uses_left -= 1
@@ -71,7 +73,8 @@ def _annealing(params: TrainParams, clock: Clock) -> np.ndarray:
 
 
 def _warm_restarts(params: TrainParams, clock: Clock) -> np.ndarray:
-    periods, growth = clock.epoch / (params.scheduler_period or clock.epochs), params.scheduler_t_mult
+    periods = clock.epoch / (params.scheduler_period or clock.epochs)
+    growth = params.scheduler_t_mult
     if growth == 1:
         return _cosine(periods % 1, 1, 1e-3)
     # Cycle n lasts growth^n periods. The 1e-9 keeps a restart from being rounded into the cycle before it.

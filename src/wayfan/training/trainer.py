@@ -84,8 +84,11 @@ class Trainer:
         self.ranks = ranks
         self.backend = (ZeroBackend if is_sharded else Backend)(model, params, self.steps_per_epoch, ranks)
         self.position = Position()
-        self._params, self._seed, self._batch_at = params, seed, batch_at
-        self._callback, self._stopper = callback or Callback(), stopper or Stopper()
+        self._params = params
+        self._seed = seed
+        self._batch_at = batch_at
+        self._callback = callback or Callback()
+        self._stopper = stopper or Stopper()
         self._meter = Meter(params.batch_size)
         self._skips_in_a_row = 0
         self._clock = self._last_save = time.monotonic()
@@ -111,8 +114,10 @@ class Trainer:
                 return
 
     def _train_epoch(self) -> bool:
-        position, params = self.position, self._params
-        first, title = position.epoch_start, f"Epoch {position.epoch + 1}/{self.epochs}"
+        position = self.position
+        params = self._params
+        first = position.epoch_start
+        title = f"Epoch {position.epoch + 1}/{self.epochs}"
         steps = range(position.step, min(first + self.steps_per_epoch, self.steps))
         self.backend.start_training()
         self._meter.restart()
@@ -151,7 +156,8 @@ class Trainer:
         self._stopper.count_step()
 
     def _end_epoch(self) -> bool:
-        position, epoch = self.position, self.position.epoch + 1
+        position = self.position
+        epoch = self.position.epoch + 1
         is_due = epoch % self._params.val_period == 0 or epoch == self.epochs
         self.backend.align_statistics()
         scores = self._callback.validate(self.backend, position.step) if is_due else {}
@@ -159,7 +165,9 @@ class Trainer:
             return False
         loss = {"train_loss": position.loss_sum / position.loss_count} if position.loss_count else {}
         position.history.append({"epoch": epoch, "step": position.step, **loss, **scores})
-        position.epoch, position.loss_sum, position.loss_count = epoch, 0.0, 0
+        position.epoch = epoch
+        position.loss_sum = 0.0
+        position.loss_count = 0
         self._save(ends_epoch=True)
         return True
 
@@ -194,7 +202,8 @@ class Trainer:
         if not all(tensor.isfinite().all() for tensor in self.backend.model.state_dict().values()):
             raise self._diverged("the weights are no longer finite")
         now = time.monotonic()
-        self.position.seconds, self._clock = self.position.seconds + now - self._clock, now
+        self.position.seconds = self.position.seconds + now - self._clock
+        self._clock = now
         return {**asdict(self.position), "is_finished": self.is_finished, **self.backend.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -72,7 +72,8 @@ def fit_on_held_out(
         blend = blender.blend(member_forecasts)
     else:
         log.info(f"Fitting {method.name} on {len(truth):,} held-out samples.")
-        blender, blend = method.fit(member_forecasts, truth), cross_fit(method.fit, member_forecasts, truth)
+        blender = method.fit(member_forecasts, truth)
+        blend = cross_fit(method.fit, member_forecasts, truth)
     return blender, blend
 
 

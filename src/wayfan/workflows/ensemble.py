@@ -67,7 +67,8 @@ def ensemble(request: BlendRequest) -> BlendResult:
         _refuse_to_replace(run, submission, members)
         if (held_out := held_out_opinions(members)) is None:
             test = opinions_of_test(members)
-            blender, gain = fit_without_labels(method, test), None
+            blender = fit_without_labels(method, test)
+            gain = None
             _keep(run, experiment, request, method, members, blender)
             forecasts: Iterator[Forecast] | None = blender.blend_chunks(test)
         else:
@@ -117,7 +118,8 @@ def _shared_experiment(members: Sequence[Member], data: Path | None) -> Experime
 
 
 def _method(request: BlendRequest, experiment: Experiment, members: Sequence[Member]) -> Method:
-    data_format, count = experiment.format, len(members)
+    data_format = experiment.format
+    count = len(members)
     are_runs = all(isinstance(member, RunMember) for member in members)
     name = request.method or default_method(data_format.metric, can_be_checked=are_runs)
     if count < 2:
@@ -156,7 +158,8 @@ def _write_oof(run: Run, experiment: Experiment, blend: Forecast, first: HeldOut
     provenance = replace(first.provenance, weights=EnsembleMember(run, None).fingerprint)
     ends = np.cumsum(list(first.rows_in_files.values()))
     for (name, count), end in zip(first.rows_in_files.items(), ends, strict=True):
-        rows, fold = slice(end - count, end), re.search(r"\d+", name)
+        rows = slice(end - count, end)
+        fold = re.search(r"\d+", name)
         batches = [(blend.take(rows), first.truth.take(rows))]
         write_scored(run.oof / name, batches, fold and int(fold[0]), provenance, experiment.format)
     scores = score_oof(run.oof_files(), experiment)

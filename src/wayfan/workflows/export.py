@@ -31,7 +31,8 @@ def export(run: Run, fold: int | None, data: Path | None, out: Path | None) -> t
         raise WayfanError(f"{path} names a folder or a checkpoint. Give --out a file's name, as in {run.name}.onnx.")
     experiment = run.experiment(data)
     folds = _chosen_folds(run, experiment, fold)
-    samples, files = open_held_out(experiment, folds[0]), [run.checkpoints(each).find("best") for each in folds]
+    samples = open_held_out(experiment, folds[0])
+    files = [run.checkpoints(each).find("best") for each in folds]
     models = [trained_network(experiment, samples.layout, read_checkpoint(file), file) for file in files]
     if len(models) > 1:
         log.info(f"The modes of {len(models)} folds are pooled, not reduced as by predict.py. --fold N exports one.")

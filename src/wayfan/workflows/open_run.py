@@ -34,7 +34,8 @@ def open_run(run: str | Path, data: str | Path | None = None, limit: int = MAX_S
         raise WayfanError(f"limit must be at least 1, not {limit}.")
     found = Run.existing(str(run))
     validate(found, None if data is None else Path(data), BEST, None)
-    experiment, is_ensemble = found.experiment(data), found.blend_path.exists()
+    experiment = found.experiment(data)
+    is_ensemble = found.blend_path.exists()
     parts = list(_parts(found, experiment, limit))
     forecasts, truths = zip(*(rows for part in parts for rows in _read_rows(found, part)), strict=True)
     forecast = Forecast.concatenate(forecasts)
@@ -68,7 +69,8 @@ def _network(experiment: Experiment, layout: Layout, path: Path) -> Model:
 
 def _read_rows(run: Run, part: Part) -> Iterator[tuple[Forecast, Truth]]:
     """The part's rows of its OOF file, which is never in memory whole."""
-    path, start = run.oof_file(part.fold), 0
+    path = run.oof_file(part.fold)
+    start = 0
     stale = WayfanError(f"{path} does not hold the run's held-out samples. Remove it, and predict or blend again.")
     for forecast, truth in read_oof(path):
         numbers = part.numbers[slice(*np.searchsorted(part.numbers, (start, start + len(truth))))]

@@ -42,7 +42,8 @@ class TrackPredictor:
     """What `wayfan.load_predictor` returns. It writes nothing and downloads nothing. Threads may share one."""
 
     def __init__(self, run: "_RunIn", device: str) -> None:
-        self._experiment, self._forecaster = run.experiment(), _forecaster(run, device)
+        self._experiment = run.experiment()
+        self._forecaster = _forecaster(run, device)
         self._lock = threading.Lock()
 
     def predict(
@@ -75,19 +76,22 @@ class _Networks:
         here = {"train_params.device": device, "train_params.num_workers": 0}
         self._experiment = experiment = load_experiment(run.experiment_path, None, here)
         self._predictor = Predictor(run, experiment, trained_folds(run, experiment), BEST)
-        self._samples_of, self._placement = FrameSamples(experiment), Placement.choose(experiment.train_params)
+        self._samples_of = FrameSamples(experiment)
+        self._placement = Placement.choose(experiment.train_params)
         self._models: list[Model] = []
         self.fingerprint = self._predictor.weights_fingerprint
 
     def __call__(self, given: PredictorInput) -> Prediction:
-        samples, predictor = self._samples_of(given), self._predictor
+        samples = self._samples_of(given)
+        predictor = self._predictor
         if not self._models:
             with torch.random.fork_rng(devices=[]):  # making a network seeds the caller's generator
                 self._models = [
                     self._placement.place(trained_network(self._experiment, samples.layout, checkpoint, path))
                     for checkpoint, path in zip(predictor.checkpoints, predictor.paths, strict=True)
                 ]
-        params, every = self._experiment.train_params, samples.evenly_spaced()
+        params = self._experiment.train_params
+        every = samples.evenly_spaced()
         streams = [predict_batches(model, self._placement, params, samples, every) for model in self._models]
         return Prediction.concatenate([predictor.merge(parts) for parts in zip(*streams, strict=True)])
 
@@ -99,15 +103,14 @@ class _Blend:
         stored = read_checkpoint(run.blend_path)
         self._members = {name: _member(run, name, fingerprint, device) for name, fingerprint in stored["members"]}
         self._names = [name for name, _ in stored["members"]]
-        self._blender, self._is_stack = (
-            restore_blender(stored["method"], stored["blender"]),
-            stored["method"] == "stack",
-        )
+        self._blender = restore_blender(stored["method"], stored["blender"])
+        self._is_stack = stored["method"] == "stack"
         self.fingerprint = EnsembleMember(run, None).fingerprint
 
     def __call__(self, given: PredictorInput) -> Prediction:
         parts = [self._members[name](given) for name in self._names]
-        truth, embedding = parts[0].truth, None
+        truth = parts[0].truth
+        embedding = None
         if self._is_stack:
             orders = (match_rows(part.truth, truth, "A member", "the first") for part in parts)
             embedding = np.hstack([np.asarray(part.embedding)[rows] for part, rows in zip(parts, orders, strict=True)])

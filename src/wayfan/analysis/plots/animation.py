@@ -22,13 +22,15 @@ def animate_scene(source: Evaluation | Samples, case: int, max_frames: int = 30)
     """In real time, skipping frames to keep within `max_frames`. `.save("scene.gif")` writes it."""
     chosen = case_of(source, case)
     figure, (ax,) = panels(1, 1, 5.4, 5.4 / ASPECT + 0.6)
-    view, layout = SceneView(ax, chosen), chosen.samples.layout
+    view = SceneView(ax, chosen)
+    layout = chosen.samples.layout
     every = np.arange(max(-view.history_frames, view.around.first), min(layout.future_leads[-1], view.around.last) + 1)
     stride = -(-len(every) // max(max_frames, 1))
     moments = every[::-stride][::-1].tolist()  # counted from the end, so that the horizon is among them
 
     handles = view.draw_map() | view.draw_futures()
-    fixed, title = set(ax.collections), ax.set_title("")
+    fixed = set(ax.collections)
+    title = ax.set_title("")
 
     def show(when: int) -> list[Artist]:
         for artist in set(ax.collections) - fixed:

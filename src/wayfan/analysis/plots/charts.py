@@ -63,7 +63,8 @@ def plot_horizon(*runs: Evaluation) -> Figure:
 def plot_slices(*runs: Evaluation) -> Figure:
     """The headline error by speed, turning, class and history length. The number of cases is under each slice."""
     figure, axes = _chart(len(SLICES))
-    metric, spacing = runs[0].metric, min(0.14, 0.8 / len(runs))
+    metric = runs[0].metric
+    spacing = min(0.14, 0.8 / len(runs))
     errors = pd.DataFrame(dict(enumerate(matched_errors(run, runs[0]) for run in runs)))
     for ax, by in zip(axes, SLICES, strict=True):
         # The first run's slices serve for all, as runs may read histories of different lengths.

@@ -39,7 +39,8 @@ def plot_raster(source: Evaluation | Samples, case: int, name: str = "image", co
     if name not in RASTERS:
         raise WayfanError(f"'{name}' is not a raster input. {suggest(name, RASTERS)}")
     chosen = case_of(source, case)
-    layout, planes = chosen.samples.layout, chosen.samples.batch([chosen.number], [name]).inputs[name][0]
+    layout = chosen.samples.layout
+    planes = chosen.samples.batch([chosen.number], [name]).inputs[name][0]
     pictures = list(_titled_planes(name, planes, layout).items())[:MAX_PLANES]
     figure, axes = raster_panels(len(pictures), columns, layout.raster)
     for index, (ax, (title, plane)) in enumerate(zip(axes, pictures, strict=True)):
@@ -56,7 +57,8 @@ def plot_vectors(source: Evaluation | Samples, case: int) -> Figure:
     """The inputs `all_agents_state` and `map_pieces`: the agents and the pieces that were near enough to be kept."""
     chosen = case_of(source, case)
     batch = chosen.samples.batch([chosen.number], ["all_agents_state", "map_pieces"])
-    agents, pieces = batch.all_agents_state[0], batch.map_pieces[0]
+    agents = batch.all_agents_state[0]
+    pieces = batch.map_pieces[0]
     figure, (ax,) = panels(1, 1, 6.4, 5.0)
     frame_vectors(ax, agents, pieces)
     add_legend(figure, _draw_pieces(ax, pieces) | marks.draw_agents(ax, sightings(agents[:, :1]), sightings(agents)))
@@ -91,7 +93,8 @@ def piece_points(pieces: np.ndarray) -> np.ndarray:
 def frame_vectors(ax: Axes, agents: np.ndarray, pieces: np.ndarray, *more: np.ndarray) -> None:
     """Set the limits to hold these inputs and any further points [P, 2]. Padding lies at the target's own place."""
     points = np.concatenate([agents[..., POSITION].reshape(-1, 2), piece_points(pieces).reshape(-1, 2), *more])
-    low, high = points.min(0), points.max(0)
+    low = points.min(0)
+    high = points.max(0)
     half = np.maximum((high - low) / 2, (high - low).max() / 3.2) + max(agents[..., SIZE].max(), 2)
     in_metres(ax, *((low + high) / 2 + np.outer((-1, 1), half)).T.ravel())
 

@@ -37,7 +37,8 @@ def plot_occupancy(run: Evaluation, case: int) -> Figure:
         logits = model(tensors).get("occupancy_logits")
     if logits is None:
         raise WayfanError(f"'{run.name}' draws no occupancy maps. segmentation and segmentation_and_regression do.")
-    layout, maps = chosen.samples.layout, logits[0].sigmoid().numpy() / OCCUPANCY_PIXELS**2
+    layout = chosen.samples.layout
+    maps = logits[0].sigmoid().numpy() / OCCUPANCY_PIXELS**2
     figure, axes = raster_panels(len(maps), 2, layout.raster, width=4.8)
     truth: Any = {"marker": "X", "color": TRUTH, "markeredgecolor": "white", "markersize": 7, "linestyle": "none"}
     handles: Handles = {}
@@ -62,7 +63,8 @@ def plot_attention(run: Evaluation, case: int) -> Figure:
     with torch.no_grad():
         shares = {name: share[0].numpy() for name, share in model.attention_by_input(tensors).items()}
     heat = ScalarMappable(Normalize(0, max(share.max() for share in shares.values())), HEAT)
-    agents, pieces = batch.all_agents_state[0], batch.inputs.get("map_pieces", np.zeros((1, 1, PIECE_FEATURES)))[0]
+    agents = batch.all_agents_state[0]
+    pieces = batch.inputs.get("map_pieces", np.zeros((1, 1, PIECE_FEATURES)))[0]
     truth = batch.target[0, batch.target_valid[0]]
     figure, (ax,) = panels(1, 1, 7.0, 5.0)
     if "image" in shares:
@@ -105,10 +107,12 @@ def _heat_pieces(ax: Axes, pieces: np.ndarray, share: np.ndarray, heat: ScalarMa
 
 
 def _heat_agents(ax: Axes, agents: np.ndarray, share: np.ndarray, heat: ScalarMappable) -> Handles:
-    now, past = sightings(agents[:, :1]), sightings(agents)
+    now = sightings(agents[:, :1])
+    past = sightings(agents)
     ax.add_collection(LineCollection(past.paths(past.track >= 0), colors=GREY, linewidths=0.8, zorder=3))
     colours = heat.to_rgba(share[agents[:, 0, VALID] > 0])
     rings = list(marks.boxes(now.position, now.heading, now.size))
-    edges, widths = np.where(now.is_target, BLUE, BLACK).tolist(), np.where(now.is_target, 2, 0.6).tolist()
+    edges = np.where(now.is_target, BLUE, BLACK).tolist()
+    widths = np.where(now.is_target, 2, 0.6).tolist()
     ax.add_collection(PolyCollection(rings, facecolors=colours, edgecolors=edges, linewidths=widths, zorder=5))
     return {"target": Patch(fill=False, color=BLUE, linewidth=2), "others": Patch(fill=False, color=BLACK)}

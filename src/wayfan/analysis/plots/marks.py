@@ -21,7 +21,8 @@ _BOX = np.array([0.5, 0.3 + 0.5j, -0.5 + 0.5j, -0.5 - 0.5j, 0.3 - 0.5j])  # a un
 
 
 def draw_map(ax: Axes, nearby: NearbyMap) -> Handles:
-    lanes, edges = list(nearby.lanes.values()), {"edgecolor": LANE_EDGE, "linewidth": 0.5}
+    lanes = list(nearby.lanes.values())
+    edges = {"edgecolor": LANE_EDGE, "linewidth": 0.5}
     handles = _polygons(ax, "drivable area", nearby.drivable_areas, 0.9, facecolor=DRIVABLE, **edges)
     handles |= _polygons(ax, "lane", lanes, 1, facecolor=LANE, **edges)
     _polygons(ax, "lane", lanes, 1.1, facecolor="none", **edges)  # again, as lanes overlap in junctions

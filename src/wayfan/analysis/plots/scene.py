@@ -17,7 +17,8 @@ from wayfan.metrics.scores import LABELS
 
 MAX_PANELS = 64
 ASPECT = 4 / 3
-MIN_METRES, MIN_LENGTHS = 8.0, 8  # a view is at least this wide, and this many of its agent's lengths
+MIN_METRES = 8.0  # a view is at least this wide,
+MIN_LENGTHS = 8  # and this many of its agent's lengths
 FRAMED_CONFIDENCE = 0.02  # a less likely mode may leave the picture
 
 
@@ -25,7 +26,8 @@ class SceneView:
     """One case on one pair of axes, framed around its history, its truth and its modes."""
 
     def __init__(self, ax: Axes, case: Case, keep_limits: bool = False) -> None:
-        self._ax, self._case = ax, case
+        self._ax = ax
+        self._case = case
         self.around = Surroundings(case.samples, case.number)
         self.history_frames = int(case.samples.layout.history_lags[-1])
         batch = case.samples.batch([case.number], inputs=[])
@@ -44,24 +46,28 @@ class SceneView:
 
     def draw_moment(self, when: int) -> Handles:
         """The lights and the agents, `when` frames after the prediction time."""
-        now, past = self.around.agents(when, when), self.around.agents(when - self.history_frames, when)
+        now = self.around.agents(when, when)
+        past = self.around.agents(when - self.history_frames, when)
         lights = marks.draw_lights(self._ax, self._map.lanes, self.around.lights(when))
         return lights | marks.draw_agents(self._ax, now, past)
 
     def draw_futures(self) -> Handles:
-        forecast, handles = self._case.forecast, marks.draw_truth(self._ax, self._truth)
+        forecast = self._case.forecast
+        handles = marks.draw_truth(self._ax, self._truth)
         if forecast is not None:
             handles |= marks.draw_modes(self._ax, forecast.modes[0], forecast.confidence[0])
         return handles
 
     def _limits(self) -> np.ndarray:
         """[2, 2]: the lower left and upper right corners."""
-        past, forecast = self.around.agents(-self.history_frames, 0), self._case.forecast
+        past = self.around.agents(-self.history_frames, 0)
+        forecast = self._case.forecast
         points = [past.position[past.is_target], self._truth]
         if forecast is not None:
             confidence = forecast.confidence[0]
             points += list(forecast.modes[0, confidence >= min(FRAMED_CONFIDENCE, confidence.max())])
-        low, high = np.concatenate(points).min(0), np.concatenate(points).max(0)
+        low = np.concatenate(points).min(0)
+        high = np.concatenate(points).max(0)
         least = max(MIN_METRES, MIN_LENGTHS * past.size[past.is_target][-1, 0])
         width = max(least, *(1.3 * (high - low) * (1, ASPECT)))
         return (low + high) / 2 + np.outer((-0.5, 0.5), (width, width / ASPECT))

@@ -14,11 +14,23 @@ from matplotlib.figure import Figure
 from wayfan.core.scene import Light
 
 # Okabe and Ito's colour-blind-safe palette
-BLACK, ORANGE, SKY, GREEN, YELLOW = "#000000", "#E69F00", "#56B4E9", "#009E73", "#F0E442"
-BLUE, VERMILION, PURPLE = "#0072B2", "#D55E00", "#CC79A7"
-GREY, DRIVABLE, LANE, LANE_EDGE = "#8A8F98", "#F8F8F9", "#EEEFF1", "#CFD2D6"
+BLACK = "#000000"
+ORANGE = "#E69F00"
+SKY = "#56B4E9"
+GREEN = "#009E73"
+YELLOW = "#F0E442"
+BLUE = "#0072B2"
+VERMILION = "#D55E00"
+PURPLE = "#CC79A7"
+GREY = "#8A8F98"
+DRIVABLE = "#F8F8F9"
+LANE = "#EEEFF1"
+LANE_EDGE = "#CFD2D6"
 
-TRUTH, MODE, TARGET, OTHERS = BLACK, BLUE, PURPLE, GREY
+TRUTH = BLACK
+MODE = BLUE
+TARGET = PURPLE
+OTHERS = GREY
 LIGHTS = {Light.GREEN: (GREEN, "dotted"), Light.YELLOW: (YELLOW, "dashed"), Light.RED: (VERMILION, "solid")}
 
 Handles = dict[str, Artist]  # for a legend, by label

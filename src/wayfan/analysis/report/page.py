@@ -44,7 +44,8 @@ def _comparable_groups(runs: Sequence[Evaluation]) -> list[list[Evaluation]]:
 
 def _have_same_cases(first: Evaluation, second: Evaluation) -> bool:
     def keys(run: Evaluation) -> tuple:
-        truth, data = run.truth, run.parts[0].samples.store.fingerprint
+        truth = run.truth
+        data = run.parts[0].samples.store.fingerprint
         return data, run.metric, run.seconds_ahead, truth.timestamp, truth.track_id, truth.scene_id
 
     return all(map(np.array_equal, keys(first), keys(second)))
@@ -52,7 +53,8 @@ def _have_same_cases(first: Evaluation, second: Evaluation) -> bool:
 
 def _contest(runs: list[Evaluation]) -> dict[str, Any]:
     best, *others = runs = sorted(runs, key=lambda run: run.errors[run.metric].mean())
-    baseline, first_part = best.baseline, best.parts[0]
+    baseline = best.baseline
+    first_part = best.parts[0]
     return {
         "data": "/".join(first_part.samples.store.path.parts[-2:]),
         "simulated": best.simulated,

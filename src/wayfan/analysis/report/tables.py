@@ -33,7 +33,8 @@ def table_of(frame: pd.DataFrame) -> Table:
 
 
 def score_table(runs: Sequence[Evaluation], baseline: Evaluation) -> Table:
-    metric, means = baseline.metric, scores(*runs, baseline)
+    metric = baseline.metric
+    means = scores(*runs, baseline)
     head = {
         "model": [run.model_type for run in (*runs, baseline)],
         "modes": [run.forecast.modes.shape[1] for run in (*runs, baseline)],

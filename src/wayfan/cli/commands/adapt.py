@@ -42,7 +42,8 @@ def run(args: Namespace) -> int:
     from wayfan.workflows.adapt.episodes import run_episodes
 
     _refuse_idle_flags(args)
-    run, given = Run.existing(args.run), {key: getattr(args, key) for key in ("method", "shots", "episodes")}
+    run = Run.existing(args.run)
+    given = {key: getattr(args, key) for key in ("method", "shots", "episodes")}
     overrides = overrides_of(args) | {f"adapt_params.{key}": value for key, value in given.items() if value is not None}
     experiment = load_experiment(run.experiment_path, args.data, overrides)
     with joined(launch_of(args)) as ranks:

@@ -29,7 +29,8 @@ def run(args: Namespace) -> None:
     from wayfan.training.distributed.launch import joined
     from wayfan.workflows import predict
 
-    run, choice = Run.existing(args.run), CheckpointChoice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
+    run = Run.existing(args.run)
+    choice = CheckpointChoice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
     with joined(launch_of(args)) as ranks:
         if args.split == "test":
             path, scores = predict.submit(run, args.data, choice, args.out, ranks)

@@ -50,7 +50,8 @@ def run(args: Namespace) -> int:
     from wayfan.workflows.training.scheduled import gavel_lease, is_granted_to_all
     from wayfan.workflows.training.train import train
 
-    launch, options = launch_of(args), TrainOptions(args.fold, args.continue_epoch, args.fresh)
+    launch = launch_of(args)
+    options = TrainOptions(args.fold, args.continue_epoch, args.fresh)
     experiment = _experiment(args, launch.ranks().size)
     run = Run(args.name or Run.named_after(args.experiment).name, args.checkpoint_dir or Path())
     lease = None

@@ -13,7 +13,12 @@ from wayfan.data.views import heading_in_view, is_seen, seen_position, size_in_v
 from wayfan.maps.polylines import squared_distance_to_segment
 
 # The last axis of a state: metres, a unit vector, m/s, metres, a flag, and one flag for each Kind but clutter.
-POSITION, HEADING, VELOCITY, SIZE, VALID, KIND = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, 8), 8, slice(9, 13)
+POSITION = slice(0, 2)
+HEADING = slice(2, 4)
+VELOCITY = slice(4, 6)
+SIZE = slice(6, 8)
+VALID = 8
+KIND = slice(9, 13)
 STATE_FEATURES = 13
 _FIRST_KIND = KIND.start - Kind.VEHICLE
 
@@ -53,8 +58,10 @@ def _rank_tracks(
         expect(tracks.track_origin, coming.first_track + coming.track)
         for row in range(tracks.row_start[coming.frame], tracks.row_start[coming.frame + 1], ROWS_IN_A_LINE):
             _expect_row(tracks, row)
-        nearest, squares = chosen[sample], distances[sample]
-        nearest[0], squares[0] = view.track, -1.0
+        nearest = chosen[sample]
+        squares = distances[sample]
+        nearest[0] = view.track
+        squares[0] = -1.0
         end_x, end_y = path_end(tracks, view, look_ahead)
         for row in range(tracks.row_start[view.frame], tracks.row_start[view.frame + 1]):
             x, y = seen_position(tracks, view, row)

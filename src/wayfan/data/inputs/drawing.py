@@ -24,7 +24,8 @@ _ONE = 1 << 16  # lines advance in fixed point
 @inline
 def is_off_plane(plane: np.ndarray, grid: Grid, x: float, y: float, reach: float) -> bool:
     """Whether all within `reach` metres of a point misses the plane."""
-    half_height, half_width = plane.shape[0] / 2, plane.shape[1] / 2
+    half_height = plane.shape[0] / 2
+    half_width = plane.shape[1] / 2
     columns_away = abs(grid[0] * x + grid[1] - half_width) - reach * abs(grid[0])
     rows_away = abs(grid[2] * y + grid[3] - half_height) - reach * abs(grid[2])
     return max(columns_away - half_width, rows_away - half_height) > 2
@@ -38,14 +39,17 @@ def draw_box(
 
     The share is the product of the overlaps along the box's two axes, which is exact when they are the grid's.
     """
-    column, row = grid[0] * x + grid[1], grid[2] * y + grid[3]
+    column = grid[0] * x + grid[1]
+    row = grid[2] * y + grid[3]
     along, half_length = _box_axis(grid, cos, sin, length)
     across, half_width = _box_axis(grid, -sin, cos, width)
     first, stop = _span(column, (half_length * abs(cos) + half_width * abs(sin)) * abs(grid[0]), plane.shape[1])
     top, bottom = _span(row, (half_length * abs(sin) + half_width * abs(cos)) * abs(grid[2]), plane.shape[0])
     for start in range(first, stop, _RUN):
         for pixel_row in range(top, bottom):
-            pixels, right, down = plane[uint64(pixel_row)], float32(start - column), float32(pixel_row - row)
+            pixels = plane[uint64(pixel_row)]
+            right = float32(start - column)
+            down = float32(pixel_row - row)
             if start + _RUN <= len(pixels):
                 _ink_run(pixels, start, _RUN, right, down, along, across)
             else:
@@ -55,9 +59,11 @@ def draw_box(
 @inline
 def _box_axis(grid: Grid, cos: float, sin: float, size: float) -> tuple[BoxAxis, float]:
     """The axis that points along (cos, sin), and how many metres from the box's centre its ink reaches."""
-    per_column, per_row = cos / grid[0], sin / grid[2]
+    per_column = cos / grid[0]
+    per_row = sin / grid[2]
     pixel = math.sqrt(per_column**2 + per_row**2)  # metres
-    reach, most = (size + pixel) / 2, min(size, pixel)
+    reach = (size + pixel) / 2
+    most = min(size, pixel)
     axis = float32(per_column / pixel), float32(per_row / pixel), float32(reach / pixel), float32(most / pixel)
     return axis, reach
 
@@ -75,7 +81,8 @@ def _ink_run(
 ) -> None:
     """On `count` pixels of a row, the first of which lies `right` and `down` of the box's centre."""
     for step in range(count):
-        here, at = right + float32(step), uint64(start + step)
+        here = right + float32(step)
+        at = uint64(start + step)
         share = _overlap(along, here, down) * _overlap(across, here, down)
         pixels[at] = np.int32(min(float32(pixels[at]) + share * float32(255) + float32(0.5), float32(255)))
 
@@ -92,7 +99,8 @@ def _pixel_after(coordinate: float, size: int) -> int:
 
 @inline
 def _place(placing: Placing, points: np.ndarray, point: int) -> tuple[float, float]:
-    x, y = points[point, 0], points[point, 1]
+    x = points[point, 0]
+    y = points[point, 1]
     column, row = placing
     return column[0] * x + column[1] * y + column[2], row[0] * x + row[1] * y + row[2]
 
@@ -109,7 +117,8 @@ def draw_polyline(ink: np.ndarray, placing: Placing, points: np.ndarray, is_clos
             _draw_line(pixels, (row, end_row, height, width), (column, end_column, width, 1))
         else:
             _draw_line(pixels, (column, end_column, width, 1), (row, end_row, height, width))
-        column, row = end_column, end_row
+        column = end_column
+        row = end_row
 
 
 @inline
@@ -117,12 +126,15 @@ def _draw_line(pixels: np.ndarray, major: LineAxis, minor: LineAxis) -> None:
     """Wu's method. `major` is the axis that the line mostly runs along."""
     start, end, steps, stride = major
     side, end_side, sides, side_stride = minor
-    first, stop = _pixel_after(min(start, end), steps), _pixel_after(max(start, end), steps)
+    first = _pixel_after(min(start, end), steps)
+    stop = _pixel_after(max(start, end), steps)
     if first < stop and max(side, end_side) > -1 and min(side, end_side) < sides:
         slope = (end_side - side) / (end - start)
-        place, advance = int((side + 1 + slope * (first - start)) * _ONE) - _ONE, int(slope * _ONE)
+        place = int((side + 1 + slope * (first - start)) * _ONE) - _ONE
+        advance = int(slope * _ONE)
         for step in range(first, stop):
-            near, share = place >> 16, np.uint8(place >> 8)
+            near = place >> 16
+            share = np.uint8(place >> 8)
             at = step * stride + near * side_stride
             if uint64(near) < uint64(sides):
                 pixels[uint64(at)] = max(pixels[uint64(at)], ~share)
@@ -138,18 +150,22 @@ def mark_polygon(plane: np.ndarray, placing: Placing, points: np.ndarray) -> Non
     column, row = _place(placing, points, -1)
     for point in range(len(points)):
         end_column, end_row = _place(placing, points, point)
-        after, end_after = _pixel_after(column, width), _pixel_after(end_column, width)
+        after = _pixel_after(column, width)
+        end_after = _pixel_after(end_column, width)
         if after != end_after and min(row, end_row) < height - 1:
-            first, stop = min(after, end_after), max(after, end_after)
+            first = min(after, end_after)
+            stop = max(after, end_after)
             sign = 1 if end_after > after else -1
             slope = (end_row - row) / (end_column - column)
-            place, advance = int((row + 1 + slope * (first - column)) * _ONE), int(slope * _ONE)
+            place = int((row + 1 + slope * (first - column)) * _ONE)
+            advance = int(slope * _ONE)
             for step in range(first, stop):
                 below = max(place >> 16, 0)
                 if below < height:
                     plane[uint64(below), uint64(step)] += sign
                 place += advance
-        column, row = end_column, end_row
+        column = end_column
+        row = end_row
 
 
 @filling_kernel
@@ -159,7 +175,8 @@ def fill_polygons(plane: np.ndarray) -> None:
     Summed down a column, the marks count the polygons that hold each pixel.
     """
     for row in range(1, len(plane)):
-        above, below = plane[row - 1], plane[row]
+        above = plane[row - 1]
+        below = plane[row]
         for column in range(len(above)):
             below[column] += above[column]
     pixels = plane.reshape(-1)
@@ -172,7 +189,8 @@ def paint(rgb: np.ndarray, ink: np.ndarray, colour: np.ndarray) -> None:
     """Move each pixel of rgb [3, H, W] towards a colour, by its share of ink."""
     shares = ink.reshape(-1)
     for channel in range(3):
-        pixels, shade = rgb[channel].reshape(-1), np.uint16(colour[channel])
+        pixels = rgb[channel].reshape(-1)
+        shade = np.uint16(colour[channel])
         for pixel in range(len(pixels)):
             share = np.uint16(shares[pixel]) + np.uint16(shares[pixel] >> 7)
             pixels[pixel] = np.uint16(pixels[pixel] * np.uint16(256 - share) + shade * share) >> np.uint16(8)

@@ -23,12 +23,17 @@ from wayfan.data.store.scene_tables import Lights, Tracks
 from wayfan.data.views import View, heading_in_view, is_seen, light_of_lane, seen_position, size_in_view
 
 BACKGROUND = 255
-AREA_COLOUR, LANE_COLOUR, CROSSWALK_COLOUR = (140, 140, 150), (17, 17, 31), (255, 117, 69)
+AREA_COLOUR = (140, 140, 150)
+LANE_COLOUR = (17, 17, 31)
+CROSSWALK_COLOUR = (255, 117, 69)
 BOUNDARY_COLOURS = (255, 217, 82), (0, 255, 0), (255, 255, 0), (255, 0, 0)  # in the order of Light
 
 # The map's layers, from the bottom up. The first two are filled, and the others are lines.
 _COLOURS = np.array([AREA_COLOUR, LANE_COLOUR, *BOUNDARY_COLOURS, CROSSWALK_COLOUR], np.uint8)
-_AREAS, _LANES, _BOUNDARIES, _CROSSWALKS = 0, 1, 2, 2 + len(Light)
+_AREAS = 0
+_LANES = 1
+_BOUNDARIES = 2
+_CROSSWALKS = 2 + len(Light)
 
 
 def image(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
@@ -45,7 +50,8 @@ def image(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
 def _draw_agents(tracks: Tracks, views: np.ndarray, grid: Grid, lags: np.ndarray, images: np.ndarray) -> None:
     for sample, view in enumerate(views):
         for channel, lag in enumerate(lags):
-            others, own = images[sample, channel], images[sample, len(lags) + channel]
+            others = images[sample, channel]
+            own = images[sample, len(lags) + channel]
             fill(own, 0)
             fill(others, 0)
             if view.frame - lag < view.first_frame:
@@ -84,12 +90,14 @@ def _draw_maps(
 @filling_kernel
 def _trace(outlines: Outlines, lights: Lights, view: View, grid: Grid, inks: np.ndarray) -> int:
     """Put each outline in view on its layers. Returns a bit for each layer that was used."""
-    used, ground = 0, ground_of(grid, inks.shape[1], inks.shape[2])
+    used = 0
+    ground = ground_of(grid, inks.shape[1], inks.shape[2])
     for outline in outlines_near(outlines, view, ground):
         if not is_shown(outlines, view, ground, outline):
             continue
         placing, points = lay_on_grid(outlines, view, grid, outline)
-        element, turn = outlines.outline_element[outline], outlines.outline_turn[outline]
+        element = outlines.outline_element[outline]
+        turn = outlines.outline_turn[outline]
         if element == DRIVABLE_AREA:
             mark_polygon(inks[_AREAS], placing, points)
             used |= 1 << _AREAS

@@ -10,7 +10,9 @@ from numba.extending import intrinsic
 from wayfan.core.kernels import inline
 
 ROWS_IN_A_LINE = 8  # of the widest column, in 64 bytes
-_READ, _KEEP_IN_EVERY_CACHE, _DATA = 0, 3, 1
+_READ = 0
+_KEEP_IN_EVERY_CACHE = 3
+_DATA = 1
 
 
 @inline

@@ -24,8 +24,10 @@ from wayfan.maps.polylines import squared_distance_to_segment
 
 # The last axis of a piece: x and y of each point, in metres; then one flag for a lane under each Light, and one
 # for a crosswalk.
-POINTS, TAGS = slice(0, 2 * PIECE_POINTS), slice(2 * PIECE_POINTS, None)
-_FIRST_TAG, _CROSSWALK_TAG = TAGS.start, len(Light)
+POINTS = slice(0, 2 * PIECE_POINTS)
+TAGS = slice(2 * PIECE_POINTS, None)
+_FIRST_TAG = TAGS.start
+_CROSSWALK_TAG = len(Light)
 PIECE_FEATURES = _FIRST_TAG + _CROSSWALK_TAG + 1
 
 
@@ -53,11 +55,16 @@ def _rank_outwards(
     pieces: Pieces, view: View, path: tuple[float, float], nearest: np.ndarray, squares: np.ndarray
 ) -> None:
     """Pieces are sorted by x. Walk both ways from the middle of the target's path, while a nearer one could come."""
-    end, centres = vector_in_view(view, path[0], path[1]), pieces.piece_centre
-    middle_x, middle_y = view.x + path[0] / 2, view.y + path[1] / 2
-    first, stop = pieces.map_piece_start[view.map], pieces.map_piece_start[view.map + 1]
+    end = vector_in_view(view, path[0], path[1])
+    centres = pieces.piece_centre
+    middle_x = view.x + path[0] / 2
+    middle_y = view.y + path[1] / 2
+    first = pieces.map_piece_start[view.map]
+    stop = pieces.map_piece_start[view.map + 1]
     middle = first_east_of(centres, first, stop, middle_x)
-    reach, step, is_walking = _reach(view, squares), 0, True
+    reach = _reach(view, squares)
+    step = 0
+    is_walking = True
     while is_walking:
         is_walking = False
         for piece in (middle + step, middle - step - 1):
@@ -102,7 +109,8 @@ def _describe(pieces: Pieces, lights: Lights, views: np.ndarray, chosen: np.ndar
             x, y = point_in_view(view, pieces.piece_centre[piece, 0], pieces.piece_centre[piece, 1])
             for point in range(PIECE_POINTS):
                 dx, dy = _from_centre(pieces, view, piece, point)
-                features[sample, slot, 2 * point], features[sample, slot, 2 * point + 1] = x + dx, y + dy
+                features[sample, slot, 2 * point] = x + dx
+                features[sample, slot, 2 * point + 1] = y + dy
             element = pieces.piece_element[piece]
             tag = _CROSSWALK_TAG if element < 0 else light_of_lane(lights, view, view.frame, element)
             features[sample, slot, _FIRST_TAG + tag] = 1

@@ -32,6 +32,8 @@ def offer(items: np.ndarray, distances: np.ndarray, item: int, distance: float) 
     slot = len(items) - 1
     if distance < distances[slot]:
         while slot > 0 and distance < distances[slot - 1]:
-            items[slot], distances[slot] = items[slot - 1], distances[slot - 1]
+            items[slot] = items[slot - 1]
+            distances[slot] = distances[slot - 1]
             slot -= 1
-        items[slot], distances[slot] = item, distance
+        items[slot] = item
+        distances[slot] = distance

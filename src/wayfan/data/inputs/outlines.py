@@ -13,7 +13,8 @@ Ground = tuple[float, float, float, float]  # what a plane shows: its middle's x
 @inline
 def ground_of(grid: Grid, height: int, width: int) -> Ground:
     """In the sample's frame, with a pixel to spare."""
-    middle_x, middle_y = ((width - 1) / 2 - grid[1]) / grid[0], ((height - 1) / 2 - grid[3]) / grid[2]
+    middle_x = ((width - 1) / 2 - grid[1]) / grid[0]
+    middle_y = ((height - 1) / 2 - grid[3]) / grid[2]
     return middle_x, middle_y, (width / 2 + 1) / abs(grid[0]), (height / 2 + 1) / abs(grid[2])
 
 
@@ -25,7 +26,8 @@ def outlines_near(outlines: Outlines, view: View, ground: Ground) -> range:
     middle_x, middle_y, reach_x, reach_y = ground
     east = view.x + (view.cos * middle_x - view.sin * view.flip * middle_y) / view.scale
     reach = (abs(view.cos) * reach_x + abs(view.sin) * reach_y) / view.scale + outlines.map_widest_radius[view.map]
-    centres, end = outlines.outline_centre, outlines.map_outline_start[view.map + 1]
+    centres = outlines.outline_centre
+    end = outlines.map_outline_start[view.map + 1]
     first = first_east_of(centres, outlines.map_outline_start[view.map], end, east - reach)
     return range(first, first_east_of(centres, first, end, east + reach))
 
@@ -45,7 +47,8 @@ def is_shown(outlines: Outlines, view: View, ground: Ground, outline: int) -> bo
 def lay_on_grid(outlines: Outlines, view: View, grid: Grid, outline: int) -> tuple[Placing, np.ndarray]:
     """How to place an outline's points, and those points [P, 2]."""
     x, y = point_in_view(view, outlines.outline_centre[outline, 0], outlines.outline_centre[outline, 1])
-    east, north = vector_in_view(view, 1.0, 0.0), vector_in_view(view, 0.0, 1.0)
+    east = vector_in_view(view, 1.0, 0.0)
+    north = vector_in_view(view, 0.0, 1.0)
     column = grid[0] * east[0], grid[0] * north[0], grid[0] * x + grid[1]
     row = grid[2] * east[1], grid[2] * north[1], grid[2] * y + grid[3]
     starts = outlines.outline_point_start
@@ -56,7 +59,10 @@ def lay_on_grid(outlines: Outlines, view: View, grid: Grid, outline: int) -> tup
 def blank_cutout(planes: np.ndarray, view: View, grid: Grid, value: int) -> None:
     """On each of planes [N, H, W]."""
     if view.cut_reach > 0:
-        column, columns = grid[0] * view.cut_x + grid[1] + 1, view.cut_reach * abs(grid[0])
-        row, rows = grid[2] * view.cut_y + grid[3] + 1, view.cut_reach * abs(grid[2])
-        top, bottom = max(int(row - rows), 0), max(int(row + rows), 0)
+        column = grid[0] * view.cut_x + grid[1] + 1
+        columns = view.cut_reach * abs(grid[0])
+        row = grid[2] * view.cut_y + grid[3] + 1
+        rows = view.cut_reach * abs(grid[2])
+        top = max(int(row - rows), 0)
+        bottom = max(int(row + rows), 0)
         planes[:, top:bottom, max(int(column - columns), 0) : max(int(column + columns), 0)] = value

@@ -15,7 +15,8 @@ OCCUPANCY_PIXELS = 2  # the side of the square that marks the agent's centre
 
 def future_positions(store: SceneStore, views: np.ndarray, leads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """float32 [B, T, 2] in the sample's frame, and bool [B, T]: whether the track appears in that frame."""
-    target, valid = np.zeros((len(views), len(leads), 2), np.float32), np.zeros((len(views), len(leads)), bool)
+    target = np.zeros((len(views), len(leads), 2), np.float32)
+    valid = np.zeros((len(views), len(leads)), bool)
     _follow(store.tracks, views, leads, target, valid)
     return target, valid
 

@@ -22,7 +22,9 @@ class SceneStore:
     """Built on first use, and again whenever a source file changes. One that is `in_memory` writes no file."""
 
     def __init__(self, source: Source, in_memory: bool = False) -> None:
-        self.path, self.step_seconds, self.simulated = source.path, source.step_seconds, source.simulated
+        self.path = source.path
+        self.step_seconds = source.step_seconds
+        self.simulated = source.simulated
         self._source = source
         scenes = scene_tables.SCHEMA, partial(write_scenes, source)
         maps = map_tables.SCHEMA, partial(write_maps, source)
@@ -46,7 +48,8 @@ class SceneStore:
         return store
 
     def _hold(self, scenes: Columns, maps: Columns) -> None:
-        self.columns, self._maps = scenes, maps
+        self.columns = scenes
+        self._maps = maps
         self.fingerprint = hashlib.sha256((scenes.digest + maps.digest).encode()).hexdigest()[:16]
         self.tracks: Tracks = _gather(Tracks, scenes)
         self.lights: Lights = _gather(Lights, scenes)

@@ -34,7 +34,8 @@ class Columns:
 
     def text(self, name: str, rows: np.ndarray) -> np.ndarray:
         """str [N]: the chosen rows of a text column."""
-        content, bounds = self[f"{name}.utf8"].data, self[f"{name}.bounds"]
+        content = self[f"{name}.utf8"].data
+        bounds = self[f"{name}.bounds"]
         spans = zip(bounds[rows].tolist(), bounds[1:][rows].tolist(), strict=True)
         return np.array([str(content[start:stop], "utf8") for start, stop in spans], object)
 
@@ -48,7 +49,8 @@ class ColumnWriter:
         self.facts: dict[str, Any] = {}
         self._schema = dict(schema)
         self._files: dict[str, Any] = {}
-        self._digest, self._item_digest = "", hashlib.sha256()
+        self._digest = ""
+        self._item_digest = hashlib.sha256()
 
     def append(self, **columns: ArrayLike) -> None:
         for name, values in columns.items():
@@ -62,7 +64,8 @@ class ColumnWriter:
 
     def append_text(self, name: str, texts: Iterable[str]) -> None:
         """Text needs no entry in the schema. It is kept as UTF-8 bytes and their bounds."""
-        content, bounds = f"{name}.utf8", f"{name}.bounds"
+        content = f"{name}.utf8"
+        bounds = f"{name}.bounds"
         if content not in self._schema:
             self._schema |= {content: ("u1", ()), bounds: ("i8", ())}
             self.lengths |= {content: 0, bounds: 0}
@@ -74,7 +77,8 @@ class ColumnWriter:
     def end_item(self) -> None:
         # The digest is a chain over items, as a hash's own state cannot be saved.
         self._item_digest.update(self._digest.encode())
-        self._digest, self._item_digest = self._item_digest.hexdigest(), hashlib.sha256()
+        self._digest = self._item_digest.hexdigest()
+        self._item_digest = hashlib.sha256()
         self.items += 1
 
     def columns(self) -> Columns:
@@ -93,7 +97,9 @@ class FolderWriter(ColumnWriter):
 
     def __init__(self, schema: Schema, folder: Path, open_files: ExitStack) -> None:
         super().__init__(schema)
-        self._folder, self._open_files, self._last_save = folder, open_files, time.monotonic()
+        self._folder = folder
+        self._open_files = open_files
+        self._last_save = time.monotonic()
         with suppress(WayfanError):  # nothing sound was saved
             self._resume(read_json(folder / _MANIFEST))
 
@@ -114,9 +120,12 @@ class FolderWriter(ColumnWriter):
     def _resume(self, manifest: dict[str, Any]) -> None:
         saved = manifest["columns"]
         if manifest["items"] and all(_size_on_disk(self._folder / name) >= _size(*saved[name]) for name in saved):
-            self.items, self.facts, self._digest = manifest["items"], manifest["facts"], manifest["digest"]
+            self.items = manifest["items"]
+            self.facts = manifest["facts"]
+            self._digest = manifest["digest"]
             for name, (dtype, (length, *shape)) in saved.items():
-                self._schema[name], self.lengths[name] = (dtype, tuple(shape)), length
+                self._schema[name] = (dtype, tuple(shape))
+                self.lengths[name] = length
                 self._files[name] = self._open(name)
         else:
             (self._folder / _MANIFEST).unlink()

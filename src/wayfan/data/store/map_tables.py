@@ -99,7 +99,8 @@ def _append_outlines(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray)
 
 def _lane_ring(lane: Lane) -> tuple[np.ndarray, int]:
     """Out along one boundary and back along the other, anticlockwise; and where the second starts."""
-    right, left = _simplified(lane.right), _simplified(lane.left)
+    right = _simplified(lane.right)
+    left = _simplified(lane.left)
     ring = np.concatenate([right, left[::-1]])
     return (ring, len(right)) if polylines.is_anticlockwise(ring) else (ring[::-1], len(left))
 
@@ -129,7 +130,8 @@ def _append_pieces(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray) -
 
 def _cut(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """[pieces, PIECE_POINTS, 2] along the middle of two lines."""
-    left, right = _plain(left), _plain(right)
+    left = _plain(left)
+    right = _plain(right)
     pieces = max(math.ceil((polylines.length(left) + polylines.length(right)) / 2 / PIECE_METRES), 1)
     count = pieces * (PIECE_POINTS - 1) + 1
     middle = (polylines.resample(left, count) + polylines.resample(right, count)) / 2

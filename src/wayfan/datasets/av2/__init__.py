@@ -54,8 +54,10 @@ def _focal_future(path: Path) -> Truth:
     seen = scene.observations
     now = np.flatnonzero(seen.role)
     later = (seen.track_id == seen.track_id[now]) & (seen.frame > LAST_OBSERVED)
-    target, valid = np.zeros((1, FUTURE, 2)), np.zeros((1, FUTURE), bool)
+    target = np.zeros((1, FUTURE, 2))
+    valid = np.zeros((1, FUTURE), bool)
     steps = seen.frame[later] - LAST_OBSERVED - 1
-    target[0, steps], valid[0, steps] = seen.position[later] - seen.position[now], True
+    target[0, steps] = seen.position[later] - seen.position[now]
+    valid[0, steps] = True
     ids = {"scene_id": np.array([scene.id], object), "track_id": seen.track_id[now], "timestamp": seen.frame[now]}
     return Truth(**ids, origin=seen.position[now], yaw=np.zeros(1), target=target, valid=valid)

@@ -16,7 +16,8 @@ from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_un
 from wayfan.io.parquet import read_columns, write_tables
 
 MODES = 6
-PREDICTED, LABELLED = "predicted_trajectory", "gt_trajectory"
+PREDICTED = "predicted_trajectory"
+LABELLED = "gt_trajectory"
 
 
 def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
@@ -32,14 +33,14 @@ def read_submission(path: Path) -> Forecast:
     for row in np.flatnonzero(~(probability >= 0))[:1]:
         raise WayfanError(f"{path}, row {row + 1}: the probability is {probability[row]}.")
     agents = ids.groupby(list(ids), sort=False)
-    agent, mode = agents.ngroup().to_numpy(), agents.cumcount().to_numpy()
+    agent = agents.ngroup().to_numpy()
+    mode = agents.cumcount().to_numpy()
     for row in np.flatnonzero(mode >= MODES)[:1]:
         raise WayfanError(f"{path} has more than {MODES} modes for scenario {ids['scene_id'][row]}.")
-    modes, confidence = (
-        np.repeat(paths[mode == 0, None], mode.max() + 1, 1),
-        np.zeros((agent.max() + 1, mode.max() + 1)),
-    )
-    modes[agent, mode], confidence[agent, mode] = paths, np.maximum(probability, LEAST_CONFIDENCE)
+    modes = np.repeat(paths[mode == 0, None], mode.max() + 1, 1)
+    confidence = np.zeros((agent.max() + 1, mode.max() + 1))
+    modes[agent, mode] = paths
+    confidence[agent, mode] = np.maximum(probability, LEAST_CONFIDENCE)
     frames, modes = anchor(modes)
     forecast = Forecast(**_identity(ids[mode == 0]), **frames, modes=modes, log_confidence=log_of(confidence))
     require_unit_sums(path, forecast)

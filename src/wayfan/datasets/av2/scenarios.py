@@ -19,7 +19,8 @@ from wayfan.datasets.base import DataParams, FrameCount, Source, Split
 from wayfan.io.parquet import read_columns
 
 STEP_SECONDS = 0.1
-LAST_OBSERVED, FUTURE = 49, 60
+LAST_OBSERVED = 49
+FUTURE = 60
 SCORED = 2  # the object_category of a scored track; the focal one's is higher
 READERS = min(os.cpu_count() or 1, 8)
 MAX_MAP_BYTES = 1 << 26
@@ -95,7 +96,8 @@ def scenario_files(folder: Path, first_only: bool = False) -> list[Path]:
 def read_scenario(path: Path, map_index: int = -1, role: Role = Role.CANDIDATE, with_scored: bool = False) -> Scene:
     table = read_columns(path, _COLUMNS).sort_by([("track_id", "ascending"), ("timestep", "ascending")])
     rows = {name: table[name].to_numpy() for name in _COLUMNS}
-    frame, track = rows["timestep"], rows["track_id"]
+    frame = rows["timestep"]
+    track = rows["track_id"]
     is_focal = track == rows["focal_track_id"]
     _check(path, frame, track, is_focal)
     is_target = (is_focal | (with_scored & (rows["object_category"] >= SCORED))) & (frame == LAST_OBSERVED)

@@ -11,9 +11,14 @@ class FrameSource(Source):
     def __init__(
         self, scenes: Sequence[Scene], maps: Sequence[RoadMap], step_seconds: float, exact_velocity: bool
     ) -> None:
-        self.path, self.scene_files, self.map_files, self.scene_count = Path("the data frame"), [], [], len(scenes)
-        self.step_seconds, self.exact_velocity = step_seconds, exact_velocity
-        self._scenes, self._maps = scenes, maps
+        self.path = Path("the data frame")
+        self.scene_files = []
+        self.map_files = []
+        self.scene_count = len(scenes)
+        self.step_seconds = step_seconds
+        self.exact_velocity = exact_velocity
+        self._scenes = scenes
+        self._maps = maps
 
     def scenes(self) -> Iterator[Scene]:
         return iter(self._scenes)

@@ -27,7 +27,8 @@ SITE_OF_FILE = {
     "uni_examples": "uni_examples",
 }
 STEP_SECONDS = 0.4
-HISTORY, FUTURE = 7, 12  # steps before and after the last observed one
+HISTORY = 7  # steps before the last observed one
+FUTURE = 12
 TRAIN_SHARE = 0.8  # of a file's distinct frames
 MIN_MOVE = 0.05  # metres that set a heading
 
@@ -53,11 +54,13 @@ class EthUcySource(Source):
         self._params = params
         places = (folder / getattr(params, split) for folder in (root / params.site, root))
         own = next(filter(Path.exists, places), None)
-        self.path, self._part = own or root, "test" if own else split  # a pre-split file is used whole
+        self.path = own or root
+        self._part = "test" if own else split  # a pre-split file is used whole
         self.scene_files = text_files(own) if own else _whole_files(root, params.site, split)
         if not self.scene_files:
             raise WayfanError(f"{self.path} holds no .txt files.")
-        self.scene_count, self.map_files = len(self.scene_files), []
+        self.scene_count = len(self.scene_files)
+        self.map_files = []
         self.options = f"{params.site} {split} {params.min_pedestrians}"
 
     def maps(self) -> Iterator[RoadMap]:
@@ -100,7 +103,8 @@ def _whole_files(root: Path, site: str, split: Split) -> list[Path]:
 
 
 def _scene(name: str, stamp: np.ndarray, track: np.ndarray, position: np.ndarray, min_pedestrians: int) -> Scene:
-    frame, is_first = (stamp - stamp.min()) // FRAME_STEP, motion.starts_of_runs(track, stamp, FRAME_STEP)
+    frame = (stamp - stamp.min()) // FRAME_STEP
+    is_first = motion.starts_of_runs(track, stamp, FRAME_STEP)
     company = np.bincount(frame, complete_windows(stamp, track))[frame]
     columns = (
         frame,

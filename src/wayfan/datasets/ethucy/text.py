@@ -18,7 +18,9 @@ def read_rows(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """int frames [N], int ids [N] and metres [N, 2], sorted by id and frame, without exact duplicates."""
     rows, lines = _numbers(path)
     rows, first = np.unique(rows[:, [1, 0, 2, 3]], axis=0, return_index=True)
-    lines, track, stamp = lines[first], rows[:, 0].astype(np.int64), rows[:, 1].astype(np.int64)
+    lines = lines[first]
+    track = rows[:, 0].astype(np.int64)
+    stamp = rows[:, 1].astype(np.int64)
     for row in np.flatnonzero((np.diff(track) == 0) & (np.diff(stamp) == 0))[:1]:
         where = "lines {} and {}".format(*sorted(lines[row : row + 2]))
         raise WayfanError(f"{path}, {where}: pedestrian {track[row]} is in two places in frame {stamp[row]}.")
@@ -34,7 +36,8 @@ def read_rows(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _numbers(path: Path) -> tuple[np.ndarray, np.ndarray]:
     _, text = decode(read_bytes(path, MAX_BYTES)) or ("", "")
-    rows, lines = [], []
+    rows = []
+    lines = []
     for number, line in enumerate(text.splitlines(), start=1):
         if (row := _row(line)) is not None:
             rows.append(row)

@@ -9,14 +9,19 @@ from wayfan.core.forecast import Truth
 from wayfan.datasets.lyft import selection
 from wayfan.datasets.lyft.writer import Recording
 
-KEPT_FRAMES, FUTURE_FRAMES, MIN_FUTURE = 100, 50, 10
+KEPT_FRAMES = 100
+FUTURE_FRAMES = 50
+MIN_FUTURE = 10
 
 
 def chop(recordings: Sequence[Recording]) -> tuple[list[Recording], np.ndarray, Truth]:
     """The shortened recordings, the mask over their agent rows, and the masked agents' futures."""
-    chopped, masks, truths = [], [], []
+    chopped = []
+    masks = []
+    truths = []
     for whole in recordings:
-        agents, frame = whole.agents, whole.agent_frame
+        agents = whole.agents
+        frame = whole.agent_frame
         kind = selection.classify(agents["label_probabilities"], selection.DEFAULT_THRESHOLD)
         is_good = selection.good_rows(agents, kind, whole.recorder_pose[frame, :2])
         is_target = (frame == KEPT_FRAMES - 1) & (selection.reliable_frames(agents, frame, is_good)[1] >= MIN_FUTURE)
@@ -29,8 +34,10 @@ def chop(recordings: Sequence[Recording]) -> tuple[list[Recording], np.ndarray, 
 
 
 def _futures(whole: Recording, targets: np.ndarray) -> Truth:
-    count, step = len(targets), whole.agent_frame - KEPT_FRAMES
-    offsets, valid = np.zeros((count, FUTURE_FRAMES, 2)), np.zeros((count, FUTURE_FRAMES), bool)
+    count = len(targets)
+    step = whole.agent_frame - KEPT_FRAMES
+    offsets = np.zeros((count, FUTURE_FRAMES, 2))
+    valid = np.zeros((count, FUTURE_FRAMES), bool)
     for sample, target in enumerate(targets):
         rows = (whole.agents["track_id"] == target["track_id"]) & (step >= 0) & (step < FUTURE_FRAMES)
         offsets[sample, step[rows]] = whole.agents["centroid"][rows] - target["centroid"]

@@ -139,7 +139,8 @@ def _read(
 
 
 def _read_carefully(table: TextTable, columns: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    ids, values = [], []
+    ids = []
+    values = []
     for block in table.blocks():
         ids.append(np.stack([block.integers(key) for key in _KEYS], 1))
         values.append(np.stack([block.numbers(name) for name in columns], 1))

@@ -47,7 +47,8 @@ def map_fragment_type() -> Any:
             label = field_type.LABEL_REPEATED if spelled.endswith("*") else field_type.LABEL_OPTIONAL
             field = message.field.add(name=name, number=number, label=label)
             if (kind := spelled.rstrip("*")) in _MESSAGES:
-                field.type, field.type_name = field_type.TYPE_MESSAGE, f".lyft.{kind}"
+                field.type = field_type.TYPE_MESSAGE
+                field.type_name = f".lyft.{kind}"
             else:
                 field.type = getattr(field_type, f"TYPE_{kind.upper()}")
     return message_factory.GetMessages([file])["lyft.MapFragment"]

@@ -75,7 +75,8 @@ class LyftSource(Source):
         if self._mask_path is None:
             yield from self._read(0, None)
             return
-        mask, required = _read_mask(self._mask_path, self._agents), 0
+        mask = _read_mask(self._mask_path, self._agents)
+        required = 0
         for scene in self._read(0, mask):
             required += int((scene.observations.role == Role.REQUIRED).sum())
             yield scene
@@ -106,7 +107,8 @@ class LyftSource(Source):
         rows, frame = _rows_of(frames["agent_index_interval"])
         agents = self._agents.read(rows.start, rows.stop)
         others = self._observations(agents, frame, frames, None if mask is None else mask[rows])
-        host, start = str(record["host"]), int(frames["timestamp"][0])
+        host = str(record["host"])
+        start = int(frames["timestamp"][0])
         return Scene(
             id=f"{host}_{start}",
             timestamps=frames["timestamp"].astype(np.int64),

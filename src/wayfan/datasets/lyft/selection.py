@@ -34,7 +34,8 @@ def reliable_frames(agents: np.ndarray, frame: np.ndarray, is_good: np.ndarray) 
     rows = rows[np.argsort(agents["track_id"][rows], kind="stable")]
     extent = agents["extent"][rows]
     area = extent[:, 0] * extent[:, 1]
-    smaller, larger = np.minimum(area[1:], area[:-1]), np.maximum(area[1:], area[:-1])
+    smaller = np.minimum(area[1:], area[:-1])
+    larger = np.maximum(area[1:], area[:-1])
     starts_run = np.ones(len(rows), bool)
     starts_run[1:] = ~(
         (np.diff(agents["track_id"][rows]) == 0)

@@ -30,11 +30,14 @@ class LyftMap:
 def read_map(path: Path, meta_path: Path) -> LyftMap:
     world_from_ecef = _read_world_from_ecef(meta_path)
     lanes: list[Lane] = []
-    crosswalks, lane_ids, colour_of_face = [], [], {}
+    crosswalks = []
+    lane_ids = []
+    colour_of_face = {}
     lanes_of_control = defaultdict(list)
     try:
         for entry in map_fragment_type().FromString(read_bytes(path, limit=1 << 30)).elements:
-            lane, control = entry.element.lane, entry.element.control
+            lane = entry.element.lane
+            control = entry.element.control
             if lane.left.east and lane.right.east:
                 world_from_local = world_from_ecef @ _origin_pose(lane.frame)
                 for governor in lane.controls:
@@ -55,8 +58,10 @@ def read_map(path: Path, meta_path: Path) -> LyftMap:
 
 def ecef_from_local(latitude: float, longitude: float) -> np.ndarray:
     """[4, 4]: east, north and up from a point on the ellipsoid, given in degrees, into Earth-centred metres."""
-    sin_lat, cos_lat = math.sin(math.radians(latitude)), math.cos(math.radians(latitude))
-    sin_lon, cos_lon = math.sin(math.radians(longitude)), math.cos(math.radians(longitude))
+    sin_lat = math.sin(math.radians(latitude))
+    cos_lat = math.cos(math.radians(latitude))
+    sin_lon = math.sin(math.radians(longitude))
+    cos_lon = math.cos(math.radians(longitude))
     eccentricity_squared = WGS84_FLATTENING * (2 - WGS84_FLATTENING)
     radius = WGS84_RADIUS / math.sqrt(1 - eccentricity_squared * sin_lat**2)
     return np.array(

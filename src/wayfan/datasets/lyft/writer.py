@@ -78,7 +78,8 @@ def write_store(folder: Path, recordings: Sequence[Recording], compress: bool = 
 def _frames(recordings: Sequence[Recording]) -> np.ndarray:
     pose = np.concatenate([part.recorder_pose for part in recordings])
     counts = [np.bincount(part.agent_frame, minlength=len(part.timestamps)) for part in recordings]
-    cos, sin = np.cos(pose[:, 2]), np.sin(pose[:, 2])
+    cos = np.cos(pose[:, 2])
+    sin = np.sin(pose[:, 2])
     frames = np.zeros(len(pose), FRAME)
     frames["timestamp"] = np.concatenate([part.timestamps for part in recordings])
     frames["agent_index_interval"] = _intervals(np.concatenate(counts))
@@ -118,4 +119,6 @@ def write_map(path: Path, road_map: RoadMap, faces_of_lanes: Sequence[Mapping[st
 def _set_line(frame: Any, line: Any, points: np.ndarray) -> None:
     frame.origin.latitude_e7, frame.origin.longitude_e7 = (round(degrees * 1e7) for degrees in ORIGIN)
     east, north = np.diff(np.rint(points * 100).astype(int), axis=0, prepend=0).T
-    line.east[:], line.north[:], line.up[:] = east.tolist(), north.tolist(), [0] * len(points)
+    line.east[:] = east.tolist()
+    line.north[:] = north.tolist()
+    line.up[:] = [0] * len(points)

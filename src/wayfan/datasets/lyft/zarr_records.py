@@ -36,7 +36,8 @@ class RecordArray:
 
     def _parse(self, header: dict[str, Any]) -> None:
         self.dtype = np.dtype([(name, kind, *map(tuple, shape)) for name, kind, *shape in header["dtype"]])
-        (self.length,), (self.chunk_rows,) = map(int, header["shape"]), map(int, header["chunks"])
+        (self.length,) = map(int, header["shape"])
+        (self.chunk_rows,) = map(int, header["chunks"])
         compressor = header["compressor"]
         if self.dtype.hasobject or header.get("filters"):
             raise ValueError("Python objects and filters are not read")

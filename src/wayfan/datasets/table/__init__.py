@@ -14,7 +14,8 @@ class TrackTable(LongTableFormat):
     model_defaults = MappingProxyType({"num_modes": 6, "loss": "wta"})
 
     def __init__(self, units: Units = "m", history_frames: int = 0) -> None:
-        self.units, self._history_frames = units, history_frames
+        self.units = units
+        self._history_frames = history_frames
 
     def configured(self, params: DataParams, history_frames: int) -> Format:
         assert isinstance(params, TableParams)

@@ -41,7 +41,8 @@ def ending_scenes(name: str, seen: TrackRows, params: TableParams, step: float, 
     seen = with_motion(seen, params, step)
     last_rows = np.flatnonzero(np.r_[np.diff(seen.number) != 0, True] & seen.is_target)
     by_time = np.argsort(seen.seconds, kind="stable")
-    times, reach = seen.seconds[by_time], (history + 2) * step + params.max_gap
+    times = seen.seconds[by_time]
+    reach = (history + 2) * step + params.max_gap
     for end in np.unique(seen.seconds[last_rows]):
         rows = np.sort(by_time[np.searchsorted(times, end - reach) : np.searchsorted(times, end, "right")])
         yield resample(name, seen.take(rows), params, step, seen.number[last_rows[seen.seconds[last_rows] == end]])

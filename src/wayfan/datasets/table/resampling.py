@@ -60,14 +60,17 @@ def resample(name: str, seen: TrackRows, params: TableParams, step: float, endin
     frame = np.floor((seen.seconds - start) / step + 0.5 + 1e-4).astype(np.int64)  # the nudge keeps ties steady
     is_last = np.r_[(np.diff(seen.number) != 0) | (np.diff(frame) != 0), True]
     is_short_gap = (np.diff(seen.number) == 0) & (np.diff(seen.seconds) <= max(params.max_gap, ALWAYS_BRIDGED * step))
-    seen, frame, is_short_gap = seen.take(is_last), frame[is_last], is_short_gap[is_last[:-1]]
+    seen = seen.take(is_last)
+    frame = frame[is_last]
+    is_short_gap = is_short_gap[is_last[:-1]]
     if ending is None:
         role = seen.is_target * Role.CANDIDATE
     else:
         role = (np.isin(seen.number, ending) & (frame == frame.max())) * Role.REQUIRED
     lag = start + frame * step - seen.seconds
     is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
-    position, around = seen.position + seen.velocity * lag[:, None], motion.frames_around(frame, is_first)
+    position = seen.position + seen.velocity * lag[:, None]
+    around = motion.frames_around(frame, is_first)
     recorded = Observations(
         frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around
     )

@@ -37,7 +37,9 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
     data's units; `heading` in radians, and `length`, `width`, `vx` and `vy` in metres, or NaN; `kind`; `is_target`;
     and `file` and `line`, for messages.
     """
-    parts, count, sources = [], 0, list(tables.values())
+    parts = []
+    count = 0
+    sources = list(tables.values())
     for file, (name, table) in enumerate(tables.items()):
         table.require(params.columns)
         for block in table.blocks():
@@ -74,7 +76,8 @@ def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
 
 def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.Table:
     block, position = _observations(block, params)
-    count, scale = len(position), metres_in(params.units)
+    count = len(position)
+    scale = metres_in(params.units)
 
     def optional(column: str | None) -> np.ndarray:
         return np.full(count, np.nan) if column is None else block.numbers(column, may_be_empty=True)
@@ -109,9 +112,11 @@ def _observations(block: Block, params: TableParams) -> tuple[Block, np.ndarray]
 def _positions(block: Block, params: TableParams) -> np.ndarray:
     """[N, 2], with NaN where a tracker lost sight of the agent."""
     position = np.stack([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)], 1)
-    limits, nouns = (MAX_COORDINATE, MAX_COORDINATE), ("coordinate", "coordinate")
+    limits = (MAX_COORDINATE, MAX_COORDINATE)
+    nouns = ("coordinate", "coordinate")
     if params.units == "degrees":
-        limits, nouns = (360, 90), ("longitude", "latitude")
+        limits = (360, 90)
+        nouns = ("longitude", "latitude")
         position[position[:, 1] == _NO_LATITUDE] = np.nan
     for row, axis in np.argwhere(np.abs(position) > limits)[:1]:
         block.refuse(row, (params.x, params.y)[axis], f"is too large for a {nouns[axis]}")
@@ -139,8 +144,10 @@ def _without_duplicates(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataF
     later, earlier = (values.iloc[chosen].to_numpy(float) for chosen in (repeats, repeats - 1))
     conflicts = repeats[((later != earlier) & ~(np.isnan(later) & np.isnan(earlier))).any(1)]
     if len(conflicts):
-        first, second = rows.iloc[conflicts[0] - 1], rows.iloc[conflicts[0]]
-        table, other = tables[first["file"]], tables[second["file"]]
+        first = rows.iloc[conflicts[0] - 1]
+        second = rows.iloc[conflicts[0]]
+        table = tables[first["file"]]
+        other = tables[second["file"]]
         also = "" if other is table else f"{other.path}, "
         raise ConflictError(
             f"{table.path}, {table.line_word} {first['line']} and {also}{other.line_word} {second['line']} disagree "

@@ -33,7 +33,9 @@ class TableSource(Source):
 
     def __init__(self, params: TableParams, root: Path, split: Split, history: int) -> None:
         places = getattr(params, split) or params.train
-        self._params, self._split, self._history = params, split, history
+        self._params = params
+        self._split = split
+        self._history = history
         self.path = root / places[0] if (root / places[0]).exists() else root
         self.step_seconds = _step_of(params)
         self._files = by_stem(find_files(root, places))
@@ -41,7 +43,8 @@ class TableSource(Source):
         self._is_file_by_file = params.scene == (FILE,) or (FILE in params.scene and len(self._files) >= _FEW_FILES)
         if self._is_carved and self._is_file_by_file and params.split_by == "scene":
             self._files = {name: self._files[name] for name in self._own_scenes(list(self._files))}
-        self.scene_files, self.map_files = list(self._files.values()), []
+        self.scene_files = list(self._files.values())
+        self.map_files = []
         self.scene_count = len(self.scene_files)
         self.options = f"{split} {history * (split == 'test')} {params.model_dump_json(exclude=_NOT_STORED)}"
 
@@ -49,7 +52,8 @@ class TableSource(Source):
         return iter(())
 
     def scenes(self) -> Iterator[Scene]:
-        params, step = self._params, self.step_seconds
+        params = self._params
+        step = self.step_seconds
         for names in [[name] for name in self._files] if self._is_file_by_file else [list(self._files)]:
             tables = {name: open_table(self._files[name], params.columns, params.header) for name in names}
             rows = read_rows(tables, params)

@@ -28,8 +28,10 @@ class AttentionBlock(nn.Module):
     def __init__(self, width: int, heads: int, expansion: int = 2) -> None:
         super().__init__()
         self.heads = heads
-        self.query_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.query_norm = nn.LayerNorm(width)
+        self.feed_norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.out = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width, bias=False)
         self.feed = mlp(width, expansion * width, width)
 

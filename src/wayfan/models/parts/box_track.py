@@ -30,7 +30,8 @@ class BoxTrack(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.lags, first = np.unique(layout.box_lags, return_index=True)
-        self._pixel, centres = layout.raster.pixel_size, layout.raster.cell_centres()
+        self._pixel = layout.raster.pixel_size
+        centres = layout.raster.cell_centres()
         reach = int(HALF_LENGTH / self._pixel[0]) + 1
         buffers = {
             "xs": centres[0, :, 0],
@@ -46,10 +47,12 @@ class BoxTrack(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         with torch.autocast(image.device.type, enabled=False):
             ink = image[:, self.channels].float()
-            columns, rows = ink.sum(2), ink.sum(3)
+            columns = ink.sum(2)
+            rows = ink.sum(3)
             # A box that touches the edge may be cut off, which would shift its centre.
             valid = (columns.sum(2) > 0) & (columns[..., 0] + columns[..., -1] + rows[..., 0] + rows[..., -1] == 0)
-            x, y = self.xs[0] + _median(columns) * self._pixel[0], self.ys[0] - _median(rows) * self._pixel[1]
+            x = self.xs[0] + _median(columns) * self._pixel[0]
+            y = self.ys[0] - _median(rows) * self._pixel[1]
             position = torch.stack([x, y], 2)
             parts = [position, self._heading(ink, columns), self._velocity(position, valid), self._size(columns, rows)]
             return F.pad(torch.cat([*parts, valid[..., None]], 2), (0, STATE_FEATURES - KIND.start)) * valid[..., None]
@@ -61,7 +64,8 @@ class BoxTrack(nn.Module):
             seconds = (self.seconds_ago[earlier] - self.seconds_ago).clamp(min=1e-3)
             return (position - position[:, earlier]) / seconds[:, None], valid[:, earlier, None]
 
-        (far, has_far), (near, has_near) = since(self.earlier[0]), since(self.earlier[1])
+        (far, has_far) = since(self.earlier[0])
+        (near, has_near) = since(self.earlier[1])
         return torch.where(has_far, far, near * has_near)
 
     def _heading(self, ink: Tensor, columns: Tensor) -> Tensor:

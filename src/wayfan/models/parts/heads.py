@@ -33,7 +33,8 @@ class TrajectoryHead(nn.Module):
 
     def __init__(self, features: int, params: ModelParams, hidden: int = 256, per_mode: bool = False) -> None:
         super().__init__()
-        self.modes, self.has_scale = params.num_modes, params.loss in NEEDS_SCALE
+        self.modes = params.num_modes
+        self.has_scale = params.loss in NEEDS_SCALE
         knots = min(params.future_num_frames, MAX_KNOTS)
         spread = F.interpolate(torch.eye(knots)[None], params.future_num_frames, mode="linear", align_corners=True)[0].T
         self.register_buffer("path_from_knots", spread.cumsum(0), persistent=False)

@@ -20,7 +20,8 @@ class OccupancyDecoder(nn.Module):
 
     def __init__(self, shapes: list[tuple[int, ...]], summary_features: int, layout: Layout, with_coarse: bool) -> None:
         super().__init__()
-        self.size, horizons = layout.raster.shape(), len(layout.occupancy_steps)
+        self.size = layout.raster.shape()
+        horizons = len(layout.occupancy_steps)
         widths = [min(max(channels // 2, 16), MAX_WIDTH) for channels, _, _ in shapes]
         # The summary enters with weights of its own for each cell: that is how speed here becomes occupancy there.
         self.spread = nn.Sequential(

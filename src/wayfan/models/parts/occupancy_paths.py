@@ -16,7 +16,8 @@ from wayfan.data.layout import Layout
 from wayfan.forecasts.mixture import reduce_modes
 from wayfan.models.base import Tensors
 
-BANDS, SECTORS = 12, 3
+BANDS = 12
+SECTORS = 3
 CELLS = 256  # only a map's likeliest cells are read
 NOISE_FLOOR = 0.02  # of the map's peak
 MIN_PRESENCE = 0.4  # with less probability than this on the raster, the agent is taken to have left it
@@ -48,7 +49,8 @@ def _quantile_shares(mass: Tensor, rank_by: Tensor, parts: int) -> Tensor:
 def _through(waypoints: np.ndarray, is_present: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """[B, paths, T, 2] from the origin through waypoints [B, S, paths, 2]. Off the raster a path keeps its velocity."""
     pieces = []
-    place, velocity = np.zeros_like(waypoints[:, 0]), np.zeros_like(waypoints[:, 0])
+    place = np.zeros_like(waypoints[:, 0])
+    velocity = np.zeros_like(waypoints[:, 0])
     for horizon, gap in enumerate(np.diff(steps, prepend=0).tolist()):
         velocity = np.where(
             is_present[:, horizon, None, None] | (horizon == 0), (waypoints[:, horizon] - place) / gap, velocity

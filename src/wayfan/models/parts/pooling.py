@@ -19,7 +19,8 @@ class Pooling(nn.Module):
     def __init__(self, kind: PoolingName, shape: tuple[int, ...], raster: RasterParams) -> None:
         super().__init__()
         channels, height, width = shape
-        self.kind, self.features = kind, channels * (height * width if kind == "flatten" else 1)
+        self.kind = kind
+        self.features = channels * (height * width if kind == "flatten" else 1)
         weights = np.ones((height, width), np.float32)
         if kind == "inner":  # the outer cells mostly see padding
             weights[[0, -1] if height > 2 else []] = 0

@@ -37,7 +37,8 @@ class RasterModel(Model):
         self.pooling = Pooling(params.pooling, self.backbone.shapes[-1], layout.raster)
         self.dropout = nn.Dropout(params.dropout)
         self.boxes = BoxTrack(layout) if params.add_box_track and not params.add_agent_state else None
-        self.history, self.summary_features = None, self.pooling.features
+        self.history = None
+        self.summary_features = self.pooling.features
         if params.add_agent_state or self.boxes:
             self.history = HistoryEncoder(
                 layout, params.width, 2 * params.width, self.boxes.lags if self.boxes else None

@@ -43,7 +43,8 @@ class HistoryEncoder(nn.Module):
         self.net = mlp(7 * len(seconds_ago) + 10, hidden or width, width)
 
     def forward(self, state: Tensor) -> Tensor:
-        now, valid = state[..., 0, :], state[..., VALID]
+        now = state[..., 0, :]
+        valid = state[..., VALID]
         velocity = now[..., None, VELOCITY]
         # Departures from the present velocity and heading are small, and say the most: they get a scale of their own.
         earlier = mean_velocities(state[..., POSITION], valid, self.seconds_ago) - velocity

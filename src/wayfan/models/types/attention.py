@@ -24,17 +24,21 @@ class Attention(RasterModel):
 
     def __init__(self, params: AttentionParams, layout: Layout) -> None:
         super().__init__(params, layout)
-        (channels, rows, columns), width = self.backbone.shapes[-1], params.width
+        (channels, rows, columns) = self.backbone.shapes[-1]
+        width = params.width
         places = torch.from_numpy(layout.raster.cell_centres((rows, columns))).flatten(0, 1)
         self.register_buffer("places", places / METRES, persistent=False)
-        self.cell, self.place = nn.Linear(channels, width), mlp(2, width, width)
-        self.target, self.neighbours = HistoryEncoder(layout, width), HistoryEncoder(layout, width)
+        self.cell = nn.Linear(channels, width)
+        self.place = mlp(2, width, width)
+        self.target = HistoryEncoder(layout, width)
+        self.neighbours = HistoryEncoder(layout, width)
         self.norm = nn.LayerNorm(width)
         self.blocks = nn.ModuleList(AttentionBlock(width, params.num_heads) for _ in range(params.decoder_layers))
         self.head = self.new_head(self.summary_features + width)
 
     def forward(self, batch: Tensors) -> Tensors:
-        features, agents = self.backbone(batch["image"])[-1], batch["all_agents_state"]
+        features = self.backbone(batch["image"])[-1]
+        agents = batch["all_agents_state"]
         cells = self.cell(features.flatten(2).transpose(1, 2)) + self.place(self.places)
         tokens = self.norm(torch.cat([cells, self.neighbours(agents[:, 1:])], 1))
         present = nn.functional.pad(agents[:, 1:, 0, VALID], (cells.shape[1], 0), value=1) > 0

@@ -17,7 +17,8 @@ class ConstantVelocity(Model):
 
     def forward(self, batch: Tensors) -> Tensors:
         state = batch["agent_state"][:, : self.params.velocity_steps + 1]
-        position, device = state[..., POSITION], state.device
+        position = state[..., POSITION]
+        device = state.device
         oldest = ((1 - state[..., VALID]).cumsum(1) == 0).sum(1) - 1  # the last step before any gap
         moved = position[:, 0] - position.gather(1, oldest[:, None, None].expand(-1, 1, 2))[:, 0]
         per_frame = moved / (oldest.clamp(min=1) * self.params.history_step_size)[:, None]

@@ -41,7 +41,8 @@ class ContextHead(nn.Module):
     def __init__(self, head: nn.Module, size: int) -> None:
         super().__init__()
         features = next(layer for layer in head.modules() if isinstance(layer, nn.Linear)).in_features
-        self.probe, self.projection = head, mlp(features, _HIDDEN, size)
+        self.probe = head
+        self.projection = mlp(features, _HIDDEN, size)
 
     def forward(self, features: Tensor, base_step: Tensor | None = None) -> Tensors:
         """`features` is [B, D], or [B, K, D] with one row for each mode."""
@@ -89,7 +90,8 @@ class Contrastive(Model):
 
     def _embeddings(self, output: Tensors, batch: Tensors) -> Tensor:
         """[B, 2, embedding_size]: unit vectors for each context and its future."""
-        path, valid = batch["target"], batch["target_valid"]
+        path = batch["target"]
+        valid = batch["target_valid"]
         future = self.future(torch.cat([path / METRES, torch.asinh(path), valid[..., None].float()], -1).flatten(1))
         return F.normalize(torch.stack([output["context"].float(), future], 1), dim=-1)
 

@@ -40,7 +40,8 @@ class RegressionWithPlace(RasterModel):
 
     def _slots(self, corners: Tensor) -> Tensor:
         """int [B, 2]: for where the agent is and for the road ahead, the cell together with the way it faces."""
-        rear, front = (corners[:, 0] + corners[:, 3]) / 2, (corners[:, 1] + corners[:, 2]) / 2
+        rear = (corners[:, 0] + corners[:, 3]) / 2
+        front = (corners[:, 1] + corners[:, 2]) / 2
         east, north = (front - rear).float().unbind(1)  # onnxruntime has no arctangent in float64
         heading = (torch.atan2(north, east) / (2 * torch.pi) * HEADINGS).round().long() % HEADINGS
         along = self.layout.raster.ego_center[0]

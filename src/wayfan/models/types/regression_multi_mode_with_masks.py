@@ -25,7 +25,8 @@ class RegressionWithMasks(RasterModel):
         self.head = self.new_head(self.summary_features + params.width)
 
     def forward(self, batch: Tensors) -> Tensors:
-        levels, masks = self.backbone(batch["image"]), batch["other_agents_masks"]
+        levels = self.backbone(batch["image"])
+        masks = batch["other_agents_masks"]
         features = levels[self.level]
         if features.shape[2:] != masks.shape[2:]:
             features = F.interpolate(features, masks.shape[2:], mode="bilinear")

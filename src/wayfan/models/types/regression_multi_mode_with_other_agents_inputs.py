@@ -19,7 +19,8 @@ class RegressionWithOtherAgents(RasterModel):
         self.head = self.new_head(self.summary_features + 2 * params.width)
 
     def forward(self, batch: Tensors) -> Tensors:
-        target, others = batch["all_agents_state"][:, 0], batch["all_agents_state"][:, 1:]
+        target = batch["all_agents_state"][:, 0]
+        others = batch["all_agents_state"][:, 1:]
         neighbours = max_over_present(self.neighbours(others), others[:, :, 0, VALID] > 0)
         summary, _ = self.summarise(self.backbone(batch["image"])[-1], batch)
         return self.head(torch.cat([summary, self.target(target), neighbours], 1), present_step(target, self.layout))

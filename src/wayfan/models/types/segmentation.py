@@ -8,7 +8,8 @@ from wayfan.models.parts.occupancy import OccupancyDecoder, occupancy_loss
 from wayfan.models.parts.occupancy_paths import paths_from_occupancy
 from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
 
-FINAL_WEIGHT, COARSE_WEIGHT = 1000, 100
+FINAL_WEIGHT = 1000
+COARSE_WEIGHT = 100
 
 
 class Segmentation(RasterModel):

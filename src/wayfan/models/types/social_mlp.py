@@ -26,14 +26,16 @@ class NeighbourPool(nn.Module):
 
     def __init__(self, steps: int, width: int, own_width: int) -> None:
         super().__init__()
-        self.encode, self.query = mlp(3 * steps + 13, width, width), nn.Linear(own_width, width)
+        self.encode = mlp(3 * steps + 13, width, width)
+        self.query = nn.Linear(own_width, width)
         self.out = nn.Linear(2 * width, own_width)
 
     def forward(self, own: Tensor, place: Tensor, velocity: Tensor, own_velocity: Tensor, valid: Tensor) -> Tensor:
         """Places [B, N, 2], velocities [B, N, S, 2] and [B, 1, S, 2], and whether each step was seen [B, N, S + 1]."""
         relative = (velocity - own_velocity) * valid[..., 1:, None]
         drift = relative.sum(2) / valid[..., 1:].sum(2, keepdim=True).clamp(min=1)
-        distance, parting = _length(place), _length(drift)
+        distance = _length(place)
+        parting = _length(drift)
         near = [place / 4, place / (distance + 0.3), torch.exp(-distance), torch.tanh(place / 2 + relative[:, :, 0])]
         moving = [
             velocity[:, :, 0],
@@ -41,7 +43,8 @@ class NeighbourPool(nn.Module):
             torch.asinh(4 * drift),
             torch.exp(-2 * parting),
         ]
-        tokens, present = self.encode(torch.cat([*near, *moving, valid], -1)), valid[..., :1]
+        tokens = self.encode(torch.cat([*near, *moving, valid], -1))
+        present = valid[..., :1]
         interest = (tokens * self.query(own)[:, None]).sum(-1, keepdim=True) / 8 - 1e4 * (1 - present)
         attention = F.pad(interest, (0, 0, 0, 1)).softmax(1)[:, :-1]  # the extra slot is for attending to no one
         return self.out(torch.cat([(tokens.relu() * present).amax(1), (attention * tokens).sum(1)], 1))
@@ -53,7 +56,8 @@ class SocialMlp(Model):
 
     def __init__(self, params: SocialMlpParams, layout: Layout) -> None:
         super().__init__(params, layout)
-        width, steps = params.width, max(params.history_num_frames, 1)
+        width = params.width
+        steps = max(params.history_num_frames, 1)
         self.own = mlp(5 * steps, width, width)
         self.neighbours = NeighbourPool(steps, max(width // 4, 8), width)
         self.blocks = nn.ModuleList(
@@ -66,7 +70,8 @@ class SocialMlp(Model):
     def forward(self, batch: Tensors) -> Tensors:
         state = batch["all_agents_state"]
         state = state if state.shape[2] > 1 else F.pad(state, (0, 0, 0, 1))
-        valid, turn = state[..., VALID], _along_last_step(state[:, 0])
+        valid = state[..., VALID]
+        turn = _along_last_step(state[:, 0])
         position = _turned(state[..., POSITION], turn)
         seconds = self.layout.step_seconds * self.params.history_step_size
         velocity = -position.diff(dim=2) * (valid[..., 1:] * valid[..., :-1])[..., None] / seconds
@@ -102,5 +107,6 @@ def _along_last_step(state: Tensor) -> Tensor:
 
 def _turned(points: Tensor, axis: Tensor) -> Tensor:
     """Points [B, N, S, 2], on axes whose first lies along `axis` [B, 2]."""
-    (x, y), (cos, sin) = points.unbind(-1), axis[:, None, None].unbind(-1)
+    (x, y) = points.unbind(-1)
+    (cos, sin) = axis[:, None, None].unbind(-1)
     return torch.stack([cos * x + sin * y, cos * y - sin * x], -1)

@@ -37,7 +37,8 @@ class VectorTransformer(Model):
 
     def __init__(self, params: VectorTransformerParams, layout: Layout) -> None:
         super().__init__(params, layout)
-        width, heads = params.width, params.num_heads
+        width = params.width
+        heads = params.num_heads
         self.target = HistoryEncoder(layout, width, hidden=4 * width)
         self.neighbours = HistoryEncoder(layout, width)
         self.pieces = PieceEncoder(width)
@@ -48,13 +49,15 @@ class VectorTransformer(Model):
         self.head = TrajectoryHead(2 * width, params, hidden=4 * width, per_mode=True)
 
     def forward(self, batch: Tensors) -> Tensors:
-        agents, pieces = batch["all_agents_state"], batch["map_pieces"]
+        agents = batch["all_agents_state"]
+        pieces = batch["map_pieces"]
         target = self.target(agents[:, :1])
         tokens = torch.cat([target, self.neighbours(agents[:, 1:]), self.pieces(pieces)], 1)
         present = torch.cat([agents[:, :, 0, VALID], pieces[..., TAGS].sum(-1)], 1) > 0
         for block in self.encoder:
             tokens = block(tokens, present=present)
-        queries, tokens = self.queries + tokens[:, :1], self.norm(tokens)
+        queries = self.queries + tokens[:, :1]
+        tokens = self.norm(tokens)
         for block in self.decoder:
             queries = block(queries, tokens, present)
         step = present_step(agents[:, 0], self.layout)

@@ -19,7 +19,8 @@ def replicated(module: nn.Module) -> DistributedDataParallel:
 def _spend_warning() -> None:
     """DDP advises against that search, once in a process, from C++ where no filter reaches. Let it do so unheard."""
     stand_in = DistributedDataParallel(nn.PReLU(), find_unused_parameters=True)
-    standard_error, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    standard_error = os.dup(2)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
     try:
         os.dup2(nowhere, 2)
         stand_in(torch.zeros(1))

@@ -32,16 +32,19 @@ class Launch:
     local_rank: int | None = None
 
     def ranks(self) -> Ranks:
-        size, rank = _number(self.world_size, "WORLD_SIZE"), _number(self.rank, "RANK")
+        size = _number(self.world_size, "WORLD_SIZE")
+        rank = _number(self.rank, "RANK")
         if rank is None and (size or 1) > 1:
             raise WayfanError(f"A world size of {size} needs --rank. Give each process its own, or use torchrun.")
-        rank, size = rank or 0, 1 if size is None else size
+        rank = rank or 0
+        size = 1 if size is None else size
         if rank >= size:
             raise WayfanError(f"There is no rank {rank} in a job of {size}. Ranks count from 0; check --world_size.")
         return Ranks(rank, size, _number(self.local_rank, "LOCAL_RANK"))
 
     def address(self) -> tuple[str, int]:
-        host, port = self.master_addr or os.environ.get("MASTER_ADDR"), _number(self.master_port, "MASTER_PORT")
+        host = self.master_addr or os.environ.get("MASTER_ADDR")
+        port = _number(self.master_port, "MASTER_PORT")
         if not host or not port or port > 65535:
             raise WayfanError("Several ranks need --master_addr and --master_port (1 to 65535): where rank 0 listens.")
         return host, port

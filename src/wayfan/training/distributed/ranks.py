@@ -73,7 +73,8 @@ class Ranks:
         if self.size == 1:
             return rows, 0
         counts = self.sum(torch.eye(self.size, dtype=torch.int64)[self.rank] * len(rows)).tolist()
-        before, after = sum(counts[: self.rank]), sum(counts[self.rank + 1 :])
+        before = sum(counts[: self.rank])
+        after = sum(counts[self.rank + 1 :])
         padded = torch.cat([rows.new_zeros(before, *rows.shape[1:]), rows, rows.new_zeros(after, *rows.shape[1:])])
         return _Sum.apply(padded, self), before
 

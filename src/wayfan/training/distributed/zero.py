@@ -56,7 +56,8 @@ class ZeroBackend(Backend):
         return engine
 
     def _deepspeed(self) -> Any:
-        device, ranks = self.placement.device, self.ranks
+        device = self.placement.device
+        ranks = self.ranks
         os.environ.update(RANK=str(ranks.rank), WORLD_SIZE=str(ranks.size), LOCAL_RANK=str(device.index or 0))
         os.environ["DS_ACCELERATOR"] = device.type
         deepspeed = import_extra("deepspeed", "deepspeed", f"train_params.backend: {self._params.backend}")

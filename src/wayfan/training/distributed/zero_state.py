@@ -17,7 +17,8 @@ class ShardedState:
 
     def __init__(self, optimiser: torch.optim.Optimizer, ranks: Ranks) -> None:
         optimiser.state.clear()
-        self._optimiser, self._ranks = optimiser, ranks
+        self._optimiser = optimiser
+        self._ranks = ranks
         self._groups = optimiser.state_dict()["param_groups"]  # in which weights are numbers
         self._weights = [weight for group in optimiser.param_groups for weight in group["params"]]
 
@@ -70,7 +71,8 @@ class ShardedState:
         """The numbers of this weight that this rank updates: where they lie in the weight, and in the rank's slice."""
         if (mapping := self._weights[number]._hp_mapping) is None:
             return slice(0), slice(0)
-        weight, own = mapping.lp_fragment_address, mapping.hp_fragment_address
+        weight = mapping.lp_fragment_address
+        own = mapping.hp_fragment_address
         return slice(weight.start, weight.start + weight.numel), slice(own.start, own.start + own.numel)
 
 

@@ -12,13 +12,15 @@ _HEADER = b"step,unix_time,ranks,samples_per_second,data_wait_share\n"
 class ThroughputLogger:
     def __init__(self, path: Path, first_step: int, rank_count: int) -> None:
         """Drops what an earlier process logged from `first_step` on, and a row that it left half written."""
-        self._path, self._rank_count = path, rank_count
+        self._path = path
+        self._rank_count = rank_count
         rows = read_bytes(path).splitlines(keepends=True) if path.exists() else []
         kept = [row for row in rows if row.endswith(b"\n") and 0 < _step_of(row) < first_step]
         write_bytes(path, b"".join([_HEADER, *kept]))
 
     def add(self, reading: Mapping[str, float], step: int) -> None:
-        speed, waiting = reading["samples_per_second"], reading["data_wait_share"]
+        speed = reading["samples_per_second"]
+        waiting = reading["data_wait_share"]
         with explaining_write_errors(self._path), self._path.open("a") as file:
             file.write(f"{step},{time.time():.3f},{self._rank_count},{speed:.2f},{waiting:.4f}\n")
 

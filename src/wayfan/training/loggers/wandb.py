@@ -27,7 +27,8 @@ class WandbLogger:
             "rows": 0,
             "last_steps": {},
         }
-        self._path, self._memory = memory, new | (read_json(memory) if memory.exists() else {})
+        self._path = memory
+        self._memory = new | (read_json(memory) if memory.exists() else {})
         require_version(self._memory["format_version"], FORMAT_VERSION, memory)
         write_json(memory, self._memory)
         try:
@@ -51,7 +52,8 @@ class WandbLogger:
         if step <= self._memory["last_steps"].get(kind, -1):
             return
         row = self._memory["rows"]  # wandb's own step must rise with every call, also across processes
-        self._memory["rows"], self._memory["last_steps"][kind] = row + 1, step
+        self._memory["rows"] = row + 1
+        self._memory["last_steps"][kind] = step
         write_json(self._path, self._memory)
         self._run.log({**values, "step": step}, step=row, commit=True)
 

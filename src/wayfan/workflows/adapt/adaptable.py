@@ -77,7 +77,8 @@ def open_adaptable(
     own = Adaptable(run, experiment, fold, path, checkpoint, method, ranks)
     if method == "finetune" or can_match:
         return own
-    helper, experiment = Run(f"{run.name}_matching"), _with_matcher(run, experiment)
+    helper = Run(f"{run.name}_matching")
+    experiment = _with_matcher(run, experiment)
     is_outdated = ranks.on_first(lambda: _is_outdated(helper, experiment, fold, checkpoint))
     log.info(f"'{run.name}' cannot match by itself. The run '{helper.name}' adds a matcher, trained on episodes.")
     train(helper, experiment, TrainOptions(fold, fresh=fresh or is_outdated), stopper, ranks)
@@ -93,7 +94,8 @@ def derived_params(own: TrainParams, **changes: object) -> TrainParams:
 
 
 def _with_matcher(run: Run, experiment: Experiment) -> Experiment:
-    own, matching = experiment.train_params, experiment.matching_params.model_copy(update={"enabled": True})
+    own = experiment.train_params
+    matching = experiment.matching_params.model_copy(update={"enabled": True})
     length = matching.steps * own.batch_size
     params = derived_params(own, init_from=run.name, train_only=[MATCHER], epoch_size=length, initial_lr=MATCHER_RATE)
     return experiment.model_copy(update={"matching_params": matching, "train_params": params})

@@ -105,7 +105,8 @@ def _adapt(
     """Writes the weights. They are scored on validation where that is the user's data too, or else on the tracks."""
     origin = {"trained_scenes": trained_scenes(samples, source.checkpoint)}
     refuse_leak(origin, samples.store.path, val, "Adapt on tracks that are not in the run's validation split.")
-    model, support = source.model(samples), Support.all_of(samples)
+    model = source.model(samples)
+    support = Support.all_of(samples)
     adapted = source.adapter().adapt(model, samples, support, source.experiment.seed)
     evaluator = source.evaluator(val if is_own_val else samples)
     chosen = evaluator.samples.evenly_spaced(MAX_SCORED)

@@ -35,10 +35,13 @@ Outcome = dict[str, Any]
 
 def run_episodes(source: Adaptable, split: Split | None, fresh: bool, stopper: Stopper) -> dict[str, Any] | None:
     """The report over all ranks' episodes; None if stopped first. Each episode follows from its number alone."""
-    experiment, ranks, settings = source.experiment, source.ranks, source.experiment.adapt_params
+    experiment = source.experiment
+    ranks = source.ranks
+    settings = source.experiment.adapt_params
     split = split or ("test" if hasattr(experiment.data_params, "site") else "val")
     samples = ranks.first_then_rest(lambda: _held_out(source, split))
-    runner, record = EpisodeRunner(source, samples), _Record(source, split, samples)
+    runner = EpisodeRunner(source, samples)
+    record = _Record(source, split, samples)
     outcomes: list[Outcome] = [] if fresh else ranks.on_first(record.read)
     ranks.on_first(lambda: record.begin(len(outcomes)))
     with stopper.catching_signals(), Progress("Adapting", settings.episodes, "episodes", len(outcomes)) as bar:
@@ -66,11 +69,14 @@ def _held_out(source: Adaptable, split: Split) -> Samples:
 
 class EpisodeRunner:
     def __init__(self, source: Adaptable, samples: Samples) -> None:
-        self._settings, self._seed = source.experiment.adapt_params, source.experiment.seed
+        self._settings = source.experiment.adapt_params
+        self._seed = source.experiment.seed
         self._sites = Sites(samples, self._settings.site_group)
         if self._settings.shots <= self._sites.most_shots and self._sites.track_count < FEW_TRACKS:
             log.warning(f"All episodes draw on the same {self._sites.track_count} tracks. Others may gain far less.")
-        self._model, self._evaluator, self._adapter = source.model(samples), source.evaluator(samples), source.adapter()
+        self._model = source.model(samples)
+        self._evaluator = source.evaluator(samples)
+        self._adapter = source.adapter()
         # An added matcher is scored with no support too, to tell what is due to the support from its extra training.
         self._others = {"before": source.unadapted(samples)} | ({"no_support": self._model} if source.original else {})
 
@@ -92,14 +98,15 @@ class _Record:
     """The episodes played so far, on disk and in TensorBoard. They are used again only if nothing has changed."""
 
     def __init__(self, source: Adaptable, split: Split, samples: Samples) -> None:
-        experiment, fold = source.experiment, "" if source.fold is None else f"-fold{source.fold}"
+        experiment = source.experiment
+        fold = "" if source.fold is None else f"-fold{source.fold}"
         name = f"{source.method}-{split}{fold}-{experiment.adapt_params.shots}-shots"
         self.path = source.run.oof / "adapt" / f"{name}.json"
-        self._tensorboard, self._metric = (
-            TensorBoardLogger(TENSORBOARD / "adapt" / source.run.name / name),
-            experiment.format.metric,
-        )
-        self._weights, self._logged, self._saved_at = source.path, 0, time.monotonic()
+        self._tensorboard = TensorBoardLogger(TENSORBOARD / "adapt" / source.run.name / name)
+        self._metric = experiment.format.metric
+        self._weights = source.path
+        self._logged = 0
+        self._saved_at = time.monotonic()
         settings = experiment.model_dump(mode="json", exclude={"adapt_params": {"episodes"}, "data_params": {"root"}})
         self._settings = json.dumps([settings, samples.store.fingerprint], sort_keys=True)
 
@@ -116,7 +123,8 @@ class _Record:
 
     def update(self, outcomes: list[Outcome]) -> None:
         for number, outcome in enumerate(outcomes[self._logged :], self._logged + 1):
-            before, after = outcome["before"][self._metric], outcome["after"][self._metric]
+            before = outcome["before"][self._metric]
+            after = outcome["after"][self._metric]
             self._tensorboard.scalars(
                 {"adapt/before": before, "adapt/after": after, "adapt/gain": before - after}, number
             )

@@ -85,7 +85,8 @@ class SearchRecord:
             if self.run.has_checkpoints() or self.run.blend_path.exists():
                 return [f"{self.run.folder} holds a run that is not from this search"]
             return []
-        before, after = kept.search_params.model_dump(), experiment.search_params.model_dump()
+        before = kept.search_params.model_dump()
+        after = experiment.search_params.model_dump()
         keys = [key for key in before if before[key] != after[key] and key != "trials"]
         changes = [f"search_params.{key} (was {before[key]}, now {after[key]})" for key in keys]
         data = [] if begun["data"] == fingerprint else ["the data (data_params.root or train) is not what it was"]

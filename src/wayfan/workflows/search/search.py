@@ -71,7 +71,9 @@ def _searchable(experiment: Experiment, kept: Experiment | None) -> Experiment:
 
 
 def _trial_runner(experiment: Experiment, ranks: Ranks) -> TrialRunner:
-    params, settings, seed = experiment.train_params, experiment.search_params, experiment.seed
+    params = experiment.train_params
+    settings = experiment.search_params
+    seed = experiment.seed
     training, _ = ranks.first_then_rest(lambda: open_fold(experiment, None))
     samples, rewarding = divide(training, experiment.data_params, settings.reward_share, seed)
     evaluator = Evaluator(rewarding, experiment.format, Placement.choose(params, ranks.alone), params)
@@ -83,7 +85,9 @@ class _SharedProgress(Callback):
     """Saves one rank's shared training, so that it can be carried on."""
 
     def __init__(self, record: SearchRecord, rank: int, fingerprint: str) -> None:
-        self._record, self._name, self._fingerprint = record, f"shared-rank{rank}", fingerprint
+        self._record = record
+        self._name = f"shared-rank{rank}"
+        self._fingerprint = fingerprint
         self._tensorboard = TensorBoardLogger(record.tensorboard / self._name)
         self.resumed = record.read(self._name)
         self._tensorboard.start(self.resumed["step"] + 1 if self.resumed else 0)
@@ -99,10 +103,12 @@ def _shared_state(
     record: SearchRecord, experiment: Experiment, runner: TrialRunner, stopper: Stopper
 ) -> Checkpoint | None:
     """Every rank trains a model under the uniform policy, and the median one is shared. None if stopped before."""
-    ranks, fingerprint = runner.ranks, runner.samples.store.fingerprint
+    ranks = runner.ranks
+    fingerprint = runner.samples.store.fingerprint
     if (shared := ranks.on_first(lambda: record.read("shared"))) is not None:
         return shared
-    model, progress = _learning_network(experiment, runner), _SharedProgress(record, ranks.rank, fingerprint)
+    model = _learning_network(experiment, runner)
+    progress = _SharedProgress(record, ranks.rank, fingerprint)
     if progress.resumed is None:
         set_starting_weights(model, experiment, None, runner.evaluator.samples)
     trainer = runner.shared_trainer(model, progress, stopper)
@@ -144,8 +150,10 @@ def _run_trials(
     record: SearchRecord, experiment: Experiment, runner: TrialRunner, shared: Checkpoint, stopper: Stopper
 ) -> bool:
     """Returns whether all are done. Each rank holds the same learner, and updates it with all ranks' trials."""
-    ranks, settings = runner.ranks, experiment.search_params
-    learner, logger = PolicyLearner(settings.operations, settings.policy_lr), TensorBoardLogger(record.tensorboard)
+    ranks = runner.ranks
+    settings = experiment.search_params
+    learner = PolicyLearner(settings.operations, settings.policy_lr)
+    logger = TensorBoardLogger(record.tensorboard)
     state = ranks.on_first(lambda: record.read("trials")) or {"metric": runner.evaluator.metric, "history": []}
     history = state["history"]
     if history:
@@ -169,7 +177,8 @@ def _run_trials(
 
 def _learn(learner: PolicyLearner, trials: list[Trial], state: Checkpoint) -> None:
     """The best policy is the one held when the running reward was highest: a single trial's is mostly luck."""
-    history, rewards = state["history"], [trial.reward for trial in trials]
+    history = state["history"]
+    rewards = [trial.reward for trial in trials]
     if not all(map(math.isfinite, rewards)):
         raise WayfanError(f"Trial {len(history) + 1} has no finite score. Lower search_params.trial_rate.")
     moved = learner.update(trials)
@@ -193,7 +202,8 @@ def _save(record: SearchRecord, logger: TensorBoardLogger, state: Checkpoint) ->
 
 def _retrain(record: SearchRecord, experiment: Experiment, stopper: Stopper, ranks: Ranks) -> None:
     """On the whole training split. If more trials have found another policy, the earlier retraining is set aside."""
-    run, policy = record.run, ranks.on_first(lambda: read_policy(record.policy_path))
+    run = record.run
+    policy = ranks.on_first(lambda: read_policy(record.policy_path))
     is_outdated = ranks.on_first(lambda: run.exists() and run.experiment().augment_params.policy != policy)
     log.info(f"The best policy is in {record.policy_path}. It draws most: {_favourites(policy)}.")
     train(run, with_policy(experiment, policy), TrainOptions(fresh=is_outdated), stopper, ranks)

@@ -29,11 +29,12 @@ class RunCallback(Callback):
             "fold": fold,
             "fingerprints": fingerprints_of(experiment, train, val),
         }
-        self._run, self._fold, self._experiment, self._train = run, fold, experiment, train
-        self._manager, self._validation = (
-            CheckpointManager(run, fold, experiment, val.store),
-            Validation(experiment, val, stopper),
-        )
+        self._run = run
+        self._fold = fold
+        self._experiment = experiment
+        self._train = train
+        self._manager = CheckpointManager(run, fold, experiment, val.store)
+        self._validation = Validation(experiment, val, stopper)
         self._logs: RunLogs | None = None
         self._picture: np.ndarray | None = None
         self.best: Scores | None = None  # the best checkpoint's entry in the history

@@ -9,7 +9,9 @@ from wayfan.training.feed import Feed, labelled
 
 
 def feed_of(experiment: Experiment, samples: Samples) -> Feed:
-    params, seed, augmentation = experiment.train_params, experiment.seed, experiment.augment_params
+    params = experiment.train_params
+    seed = experiment.seed
+    augmentation = experiment.augment_params
     if experiment.matching_params.enabled and params.train_only != ():
         return episodic_feed(samples, experiment.matching_params, params, augmentation, seed)
     steps = params.steps_in_run(-(-(params.epoch_size or len(samples)) // params.batch_size))

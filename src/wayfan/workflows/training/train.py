@@ -111,7 +111,8 @@ def _train_fold(
 
 
 def _plan(trainer: Trainer, samples: Samples, held_out: Samples) -> str:
-    backend, step = trainer.backend, trainer.position.step
+    backend = trainer.backend
+    step = trainer.position.step
     weights = sum(weight.numel() for weight in backend.model.parameters())
     shared = f", {trainer.ranks.size} ranks under {backend.name}" * (trainer.ranks.size > 1)
     simulated = " (simulated)" * samples.store.simulated

@@ -22,14 +22,19 @@ PICTURES = 4
 
 class Validation:
     def __init__(self, experiment: Experiment, samples: Samples, stopper: Stopper) -> None:
-        self._experiment, self._samples, self._stopper = experiment, samples, stopper
+        self._experiment = experiment
+        self._samples = samples
+        self._stopper = stopper
         self.unfinished: dict[str, Any] | None = None  # what a checkpoint keeps of one that was cut short
 
     def scores(self, backend: Backend, step: int) -> Scores | None:
         """The same on every rank. None if it was cut short, which happens only after some progress."""
-        experiment, ranks = self._experiment, backend.ranks
+        experiment = self._experiment
+        ranks = backend.ranks
         chosen = self._samples.evenly_spaced(experiment.train_params.val_epoch_size)
-        means, begun, self.unfinished = MeanScores(experiment.format.metric), self.unfinished, None
+        means = MeanScores(experiment.format.metric)
+        begun = self.unfinished
+        self.unfinished = None
         if begun is not None and begun["step"] == step:
             means.load_state_dict(begun["scores"])
         with (
@@ -42,7 +47,8 @@ class Validation:
                 if ranks.any(self._stopper.is_out_of_time) and means.samples < len(chosen):
                     self.unfinished = {"step": step, "scores": means.state_dict()}
                     return None
-        model, params = backend.model_to_validate, experiment.train_params
+        model = backend.model_to_validate
+        params = experiment.train_params
         return means.result() | group_scores(model, backend.placement, params, self._samples, ranks)
 
     def picture(self, backend: Backend) -> np.ndarray:

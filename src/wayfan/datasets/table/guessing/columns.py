@@ -14,7 +14,8 @@ _TARGET_CLASSES = ("agent", "focal", "target")
 
 
 def choose_position(guess: Guess) -> None:
-    xs, ys = guess.options("x"), guess.options("y")
+    xs = guess.options("x")
+    ys = guess.options("y")
     # Trackers fill the columns that they do not use with -1.
     moving = ((x, y) for x, y in zip(xs, ys, strict=False) if _varies(guess, x) or _varies(guess, y))
     x, y = next(moving, (xs[0], ys[0]))
@@ -33,7 +34,8 @@ def choose_position(guess: Guess) -> None:
 
 def choose_extras(guess: Guess) -> None:
     _choose(guess, "heading", _numeric(guess, "heading"))
-    lengths, widths = _numeric(guess, "length"), _numeric(guess, "width")
+    lengths = _numeric(guess, "length")
+    widths = _numeric(guess, "width")
     if lengths and widths:  # a width alone is that of a box in a picture
         _choose(guess, "length", lengths)
         _choose(guess, "width", widths)

@@ -31,7 +31,8 @@ def choose_grouping(guess: Guess) -> None:
         if "scene" not in guess.keys and FILE not in scene_option and _mixes_recordings(guess, rows):
             guess.notes.append(f"{'/'.join(scene)} repeats between files, so each file has its own scenes: see scene.")
             continue
-        guess.keys, guess.rows = keys | guess.keys, rows
+        guess.keys = keys | guess.keys
+        guess.rows = rows
         return _note_other_choices(guess)
     raise conflicts[0] if conflicts else WayfanError("No columns tell the scenes apart. Set data_params.scene.")
 

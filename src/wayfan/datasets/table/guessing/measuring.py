@@ -45,7 +45,8 @@ class Moves:
 
 
 def measure(guess: Guess) -> None:
-    keys, moves = guess.keys, _moves(guess)
+    keys = guess.keys
+    moves = _moves(guess)
     if "time_unit" not in keys:
         keys["time_unit"] = "frame" if "frame_rate" in keys else _time_unit(guess, moves)
     if keys["time_unit"] == "frame" and "frame_rate" not in keys:
@@ -67,12 +68,14 @@ def measure(guess: Guess) -> None:
 
 
 def _moves(guess: Guess) -> Moves:
-    rows, units = guess.rows, guess.keys.get("units", "m")
+    rows = guess.rows
+    units = guess.keys.get("units", "m")
     follows = rows.duplicated(["scene", "track"]).to_numpy()
     if not follows.any():
         track = " and ".join(guess.params.track)
         raise WayfanError(f"No track has two rows, with {track} as its id. Name it: --set data_params.track=COLUMN.")
-    later, change = rows[follows], rows[["time", "x", "y"]].diff()[follows].to_numpy()
+    later = rows[follows]
+    change = rows[["time", "x", "y"]].diff()[follows].to_numpy()
     shift = change[:, 1:] * metres_in(units)
     if units == "degrees":
         shift *= _METRES_IN_DEGREE
@@ -81,8 +84,11 @@ def _moves(guess: Guess) -> Moves:
 
 
 def _time_unit(guess: Guess, moves: Moves) -> str:
-    column, times, step = guess.params.time, guess.rows["time"], moves.step
-    named, is_whole = names.unit_in(column), bool((times % 1 == 0).all())
+    column = guess.params.time
+    times = guess.rows["time"]
+    step = moves.step
+    named = names.unit_in(column)
+    is_whole = bool((times % 1 == 0).all())
     if named in SECONDS_IN or (named == "frame" and is_whole):
         return str(named)
     if 20_000 < times.median() < 80_000 and step < 0.003:
@@ -116,7 +122,8 @@ def _note_midnight(guess: Guess) -> None:
 def _choose_step(guess: Guess, moves: Moves, seconds_in_unit: float) -> None:
     if "step_seconds" in guess.keys:
         return
-    step, steps = moves.step * seconds_in_unit, moves.time * seconds_in_unit
+    step = moves.step * seconds_in_unit
+    steps = moves.time * seconds_in_unit
     if 1 / step > FASTEST_RATE + 0.01:
         stride = round(1 / step / ASSUMED_RATE)
         guess.notes.append(f"The rows come at {1 / step:.0f} Hz, and are thinned to one in {stride}.")
@@ -129,7 +136,9 @@ def _choose_step(guess: Guess, moves: Moves, seconds_in_unit: float) -> None:
 
 def _units(guess: Guess, speed: float) -> str | float:
     """For positions whose names do not say. `speed` is in their own unit a second."""
-    x, y, points = guess.keys["x"], guess.keys["y"], guess.rows[["x", "y"]].to_numpy()
+    x = guess.keys["x"]
+    y = guess.keys["y"]
+    points = guess.rows[["x", "y"]].to_numpy()
     may_be_degrees = np.abs(points).max() <= 180
     if may_be_degrees and np.ptp(points, axis=0).max() < min(0.5, np.abs(points).mean() / 20):
         raise WayfanError(
@@ -169,7 +178,8 @@ def _choose_heading_unit(guess: Guess, moves: Moves) -> None:
 
 def _agreement(moves: Moves, unit: str) -> float:
     """The mean cosine between the heading and the course, over the longer half of the moves."""
-    heading, (east, north) = in_radians(moves.heading, unit), moves.shift.T
+    heading = in_radians(moves.heading, unit)
+    (east, north) = moves.shift.T
     length = np.hypot(east, north)
     counts = (length >= np.median(length)) & (length > 0) & np.isfinite(heading)
     return float(np.cos(heading - np.arctan2(north, east))[counts].mean()) if counts.any() else 0

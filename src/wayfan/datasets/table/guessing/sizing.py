@@ -14,7 +14,8 @@ from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.resampling import LONGEST_ABSENCE, TrackRows
 
 FEW_SCENES = 5  # with fewer, each is split by time
-HISTORY_SECONDS, FUTURE_SECONDS = 2, 3
+HISTORY_SECONDS = 2
+FUTURE_SECONDS = 3
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ log = logging.getLogger(__name__)
 RENEWAL_SHARE = 0.75
 UNLIMITED_SECONDS = 1e9  # how the scheduler says that a lease is in steps alone
 GRACE_SECONDS = 30  # half of the time from a round's end to SIGKILL
-_INIT_TRIES, _SECONDS_BETWEEN_TRIES = 30, 0.1
+_INIT_TRIES = 30
+_SECONDS_BETWEEN_TRIES = 0.1
 
 
 class GavelLease(Lease):
@@ -23,8 +24,12 @@ class GavelLease(Lease):
     def __init__(
         self, job: Job, scheduler: Scheduler, steps_in_job: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._job, self._scheduler, self._steps_in_job, self._clock = job, scheduler, steps_in_job, clock
-        self.is_granted, self.failure = False, ""
+        self._job = job
+        self._scheduler = scheduler
+        self._steps_in_job = steps_in_job
+        self._clock = clock
+        self.is_granted = False
+        self.failure = ""
         self._held = Grant()
         self._steps = self._steps_owed = 0
         self._started: float | None = None
@@ -38,9 +43,11 @@ class GavelLease(Lease):
         try:
             grant = self._first_grant()
         except SchedulerError as error:
-            self.failure, grant = str(error), Grant()
+            self.failure = str(error)
+            grant = Grant()
             self._job.note("INIT", "ERROR", str(error))
-        self._granted_at, self._steps_owed = self._clock(), min(grant.max_steps, self._steps_in_job)
+        self._granted_at = self._clock()
+        self._steps_owed = min(grant.max_steps, self._steps_in_job)
         self._take(grant)
         self.is_granted = grant.max_steps > 0
         self._job.note("INIT", "COMPLETE" if self.is_granted else "FAILED", self._limits())
@@ -80,8 +87,10 @@ class GavelLease(Lease):
         now = self._clock()
         if self._started is None:
             # The round ran on while the model and the data were loaded, so what is left of it is shorter.
-            self._started, delay = now, now - self._granted_at
-            self._renewal_second, self._last_second = self._renewal_second - delay, self._last_second - delay
+            self._started = now
+            delay = now - self._granted_at
+            self._renewal_second = self._renewal_second - delay
+            self._last_second = self._last_second - delay
         elif self._steps >= self._renewal_step or now - self._started >= self._renewal_second:
             self._renew(now - self._started)
         return now - self._started >= self._last_second
@@ -99,7 +108,8 @@ class GavelLease(Lease):
 
     def _take(self, grant: Grant) -> None:
         held = self._held
-        more_steps, more_seconds = grant.max_steps - held.max_steps, grant.max_duration - held.max_duration
+        more_steps = grant.max_steps - held.max_steps
+        more_seconds = grant.max_duration - held.max_duration
         self._renewal_step = held.max_steps + RENEWAL_SHARE * more_steps if more_steps > 0 else math.inf
         self._renewal_second = (
             held.max_duration + RENEWAL_SHARE * more_seconds + grant.extra_time if more_seconds > 0 else math.inf

@@ -41,7 +41,9 @@ class Grant:
 class Scheduler:
     def __init__(self, address: str, job_id: int, worker_id: int) -> None:
         self._grpc = import_extra("grpc", "gavel", "--enable_gavel_iterator")
-        self._address, self._job_id, self._worker_id = address, job_id, worker_id
+        self._address = address
+        self._job_id = job_id
+        self._worker_id = worker_id
         self._types = _message_types()
 
     def init_job(self) -> Grant:
