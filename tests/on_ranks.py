@@ -15,7 +15,7 @@ import wayfan
 from wayfan.cli import main
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Trainable
-from wayfan.models.registry import built_in_types
+from wayfan.models.registry import MODEL_TYPES
 from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Run
 from wayfan.training.checkpoints import read_checkpoint
@@ -135,7 +135,7 @@ def synchronised_batch_norm_equals_one_process():
 
 def every_model_type_steps(experiment):
     with joined() as ranks:
-        for name in built_in_types():
+        for name in MODEL_TYPES:
             keys = {"model_params.model_type": name, "train_params": {"total_steps": 2, "val_epoch_size": 3}}
             train(Run(name), wayfan.load_experiment(experiment, overrides=keys), TrainOptions(), Stopper(), ranks)
 

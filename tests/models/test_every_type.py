@@ -13,15 +13,15 @@ from wayfan.data.augmentation import AugmentParams
 from wayfan.data.inputs.agents import POSITION
 from wayfan.experiment.loading import BUNDLED
 from wayfan.metrics.scores import score
-from wayfan.models.registry import built_in_types
+from wayfan.models.registry import MODEL_TYPES
 from wayfan.runs.networks import new_network
 from wayfan.training.devices import Placement
 from wayfan.training.inference import predict_batches
 from wayfan.training.params import TrainParams
 from wayfan.training.trainer import Trainer
 
-EVERY = pytest.mark.parametrize("name", built_in_types())
-LEARNING = pytest.mark.parametrize("name", [name for name in built_in_types() if name != "constant_velocity"])
+EVERY = pytest.mark.parametrize("name", MODEL_TYPES)
+LEARNING = pytest.mark.parametrize("name", [name for name in MODEL_TYPES if name != "constant_velocity"])
 SMALL = {
     "raster_params": {"raster_size": [40, 24], "pixel_size": 2},
     "vector_params": {"max_agents": 5, "max_map_pieces": 8},
@@ -161,4 +161,4 @@ def test_resuming_is_exact(cli, tiny, name):
 
 def test_every_type_has_a_small_experiment():
     experiments = [wayfan.load_experiment(path) for path in BUNDLED.glob("lyft_small_*.yaml")]
-    assert sorted(experiment.model_params.model_type for experiment in experiments) == built_in_types()
+    assert sorted(experiment.model_params.model_type for experiment in experiments) == MODEL_TYPES

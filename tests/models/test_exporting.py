@@ -9,7 +9,7 @@ import wayfan
 from wayfan.core.errors import WayfanError
 from wayfan.models import exporting
 from wayfan.models.exporting import to_onnx
-from wayfan.models.registry import built_in_types
+from wayfan.models.registry import MODEL_TYPES
 from wayfan.models.types.constant_velocity import ConstantVelocity
 from wayfan.runs.networks import new_network
 
@@ -27,7 +27,7 @@ def open_case(demo, name, **settings):
     return new_network(experiment, samples.layout).eval(), samples
 
 
-@pytest.mark.parametrize("name", [name for name in built_in_types() if name != "segmentation"])
+@pytest.mark.parametrize("name", [name for name in MODEL_TYPES if name != "segmentation"])
 def test_the_graph_agrees_with_pytorch_on_other_samples_and_another_batch_size(demo, name):
     # Tracing takes seconds, so the parts that all raster types share are switched on in one of them.
     model, samples = open_case(demo, name, add_agent_state=False, add_box_track=name == "regression_multi_mode")

@@ -14,10 +14,10 @@ from wayfan.models.losses import LOSSES
 from wayfan.models.parts.box_track import BoxTrack
 from wayfan.models.parts.occupancy_paths import paths_from_occupancy
 from wayfan.models.parts.pooling import Pooling
-from wayfan.models.registry import built_in_types
+from wayfan.models.registry import MODEL_TYPES
 from wayfan.runs.networks import new_network
 
-RASTER_TYPES = [name for name in built_in_types() if name not in ("constant_velocity", "vector_transformer")]
+RASTER_TYPES = [name for name in MODEL_TYPES if name not in ("constant_velocity", "vector_transformer")]
 
 
 def model_and_batch(demo, size=(72, 44), **model_params):

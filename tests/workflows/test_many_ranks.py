@@ -13,7 +13,7 @@ import torch
 from helpers import REPOSITORY, assert_same_training, checkpoint, metrics, sets
 from jobs import PLAIN_MODEL, Job, assert_close_training, call_on_ranks, run_job, start_job
 
-from wayfan.models.registry import built_in_types
+from wayfan.models.registry import MODEL_TYPES
 
 ENDLESS = sets(train={"epoch_size": 10**6, "log_period": 1})
 
@@ -66,7 +66,7 @@ def test_a_run_moves_between_backends_and_numbers_of_ranks(cli, tiny, monkeypatc
 
 def test_every_model_type_takes_steps_under_ddp(tiny):
     call_on_ranks(2, on_ranks.every_model_type_steps, tiny)
-    for name in built_in_types():
+    for name in MODEL_TYPES:
         assert checkpoint(name)["applied_steps"] == (0 if name == "constant_velocity" else 2)
         assert metrics(name)["samples"] == 3
 

@@ -1,10 +1,10 @@
 """`adapt_params` and `matching_params`. docs/adaptation.md describes each key."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from wayfan.core.settings import Settings
+from wayfan.core.settings import RESUMABLE, Settings
 
 MAX_SHOTS = 1000
 MAX_SUPPORT = 4096
@@ -31,4 +31,4 @@ class MatchingParams(Settings):
     shots: tuple[PositiveInt, ...] = Field((1, 5, 20), min_length=1)  # one is drawn for each site
     support_size: int = Field(64, ge=1, le=MAX_SUPPORT)  # samples, spread over the support's tracks
     width: PositiveInt = 64
-    steps: PositiveInt = 600  # of the training that `wayfan adapt` starts for a run that cannot match yet
+    steps: Annotated[PositiveInt, RESUMABLE] = 600  # of the training that `wayfan adapt` gives a new matcher

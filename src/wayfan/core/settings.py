@@ -10,6 +10,12 @@ from wayfan.core.errors import WayfanError, suggest
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
+# Marks for a key's `Annotated` type
+RESUMABLE = "resumable"  # it does not change the result, so a run may carry on with another value
+PATH = "path"  # it is made absolute, so that a run can be used from anywhere
+PART = "part"  # likewise, if it names a user's file
+PartName = Annotated[str, PART]
+
 
 class Settings(BaseModel):
     """Frozen and strict: an unknown key is an error."""
@@ -24,6 +30,12 @@ class Settings(BaseModel):
         if isinstance(value, bool) and annotation is not bool and "bool" not in str(annotation):
             raise ValueError("should not be true or false")
         return value
+
+    @classmethod
+    def keys_marked(cls, mark: str) -> set[str]:
+        """A subclass that gives a key another type or default keeps its marks."""
+        owners = (getattr(owner, "model_fields", {}) for owner in cls.__mro__)
+        return {key for fields in owners for key, field in fields.items() if mark in field.metadata}
 
 
 def validated(

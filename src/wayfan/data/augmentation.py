@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from wayfan.core.kernels import kernel
 from wayfan.core.seeding import keyed_bits, keyed_normal, keyed_seed, keyed_uniform
-from wayfan.core.settings import Probability, Settings
+from wayfan.core.settings import PATH, Probability, Settings
 from wayfan.data.layout import Layout
 from wayfan.data.policy import Policy, read_policy
 from wayfan.data.views import jitter, turn
@@ -30,7 +30,8 @@ class AugmentParams(Settings):
     drop_map: Probability = 0  # likewise for each lane and crosswalk
     cutout: Probability = 0  # the chance that all but the target is hidden in one square
     cutout_size: PositiveFloat = 20.0  # that square's side, in metres
-    policy: Policy | None = None  # a file's name, whose content the run keeps; applied on top of the keys above
+    # A file's name, whose content the run keeps; applied on top of the keys above
+    policy: Annotated[Policy | None, PATH] = None
 
     @field_validator("policy", mode="before")
     @classmethod

@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
 from wayfan.core.scene import RoadMap, Scene
-from wayfan.core.settings import Probability, Settings
+from wayfan.core.settings import PART, PATH, RESUMABLE, PartName, Probability, Settings
 from wayfan.forecasts import long_table
 from wayfan.forecasts.mixture import reduce_forecast, reducer_for
 from wayfan.io.units import Units
@@ -27,11 +27,13 @@ FrameCount = Annotated[int, Field(ge=0, le=MAX_RELIABLE_FRAMES)]
 class DataParams(Settings):
     """`data_params`. A format's subclass adds its own keys and defaults."""
 
-    format: str = "lyft"
-    root: str | None = None  # the simulated demo when not given
-    train: str
-    val: str
-    test: str
+    format: PartName = "lyft"
+    metric: Annotated[str | None, PART] = None  # the format's own when not given
+    # Where the data lies may change, as its content is checked by fingerprint.
+    root: Annotated[str | None, PATH, RESUMABLE] = None  # the simulated demo when not given
+    train: Annotated[str, RESUMABLE]
+    val: Annotated[str, RESUMABLE]
+    test: Annotated[str, RESUMABLE]
     train_share: float = Field(1, gt=0, le=1)  # of the training scenes
     scene_balance: Probability = 0  # 0 draws all samples alike; 1 draws all scenes alike
     min_history: FrameCount = 0

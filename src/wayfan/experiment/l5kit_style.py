@@ -7,7 +7,7 @@ from typing import Any
 
 from wayfan.core.errors import WayfanError
 from wayfan.data.layout import RasterParams
-from wayfan.models.registry import built_in_types, find_model_type
+from wayfan.models.registry import MODEL_TYPES, find_model_type
 from wayfan.training.params import TrainParams
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def _keys_of_other_scripts(tree: dict[str, Any]) -> list[str]:
     """l5kit ignores the keys that it does not know, so people keep their own scripts' settings among them."""
     known = {"raster_params": set(RasterParams.model_fields), "train_params": set(TrainParams.model_fields)}
     model = tree.get("model_params")
-    types = list(built_in_types())
+    types = list(MODEL_TYPES)
     if isinstance(model, dict) and "base" not in tree and model.get("model_type", types[0]) in types:
         known["model_params"] = {key for name in types for key in find_model_type(name).params_type.model_fields}
     every = set().union(*known.values())

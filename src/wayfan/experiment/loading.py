@@ -6,10 +6,11 @@ from typing import Any
 
 from wayfan.core.errors import WayfanError, suggest
 from wayfan.core.files import require_version
+from wayfan.core.registry import split_spec
+from wayfan.core.settings import PART, PATH, Settings
 from wayfan.experiment.l5kit_style import translate
 from wayfan.experiment.schema import FORMAT_VERSION, Experiment, validate_experiment
 from wayfan.experiment.yaml_files import read_yaml
-from wayfan.models.registry import split_model_type
 
 SUFFIXES = (".yaml", ".yml")
 _IN_WHEEL = Path(__file__).parent / "bundled"
@@ -75,11 +76,16 @@ def _with_absolute_paths(tree: dict[str, Any], folder: Path) -> dict[str, Any]:
         path = Path(text).expanduser()
         return str((folder / path if not path.exists() and (folder / path).exists() else path).resolve())
 
-    for section, key in (("data_params", "root"), ("augment_params", "policy")):
-        if isinstance(tree.get(section), dict) and isinstance(place := tree[section].get(key), str | Path):
-            tree = _merged(tree, {section: {key: absolute(str(place))}})
-    if isinstance(model := tree.get("model_params"), dict):
-        place, name = split_model_type(str(model.get("model_type")))
-        if place.endswith(".py"):
-            tree = _merged(tree, {"model_params": {"model_type": absolute(place) + (f":{name}" if name else "")}})
+    for section, field in Experiment.model_fields.items():
+        owner = field.annotation
+        if not (
+            isinstance(keys := tree.get(section), dict) and isinstance(owner, type) and issubclass(owner, Settings)
+        ):
+            continue
+        texts = {key: str(value) for key, value in keys.items() if isinstance(value, str | Path)}
+        changes = {key: absolute(texts[key]) for key in owner.keys_marked(PATH) & texts.keys()}
+        for key in owner.keys_marked(PART) & texts.keys():
+            if (place := split_spec(texts[key])[0]).endswith(".py"):
+                changes[key] = absolute(place) + texts[key].removeprefix(place)
+        tree = _merged(tree, {section: changes})
     return tree

@@ -14,7 +14,8 @@ from wayfan.data.layout import Layout, RasterParams, VectorParams
 from wayfan.datasets import FORMATS, find_format
 from wayfan.datasets.base import DataParams, Format
 from wayfan.models.base import Model, ModelParams
-from wayfan.models.registry import built_in_types, find_model_type
+from wayfan.models.losses import LOSSES
+from wayfan.models.registry import MODEL_TYPES, find_model_type
 from wayfan.policy_search.params import SearchParams
 from wayfan.training.params import TrainParams
 
@@ -67,7 +68,9 @@ def validate_experiment(tree: dict[str, Any]) -> Experiment:
             model_type, _without_other_types_keys(model, model_type, model_name), "model_params"
         ),
     }
-    return _validated(Experiment, tree | sections)
+    experiment = _validated(Experiment, tree | sections)
+    LOSSES[experiment.model_params.loss]  # refuses an unknown one now, not at the first step
+    return experiment
 
 
 def _section(tree: dict[str, Any], name: str) -> dict[str, Any]:
@@ -80,7 +83,7 @@ def _without_other_types_keys(section: dict[str, Any], params_type: type[ModelPa
     """So that `model_type` alone switches the model: what was set for the former type is dropped, with a notice."""
     if not (unknown := section.keys() - params_type.model_fields.keys()):
         return section
-    elsewhere = {key for other in built_in_types() for key in find_model_type(other).params_type.model_fields}
+    elsewhere = {key for other in MODEL_TYPES for key in find_model_type(other).params_type.model_fields}
     if unused := sorted(unknown & elsewhere):
         log.info(f"These model_params have no effect on {name}: {', '.join(unused)}.")
     return {key: value for key, value in section.items() if key not in unused}

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor, nn
 
+from wayfan.core.settings import PartName
 from wayfan.data.layout import Layout, WindowParams
-from wayfan.models.losses import LOSSES, LossName
+from wayfan.models.losses import LOSSES
 
 Tensors = dict[str, Tensor]
 
@@ -15,9 +16,9 @@ Tensors = dict[str, Tensor]
 class ModelParams(WindowParams):
     """`model_params`. A model type's subclass adds its own keys."""
 
-    model_type: str = "regression_multi_mode"
+    model_type: PartName = "regression_multi_mode"
     num_modes: int = Field(3, ge=1, le=256)
-    loss: LossName = "nll"
+    loss: PartName = "nll"
 
 
 class Trainable(nn.Module):

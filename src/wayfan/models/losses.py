@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-LossName = Literal["nll", "wta", "gaussian", "laplace"]
+from wayfan.core.registry import Registry
+
 NEEDS_SCALE = ("gaussian", "laplace")
 SOFT_WINNERS_CONFIDENCE = 0.03  # a small weight, as minADE and minFDE ignore confidences
 
@@ -69,9 +69,6 @@ def _mixture(output: Mapping[str, Tensor], cost: Tensor, valid: Tensor) -> Tenso
     return -torch.logsumexp(output["log_confidence"] - mode_cost, dim=1).mean()
 
 
-LOSSES: dict[str, Callable[[Mapping[str, Tensor], Tensor, Tensor], dict[str, Tensor]]] = {
-    "nll": nll,
-    "wta": winner_takes_all,
-    "gaussian": gaussian,
-    "laplace": laplace,
-}
+LOSSES: Registry[Callable[[Mapping[str, Tensor], Tensor, Tensor], dict[str, Tensor]]] = Registry(
+    "loss", {"nll": nll, "wta": winner_takes_all, "gaussian": gaussian, "laplace": laplace}
+)

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 from wayfan.core.errors import WayfanError, suggest
 from wayfan.core.files import locked, read_json, write_json
+from wayfan.core.registry import short_name
 from wayfan.experiment.loading import SUFFIXES, load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import write_yaml
-from wayfan.models.registry import short_name
 from wayfan.training.checkpoints import CheckpointFolder, set_aside
 
 log = logging.getLogger(__name__)

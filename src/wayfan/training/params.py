@@ -1,10 +1,10 @@
 """`train_params`. docs/experiments.md describes each key."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from wayfan.core.settings import Settings
+from wayfan.core.settings import RESUMABLE, Settings
 
 SchedulerName = Literal[
     "steps",
@@ -26,7 +26,7 @@ class TrainParams(Settings):
     batch_size: int = Field(64, ge=1, le=1 << 20)  # samples in one optimiser step
     accumulation_steps: PositiveInt = 1  # the batch is split into this many passes
     val_epoch_size: PositiveInt | None = None
-    val_period: PositiveInt = 1  # epochs
+    val_period: Annotated[PositiveInt, RESUMABLE] = 1  # epochs
     init_from: str | None = None
     train_only: tuple[str, ...] | None = None  # parts of the model; all of it when not given
     batch_norm: Literal["local", "synchronised", "frozen"] = "local"
@@ -46,14 +46,14 @@ class TrainParams(Settings):
     optimiser_milestones: tuple[PositiveFloat, ...] = ()  # epochs
 
     precision: Precision = "auto"
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    backend: Literal["ddp", "zero1", "zero2"] = "ddp"  # how several ranks share the work
-    compile: bool = False
-    num_workers: int = Field(2, ge=0, le=256)
-    save_period: PositiveInt = 1  # epochs between numbered checkpoints
-    save_seconds: PositiveFloat = 600  # the longest that last.pt goes without an update
-    log_period: PositiveInt = 50  # steps
-    wandb_project: str | None = None
+    device: Annotated[str, RESUMABLE] = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    backend: Annotated[Literal["ddp", "zero1", "zero2"], RESUMABLE] = "ddp"  # how several ranks share the work
+    compile: Annotated[bool, RESUMABLE] = False
+    num_workers: Annotated[int, RESUMABLE] = Field(2, ge=0, le=256)
+    save_period: Annotated[PositiveInt, RESUMABLE] = 1  # epochs between numbered checkpoints
+    save_seconds: Annotated[PositiveFloat, RESUMABLE] = 600  # the longest that last.pt goes without an update
+    log_period: Annotated[PositiveInt, RESUMABLE] = 50  # steps
+    wandb_project: Annotated[str | None, RESUMABLE] = None
 
     def steps_in_run(self, steps_per_epoch: int) -> int:
         return self.total_steps or self.nb_epochs * steps_per_epoch

@@ -5,9 +5,9 @@ from typing import Any
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_json
+from wayfan.core.registry import short_name
 from wayfan.datasets import find_format
 from wayfan.experiment.yaml_files import read_yaml
-from wayfan.models.registry import short_name
 from wayfan.runs.run import Run
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,13 @@ from wayfan.analysis.evaluation import Evaluation, Part
 from wayfan.analysis.traits import MAX_SAMPLES
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.registry import short_name
 from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
 from wayfan.forecasts.oof import read_oof
 from wayfan.models.base import Model
-from wayfan.models.registry import short_name
 from wayfan.runs.networks import trained_network
 from wayfan.runs.oof import BEST
 from wayfan.runs.run import Fold, Run, folds_of

@@ -1,13 +1,17 @@
 """Everything that a model type can ask for, by name. docs/models.md gives the shapes."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
-from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Rows
+from wayfan.core.registry import Registry, short_name
 from wayfan.data.inputs import agents, image, map_pieces, planes, targets
 from wayfan.data.layout import Layout
 from wayfan.data.store import SceneStore
+from wayfan.data.views import identify
 
 BUILDERS: dict[str, Callable[[SceneStore, np.ndarray, Layout], np.ndarray]] = {
     "image": image.image,
@@ -22,8 +26,30 @@ BUILDERS: dict[str, Callable[[SceneStore, np.ndarray, Layout], np.ndarray]] = {
 LABELS = ("occupancy",)  # these show the future, so only a loss may read them
 
 
+class InputContext:
+    """What a user's own input is made from: the built-in inputs of one batch, by name, and its samples' `ids`."""
+
+    def __init__(self, store: SceneStore, views: np.ndarray, layout: Layout) -> None:
+        self.layout = layout
+        self.ids = Rows(**identify(store, views))
+        self._store = store
+        self._views = views
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name in LABELS:
+            raise WayfanError(f"An input cannot be made from '{name}', which shows the future.")
+        return _build(name, self._store, self._views, self.layout)
+
+
+_INPUTS: Registry[Callable[..., np.ndarray]] = Registry("input", BUILDERS)
+_find_input = cache(_INPUTS.__getitem__)  # asked for each batch, and a user's file is read to find it
+
+
 def build_inputs(names: Sequence[str], store: SceneStore, views: np.ndarray, layout: Layout) -> dict[str, np.ndarray]:
-    for name in names:
-        if name not in BUILDERS:
-            raise WayfanError(f"Unknown model input '{name}'. {suggest(name, BUILDERS)}")
-    return {name: BUILDERS[name](store, views, layout) for name in names}
+    return {name if name in BUILDERS else short_name(name): _build(name, store, views, layout) for name in names}
+
+
+def _build(name: str, store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
+    if name in BUILDERS:
+        return BUILDERS[name](store, views, layout)
+    return np.ascontiguousarray(_find_input(name)(InputContext(store, views, layout)))

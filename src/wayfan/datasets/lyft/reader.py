@@ -5,13 +5,14 @@ import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_json
 from wayfan.core.scene import Kind, LaneLights, Observations, RoadMap, Role, Scene
-from wayfan.core.settings import Probability
+from wayfan.core.settings import RESUMABLE, Probability
 from wayfan.datasets.base import DataParams, Source, Split
 from wayfan.datasets.lyft import selection
 from wayfan.datasets.lyft.semantic_map import LyftMap, read_map
@@ -29,9 +30,9 @@ class LyftParams(DataParams):
     train: str = "scenes/train.zarr"
     val: str = "scenes/validate.zarr"
     test: str = "scenes/test.zarr"
-    test_mask: str | None = None  # mask.npz beside the test store when not given
-    semantic_map: str | None = "semantic_map/semantic_map.pb"
-    meta: str = "meta.json"
+    test_mask: Annotated[str | None, RESUMABLE] = None  # mask.npz beside the test store when not given
+    semantic_map: Annotated[str | None, RESUMABLE] = "semantic_map/semantic_map.pb"
+    meta: Annotated[str, RESUMABLE] = "meta.json"
     label_threshold: Probability = selection.DEFAULT_THRESHOLD
 
 

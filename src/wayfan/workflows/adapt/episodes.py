@@ -107,7 +107,9 @@ class _Record:
         self._weights = source.path
         self._logged = 0
         self._saved_at = time.monotonic()
-        settings = experiment.model_dump(mode="json", exclude={"adapt_params": {"episodes"}, "data_params": {"root"}})
+        # Keys that the run's own experiment file lacks are left out, so that a later release's new ones change nothing.
+        free = {"adapt_params": {"episodes"}, "data_params": {"root"}}
+        settings = experiment.model_dump(mode="json", exclude=free, exclude_unset=True)
         self._settings = json.dumps([settings, samples.store.fingerprint], sort_keys=True)
 
     def read(self) -> list[Outcome]:
