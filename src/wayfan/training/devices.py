@@ -17,6 +17,18 @@ AnyModule = TypeVar("AnyModule", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
+def native_precisions(device: torch.device | str) -> tuple[str, ...]:
+    """Those that the device has instructions for. It emulates the rest, many times slower than fp32."""
+    device = torch.device(device)
+    if device.type == "cuda":
+        has_bf16 = torch.version.hip or torch.cuda.get_device_capability(device) >= (8, 0)
+        return ("fp32", "bf16", "fp16") if has_bf16 else ("fp32", "fp16")
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return ("fp32",)
+    features = getattr(torch.cpu, "get_capabilities", dict)()  # an older PyTorch does not tell
+    return ("fp32", *(name for name in ("bf16", "fp16") if features.get(f"avx512_{name}")))
+
+
 @dataclass(frozen=True)
 class Placement:
     device: torch.device
@@ -36,7 +48,7 @@ class Placement:
             raise WayfanError(f"train_params.device or --local_rank asks for {device}, but PyTorch sees {count} GPUs.")
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-        best = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        best = "bf16" if "bf16" in native_precisions(device) else "fp16"
         return cls(device, best if params.precision == "auto" else params.precision)
 
     def autocast(self) -> torch.autocast:
