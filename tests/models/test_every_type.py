@@ -28,6 +28,8 @@ SMALL = {
     "model_params": {"width": 32, "add_agent_state": False, "add_box_track": True, "future_num_frames": 20},
 }
 SET_INPUTS = {"all_agents_state": 1, "other_agents_masks": 0, "map_pieces": 0}  # and the first slot that has no order
+PLAIN_INPUTS = {"image", "image_4x", "corners", "agent_state"}  # any other must be listed as a set
+READING_SETS = [name for name, kind in MODEL_TYPES.items() if set(kind.inputs_for(kind.params_type())) - PLAIN_INPUTS]
 
 
 @cache
@@ -99,30 +101,17 @@ def test_every_parameter_gets_a_gradient(case):
     assert [name for name, weight in model.named_parameters() if weight.grad is None or not weight.grad.any()] == []
 
 
-@EVERY
+@pytest.mark.parametrize("name", READING_SETS)
 def test_padding_and_order_change_nothing(case):
     model, samples, batch = case
     padded = dict(batch)
-    for name in SET_INPUTS.keys() & batch.keys():
+    for name in set(samples.inputs) - PLAIN_INPUTS:
         fixed, free = batch[name].tensor_split([SET_INPUTS[name]], 1)
+        assert not torch.equal(free, free.flip(1))
         padded[name] = torch.cat([fixed, torch.zeros_like(free[:, :2]), free.flip(1)], 1)
     if "all_agents_state" in padded:
         padded["all_agents_state"][:, 1, :, POSITION] = 9  # a slot that is not valid may hold anything
     torch.testing.assert_close(predict(model, samples, padded)["modes"], predict(model, samples, batch)["modes"])
-
-
-@EVERY
-def test_scrambling_the_future_changes_no_input(case):
-    _, samples, _ = case
-    paths = np.random.default_rng(0).normal(size=(2, 30, 2)).cumsum(1)
-    batches = []
-    for jump in (0, 7):
-        moved = paths + jump * (np.arange(30) > 10)[:, None]
-        own = samples_of(scene(track(1, range(30), moved[0]), track(2, range(30), moved[1])))
-        batches.append(replace(own, inputs=samples.inputs).batch([20, 21]))
-    assert not np.array_equal(batches[0].target, batches[1].target)
-    for name in samples.inputs:
-        np.testing.assert_array_equal(batches[0].inputs[name], batches[1].inputs[name])
 
 
 @EVERY

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import timm
 import torch
 from helpers import samples_of, scene, track
 from torch.distributions import Categorical, Independent, Laplace, MixtureSameFamily, Normal
@@ -11,13 +12,14 @@ from wayfan.data.augmentation import AugmentParams
 from wayfan.data.inputs.agents import HEADING, POSITION, VALID, VELOCITY
 from wayfan.data.layout import RasterParams
 from wayfan.models.losses import LOSSES
+from wayfan.models.parts.backbone import Backbone
 from wayfan.models.parts.box_track import BoxTrack
 from wayfan.models.parts.occupancy_paths import paths_from_occupancy
 from wayfan.models.parts.pooling import Pooling
 from wayfan.models.registry import MODEL_TYPES
 from wayfan.runs.networks import new_network
 
-RASTER_TYPES = [name for name in MODEL_TYPES if name not in ("constant_velocity", "vector_transformer")]
+RASTER_TYPES = [name for name in MODEL_TYPES if "model_architecture" in MODEL_TYPES[name].params_type.model_fields]
 
 
 def model_and_batch(demo, size=(72, 44), **model_params):
@@ -38,7 +40,9 @@ def assert_learns(model, batch):
 @pytest.mark.parametrize("architecture", ["resnet10t", "mobilenetv3_small_050", "convnext_atto"])
 @pytest.mark.parametrize("model_type", RASTER_TYPES)
 def test_raster_types_take_timm_backbones_and_odd_sizes(demo, model_type, architecture):
-    assert_learns(*model_and_batch(demo, (75, 43), model_type=model_type, model_architecture=architecture))
+    model, batch = model_and_batch(demo, (75, 43), model_type=model_type, model_architecture=architecture)
+    assert [part.architecture for part in model.modules() if isinstance(part, Backbone)] == [architecture]
+    assert_learns(model, batch)
 
 
 @pytest.mark.parametrize("architecture", ["test_vit", "swin_tiny_patch4_window7_224", "convit_tiny"])
@@ -52,11 +56,13 @@ def test_a_misspelt_backbone_gets_a_suggestion(demo):
 
 
 def test_pretrained_weights_are_spread_over_the_rasters_channels(demo):
-    model, _ = model_and_batch(demo, model_architecture="resnet18.a1_in1k", pretrained=True)
     try:
-        model.load_pretrained()
-    except wayfan.WayfanError as error:
+        published = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    except Exception as error:  # timm's own failure, so no fault of ours can hide behind it
         pytest.skip(f"the model hub cannot be reached: {error}")
+    model, _ = model_and_batch(demo, model_architecture="resnet18.a1_in1k", pretrained=True)
+    model.load_pretrained()
+    assert torch.equal(model.backbone.net.layer4[1].conv2.weight, published.layer4[1].conv2.weight)
     first = model.backbone.net.conv1.weight
     assert first.shape[1] == 11
     assert torch.equal(first[:, 0], first[:, 3])  # ImageNet's three channels, repeated

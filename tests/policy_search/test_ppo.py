@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from wayfan.data.policy import Operation
+from wayfan.policy_search import ppo
 from wayfan.policy_search.ppo import MAX_KL, PolicyLearner, Trial
 
 OPERATIONS = tuple(Operation(name=name) for name in ("none", "mirror", "scale"))
@@ -44,3 +45,12 @@ def test_an_update_takes_five_steps_unless_it_passes_the_limit():
 
     assert steps_and_distance(0.1) == (1, True)
     assert steps_and_distance(0.001) == (5, False)
+
+
+@pytest.mark.parametrize(("reward", "ratio"), [(-4.0, 1.2), (-6.0, 0.8)])
+def test_clipping_holds_a_pair_within_a_fifth_of_its_old_probability(monkeypatch, reward, ratio):
+    monkeypatch.setattr(ppo, "MAX_KL", np.inf)
+    monkeypatch.setattr(ppo, "MAX_STEPS", 300)
+    learner = started(rate=0.0005)  # small, so that Adam's momentum carries it little past the clip
+    learner.update([Trial(only(2, 1), reward)])
+    assert learner.policy.pairs[2][1] * 9 == pytest.approx(ratio, abs=0.04)

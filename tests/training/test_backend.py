@@ -119,13 +119,14 @@ def test_optimisers_match_a_plain_loop(backend_with, name, reference, arguments)
     torch.testing.assert_close(backend.model.state_dict(), model.state_dict(), rtol=1e-2, atol=1e-4, check_device=False)
 
 
-def test_the_average_follows_its_recurrence(backend_with):
+@pytest.mark.parametrize("name", ["head.weight", "body.1.running_mean", "body.1.running_var"])
+def test_the_ema_of_weights_and_running_statistics_follows_its_recurrence(backend_with, name):
     backend = backend_with(ema_decay=0.3, initial_lr=0.1, scheduler="constant")
-    expected = backend.model.head.weight.detach().clone()
+    expected = backend.model.state_dict()[name].clone()
     for step in range(6):
         backend.step(batch(step))
-        expected = expected.lerp(backend.model.head.weight.detach(), 1 - min(0.3, (step + 1) / (step + 10)))
-    torch.testing.assert_close(backend.model_to_validate.head.weight, expected)
+        expected = expected.lerp(backend.model.state_dict()[name], 1 - min(0.3, (step + 1) / (step + 10)))
+    torch.testing.assert_close(backend.model_to_validate.state_dict()[name], expected)
 
 
 def test_groups_have_their_own_rates_and_spare_biases_and_norms():
