@@ -1,7 +1,7 @@
 """Read the target's history back off its own raster channels.
 
-Boxes are drawn to sub-pixel coverage, so their ink gives the agent's position to about a centimetre. Convolutions take
-many epochs to learn as much. Nothing here is learned, and nothing but the image is read.
+Boxes are drawn to sub-pixel coverage, so their drawn pixels give the agent's position to about a centimetre.
+Convolutions take many epochs to learn as much. Nothing here is learned, and nothing but the image is read.
 """
 
 import numpy as np
@@ -46,16 +46,17 @@ class BoxTrack(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         with torch.autocast(image.device.type, enabled=False):
-            ink = image[:, self.channels].float()
-            columns = ink.sum(2)
-            rows = ink.sum(3)
+            drawn = image[:, self.channels].float()
+            columns = drawn.sum(2)
+            rows = drawn.sum(3)
             # A box that touches the edge may be cut off, which would shift its centre.
             valid = (columns.sum(2) > 0) & (columns[..., 0] + columns[..., -1] + rows[..., 0] + rows[..., -1] == 0)
             x = self.xs[0] + _median(columns) * self._pixel[0]
             y = self.ys[0] - _median(rows) * self._pixel[1]
             position = torch.stack([x, y], 2)
-            parts = [position, self._heading(ink, columns), self._velocity(position, valid), self._size(columns, rows)]
-            return F.pad(torch.cat([*parts, valid[..., None]], 2), (0, STATE_FEATURES - KIND.start)) * valid[..., None]
+            motion = [position, self._heading(drawn, columns), self._velocity(position, valid)]
+            state = torch.cat([*motion, self._size(columns, rows), valid[..., None]], 2)
+            return F.pad(state, (0, STATE_FEATURES - KIND.start)) * valid[..., None]
 
     def _velocity(self, position: Tensor, valid: Tensor) -> Tensor:
         """From the box VELOCITY_BOXES earlier if it is there, or else from the one before."""
@@ -64,22 +65,22 @@ class BoxTrack(nn.Module):
             seconds = (self.seconds_ago[earlier] - self.seconds_ago).clamp(min=1e-3)
             return (position - position[:, earlier]) / seconds[:, None], valid[:, earlier, None]
 
-        (far, has_far) = since(self.earlier[0])
-        (near, has_near) = since(self.earlier[1])
+        far, has_far = since(self.earlier[0])
+        near, has_near = since(self.earlier[1])
         return torch.where(has_far, far, near * has_near)
 
-    def _heading(self, ink: Tensor, columns: Tensor) -> Tensor:
+    def _heading(self, drawn: Tensor, columns: Tensor) -> Tensor:
         """The slope of the box's middle from column to column. A box has no front, so it points to +x."""
-        # Only the few columns around the most inked one matter.
+        # Only the few columns around the fullest one matter.
         near = (columns.argmax(2, keepdim=True) + self.neighbourhood).clamp(0, columns.shape[2] - 1)
-        middles = -self._pixel[1] * _median(ink.gather(3, near[:, :, None].expand(-1, -1, ink.shape[2], -1)).mT)
+        middles = -self._pixel[1] * _median(drawn.gather(3, near[:, :, None].expand(-1, -1, drawn.shape[2], -1)).mT)
         weights = (columns.gather(2, near) / 255).square()
         dx = self.xs[near] - (weights * self.xs[near]).sum(2, keepdim=True) / (weights.sum(2, keepdim=True) + 1e-9)
         yaw = torch.atan((weights * dx * middles).sum(2) / ((weights * dx * dx).sum(2) + 0.01))
         return torch.stack([yaw.cos(), yaw.sin()], 2)
 
     def _size(self, columns: Tensor, rows: Tensor) -> Tensor:
-        """Along each axis, the ink over its peak is the box's extent. Its area corrects boxes under a pixel."""
+        """Along each axis, a profile's sum over its peak is the box's extent. Its area corrects boxes under a pixel."""
         length, width = (
             side.sum(2) / side.amax(2).clamp(min=1) * size
             for side, size in zip((columns, rows), self._pixel, strict=True)
@@ -89,6 +90,6 @@ class BoxTrack(nn.Module):
 
 
 def _median(profile: Tensor) -> Tensor:
-    """Where half the ink of [..., N] lies before, in pixels. For a box it is exact, which the mean is not."""
+    """Where half the sum of [..., N] lies before, in pixels. For a box it is exact, which the mean is not."""
     reached = profile.cumsum(-1)
     return ((reached[..., -1:] / 2 - reached + profile + 1e-3) / (profile + 1e-6)).clamp(0, 1).sum(-1) - 0.5

@@ -50,11 +50,10 @@ def _through(waypoints: np.ndarray, is_present: np.ndarray, steps: np.ndarray) -
     """[B, paths, T, 2] from the origin through waypoints [B, S, paths, 2]. Off the raster a path keeps its velocity."""
     pieces = []
     place = np.zeros_like(waypoints[:, 0])
-    velocity = np.zeros_like(waypoints[:, 0])
+    velocity = np.zeros_like(place)
     for horizon, gap in enumerate(np.diff(steps, prepend=0).tolist()):
-        velocity = np.where(
-            is_present[:, horizon, None, None] | (horizon == 0), (waypoints[:, horizon] - place) / gap, velocity
-        )
+        is_on_raster = is_present[:, horizon, None, None] | (horizon == 0)
+        velocity = np.where(is_on_raster, (waypoints[:, horizon] - place) / gap, velocity)
         pieces.append(place[:, :, None] + velocity[:, :, None] * np.arange(1, gap + 1)[:, None])
         place = pieces[-1][:, :, -1]
     return np.concatenate(pieces, 2)

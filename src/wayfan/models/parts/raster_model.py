@@ -40,9 +40,8 @@ class RasterModel(Model):
         self.history = None
         self.summary_features = self.pooling.features
         if params.add_agent_state or self.boxes:
-            self.history = HistoryEncoder(
-                layout, params.width, 2 * params.width, self.boxes.lags if self.boxes else None
-            )
+            lags = self.boxes.lags if self.boxes else None
+            self.history = HistoryEncoder(layout, params.width, 2 * params.width, lags)
             self.summary_features += params.width
 
     @classmethod

@@ -14,12 +14,6 @@ SPEED = 5.0
 LENGTH = 4.0
 
 
-def mean_velocities(position: Tensor, valid: Tensor, seconds_ago: Tensor) -> Tensor:
-    """[..., S - 1, 2] in m/s: the mean velocity since each earlier step of positions [..., S, 2], or 0 if unseen."""
-    moved = position[..., :1, :] - position[..., 1:, :]
-    return moved * (valid[..., 1:] / seconds_ago[1:])[..., None]
-
-
 def present_step(state: Tensor, layout: Layout) -> Tensor:
     """[B, 2]: the metres that one future step covers at the present velocity of states [B, steps, STATE_FEATURES]."""
     return state[:, 0, VELOCITY] * (layout.step_seconds * layout.window.future_step_size)
@@ -46,9 +40,10 @@ class HistoryEncoder(nn.Module):
         now = state[..., 0, :]
         valid = state[..., VALID]
         velocity = now[..., None, VELOCITY]
+        moved = now[..., None, POSITION] - state[..., 1:, POSITION]
+        mean_velocities = moved * (valid[..., 1:] / self.seconds_ago[1:])[..., None]  # since each earlier step
         # Departures from the present velocity and heading are small, and say the most: they get a scale of their own.
-        earlier = mean_velocities(state[..., POSITION], valid, self.seconds_ago) - velocity
-        departures = torch.cat([earlier, state[..., 1:, VELOCITY] - velocity], -1) / 2
+        departures = torch.cat([mean_velocities - velocity, state[..., 1:, VELOCITY] - velocity], -1) / 2
         turns = (state[..., 1:, HEADING] - now[..., None, HEADING]) * 10
         changes = torch.asinh(torch.cat([departures, turns], -1)) * valid[..., 1:, None]
         present = [

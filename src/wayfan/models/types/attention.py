@@ -24,7 +24,7 @@ class Attention(RasterModel):
 
     def __init__(self, params: AttentionParams, layout: Layout) -> None:
         super().__init__(params, layout)
-        (channels, rows, columns) = self.backbone.shapes[-1]
+        channels, rows, columns = self.backbone.shapes[-1]
         width = params.width
         places = torch.from_numpy(layout.raster.cell_centres((rows, columns))).flatten(0, 1)
         self.register_buffer("places", places / METRES, persistent=False)

@@ -30,9 +30,9 @@ class RegressionWithMasks(RasterModel):
         features = levels[self.level]
         if features.shape[2:] != masks.shape[2:]:
             features = F.interpolate(features, masks.shape[2:], mode="bilinear")
-        ink = masks.flatten(2).float()  # [B, N, H x W]
-        shares = ink / ink.sum(2, keepdim=True).clamp(min=1)
+        drawn = masks.flatten(2).float()  # [B, N, H x W]
+        shares = drawn / drawn.sum(2, keepdim=True).clamp(min=1)
         under_masks = torch.cat([shares @ features.flatten(2).transpose(1, 2), shares @ self.places], 2)
-        neighbours = max_over_present(self.neighbour(under_masks), ink.sum(2) > 0)
+        neighbours = max_over_present(self.neighbour(under_masks), drawn.sum(2) > 0)
         summary, step = self.summarise(levels[-1], batch)
         return self.head(torch.cat([summary, neighbours], 1), step)
