@@ -1,4 +1,8 @@
-"""Ask the processor for the next sample's rows while it works on this one's. A large store does not fit its cache."""
+"""Ask the processor for the next sample's rows while it works on this one's.
+
+A large store does not fit the processor's cache, and shuffled samples would wait for memory at almost every row.
+Without these hints, vector batches from such a store lose over a tenth of their speed: see docs/benchmarks.md.
+"""
 
 from typing import Any
 
