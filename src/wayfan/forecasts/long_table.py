@@ -41,7 +41,8 @@ def as_table(forecast: Forecast, units: Units) -> pa.Table:
 def write_forecasts(path: Path, forecasts: Iterable[Forecast], units: Units) -> None:
     """Parquet or CSV, by the name's ending. A name that ends in .gz is compressed."""
     if path.suffix.lower() in (".parquet", ".pq"):
-        return write_tables(path, (as_table(forecast, units) for forecast in forecasts))
+        write_tables(path, (as_table(forecast, units) for forecast in forecasts))
+        return
     if path.suffix.lower() in (".tsv", ".xlsx", ".json", ".zip", ".bz2", ".zst"):
         raise WayfanError(f"Cannot write {path}: forecasts go to a .csv, .csv.gz or .parquet file.")
     with atomic_write(path) as raw, GzipFile("", "wb", 1, raw) if path.suffix == ".gz" else nullcontext(raw) as file:
@@ -49,7 +50,6 @@ def write_forecasts(path: Path, forecasts: Iterable[Forecast], units: Units) -> 
         for forecast in forecasts:
             file.write(_lines(forecast, units))
         file.write(b"\n")
-    return None
 
 
 def read_forecasts(path: Path, units: Units) -> Forecast:
@@ -59,12 +59,14 @@ def read_forecasts(path: Path, units: Units) -> Forecast:
     ids, rows = _read(table, ("mode", "step"), ("confidence", "x", "y"))
     rows["mode"] = rows.groupby("sample")["mode"].rank(method="dense").astype(int) - 1
     points, is_given = _grid(path, ids, rows, units)
-    for sample, mode, step in np.argwhere(is_given.any(2, keepdims=True) & ~is_given)[:1]:
+    if len(missing := np.argwhere(is_given.any(2, keepdims=True) & ~is_given)):
+        sample, mode, step = missing[0]
         raise WayfanError(f"{path} lacks step {step + 1} of mode {mode} for {ids.label(sample)}.")
     confidence = np.zeros(is_given.shape[:2])
     confidence[rows["sample"], rows["mode"]] = rows["confidence"]
     is_odd = (rows["confidence"] < 0) | (rows["confidence"] != confidence[rows["sample"], rows["mode"]])
-    for line in rows["line"][is_odd][:1]:
+    if is_odd.any():
+        line = rows["line"][is_odd].iloc[0]
         raise WayfanError(f"{path}, line {line}: the confidence is negative, or differs between the steps of its mode.")
     confidence = np.where(is_given.any(2), np.maximum(confidence, LEAST_CONFIDENCE), 0)
     frames, modes = anchor(points)
@@ -75,8 +77,7 @@ def read_forecasts(path: Path, units: Units) -> Forecast:
 
 def read_truth(path: Path, units: Units) -> Truth:
     """The same table without modes and confidences. A step that it leaves out is not available."""
-    table = open_table(path, KEYS)
-    ids, rows = _read(table, ("step",), ("x", "y"))
+    ids, rows = _read(open_table(path, KEYS), ("step",), ("x", "y"))
     points, is_given = _grid(path, ids, rows.assign(mode=0), units)
     frames, target = anchor(points[:, 0])
     return Truth(**(ids.identity() | frames), target=target, valid=is_given[:, 0])
@@ -144,18 +145,18 @@ def _ids(block: Block, key: str) -> pa.Array:
 
 def _grid(path: Path, ids: Rows, rows: pd.DataFrame, units: Units) -> tuple[np.ndarray, np.ndarray]:
     """Metres [N, K, T, 2], and whether each point is given [N, K, T]. Any other is a copy of the sample's first."""
-    for line in rows["line"][rows["step"] < 1][:1]:
-        raise WayfanError(f"{path}, line {line}: steps count from 1.")
+    if len(lines := rows["line"][rows["step"] < 1]):
+        raise WayfanError(f"{path}, line {lines.iloc[0]}: steps count from 1.")
     shape = (len(ids), int(rows["mode"].max()) + 1, int(rows["step"].max()))
     if math.prod(shape) > min(MAX_POINTS, 1000 * len(rows)):
         raise WayfanError(f"{path} has {shape[1]:,} modes of {shape[2]:,} steps: too many, or mostly missing.")
     place = np.ravel_multi_index((rows["sample"], rows["mode"], rows["step"] - 1), shape)
     counts = np.bincount(place, minlength=math.prod(shape))
-    for row in np.flatnonzero(counts[place] > 1)[:1]:
-        first, second = rows["line"][place == place[row]][:2]
-        raise WayfanError(
-            f"{path} has duplicate rows for {ids.label(rows['sample'][row])}: lines {first} and {second}."
-        )
+    if counts.max() > 1:
+        twins = rows[place == place[np.argmax(counts[place] > 1)]]
+        first, second = twins["line"][:2]
+        sample = ids.label(twins["sample"].iloc[0])
+        raise WayfanError(f"{path} has duplicate rows for {sample}: lines {first} and {second}.")
     given = to_metres(rows[["x", "y"]].to_numpy(), units)
     points = given[~rows["sample"].duplicated()].repeat(shape[1] * shape[2], 0)
     points[place] = given

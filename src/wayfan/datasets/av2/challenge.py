@@ -30,13 +30,15 @@ def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
 def read_submission(path: Path) -> Forecast:
     ids, paths, table = _read(path, PREDICTED, {"probability": pa.float64()})
     probability = table["probability"].to_numpy()
-    for row in np.flatnonzero(~(probability >= 0))[:1]:
-        raise WayfanError(f"{path}, row {row + 1}: the probability is {probability[row]}.")
+    if len(bad := np.flatnonzero(~(probability >= 0))):
+        raise WayfanError(f"{path}, row {bad[0] + 1}: the probability is {probability[bad[0]]}.")
     agents = ids.groupby(list(ids), sort=False)
     agent = agents.ngroup().to_numpy()
     mode = agents.cumcount().to_numpy()
-    for row in np.flatnonzero(mode >= MODES)[:1]:
-        raise WayfanError(f"{path} has more than {MODES} modes for scenario {ids['scene_id'][row]}.")
+    if mode.max() >= MODES:
+        raise WayfanError(
+            f"{path} has more than {MODES} modes for scenario {ids['scene_id'][np.argmax(mode >= MODES)]}."
+        )
     modes = np.repeat(paths[mode == 0, None], mode.max() + 1, 1)
     confidence = np.zeros((agent.max() + 1, mode.max() + 1))
     modes[agent, mode] = paths
@@ -80,11 +82,13 @@ def _read(path: Path, prefix: str, others: dict[str, pa.DataType]) -> tuple[pd.D
     types = {"scenario_id": pa.string(), "track_id": pa.string(), **dict.fromkeys(axes, pa.large_list(pa.float64()))}
     table = read_columns(path, types | others)
     lengths = np.stack([pc.list_value_length(table[axis]).to_numpy() for axis in axes], 1)
-    for row in np.flatnonzero((lengths != lengths[0, 0]).any(1) | (lengths[:, 0] == 0))[:1]:
+    if len(bad := np.flatnonzero((lengths != lengths[0, 0]).any(1) | (lengths[:, 0] == 0))):
+        row = bad[0]
         found = "{} x and {} y values".format(*lengths[row])
         raise WayfanError(f"{path}, row {row + 1}: it has {found}, but all paths must be equally long, and not empty.")
     paths = np.stack([pc.list_flatten(table[axis]).to_numpy().reshape(len(table), -1) for axis in axes], -1)
-    for row in np.flatnonzero(~np.isfinite(paths).all((1, 2)))[:1]:
+    if not np.isfinite(paths).all():
+        row = np.isfinite(paths).all((1, 2)).argmin()
         raise WayfanError(f"{path}, row {row + 1}: the path in scenario {table['scenario_id'][row]} is not finite.")
     ids = pd.DataFrame({"scene_id": table["scenario_id"].to_numpy(), "track_id": table["track_id"].to_numpy()})
     return ids, paths, table

@@ -149,8 +149,8 @@ def _check(path: Path, frame: np.ndarray, track: np.ndarray, is_focal: np.ndarra
         raise WayfanError(f"{path} has no row for its focal track at step {LAST_OBSERVED}.")
     if frame.min() < 0 or frame.max() > LAST_OBSERVED + FUTURE:
         raise WayfanError(f"{path} has timesteps outside 0 to {LAST_OBSERVED + FUTURE}.")
-    for row in np.flatnonzero((track[1:] == track[:-1]) & (np.diff(frame) == 0))[:1]:
-        raise WayfanError(f"{path} has two rows for track {track[row]} at step {frame[row]}.")
+    if len(twice := np.flatnonzero((track[1:] == track[:-1]) & (np.diff(frame) == 0))):
+        raise WayfanError(f"{path} has two rows for track {track[twice[0]]} at step {frame[twice[0]]}.")
 
 
 def _map_file(scenario: Path) -> Path:

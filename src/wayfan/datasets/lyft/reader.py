@@ -52,12 +52,10 @@ class LyftSource(Source):
         self.scene_count = self._scenes.length
         self.scene_files = [*self._scenes.files(), *self._frames.files(), *self._agents.files()]
         self.map_files = []
-        self._faces = self._mask_path = None
+        self._faces = None
+        self._mask_path = None
         if params.semantic_map is not None:
-            self.map_files = [
-                _existing(root / params.semantic_map, "semantic_map"),
-                _existing(root / params.meta, "meta"),
-            ]
+            self.map_files = [_existing(root / getattr(params, key), key) for key in ("semantic_map", "meta")]
             if _FACE_INTERVAL in (self._frames.dtype.names or ()):
                 self._faces = RecordArray(self.path / "traffic_light_faces", ("face_id", "traffic_light_face_status"))
                 self.scene_files += self._faces.files() + self.map_files
@@ -130,10 +128,8 @@ class LyftSource(Source):
         is_good = selection.good_rows(agents, kind, frames["ego_translation"][frame, :2])
         past, future = selection.reliable_frames(agents, frame, is_good)
         role = is_good * Role.CANDIDATE if mask is None else mask * Role.REQUIRED
-        size = agents["extent"][:, :2]
-        return Observations(
-            frame, track_id, position, agents["yaw"], agents["velocity"], size, kind, role, past, future
-        )
+        state = (position, agents["yaw"], agents["velocity"], agents["extent"][:, :2])
+        return Observations(frame, track_id, *state, kind, role, past, future)
 
     def _lights(self, frames: np.ndarray) -> LaneLights:
         if self._faces is None:
@@ -176,7 +172,7 @@ def _rows_of(intervals: np.ndarray) -> tuple[slice, np.ndarray]:
 
 
 def _recorder(frames: np.ndarray) -> Observations:
-    """The recording car, which the store keeps apart from the agents."""
+    """The ego vehicle, which the store keeps apart from the agents."""
     count = len(frames)
     position = frames["ego_translation"][:, :2].astype(np.float64)
     return Observations(

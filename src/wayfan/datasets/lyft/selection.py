@@ -23,7 +23,7 @@ def classify(label_probabilities: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def good_rows(agents: np.ndarray, kind: np.ndarray, recorder: np.ndarray) -> np.ndarray:
-    """bool [N]: road users that are near the recording car, whose position [N, 2] is given for each row."""
+    """bool [N]: road users that are near the ego vehicle, whose position [N, 2] is given for each row."""
     distance = np.hypot(*(agents["centroid"].astype(np.float64) - recorder).T)
     return (kind != Kind.CLUTTER) & (distance < MAX_METRES_FROM_RECORDER)
 
@@ -32,8 +32,7 @@ def reliable_frames(agents: np.ndarray, frame: np.ndarray, is_good: np.ndarray) 
     """For each of a scene's rows, how many frames its unbroken run of good rows reaches back and ahead."""
     rows = np.flatnonzero(is_good)
     rows = rows[np.argsort(agents["track_id"][rows], kind="stable")]
-    extent = agents["extent"][rows]
-    area = extent[:, 0] * extent[:, 1]
+    area = agents["extent"][rows, :2].prod(1)
     smaller = np.minimum(area[1:], area[:-1])
     larger = np.maximum(area[1:], area[:-1])
     starts_run = np.ones(len(rows), bool)

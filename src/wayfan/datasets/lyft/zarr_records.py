@@ -71,10 +71,8 @@ class RecordArray:
         expected = self.chunk_rows * self.dtype.itemsize
         try:
             # Blosc trusts its header, and would read past the end of a truncated chunk.
-            if isinstance(self._codec, numcodecs.Blosc) and _BLOSC_HEADER.unpack_from(content) != (
-                expected,
-                len(content),
-            ):
+            is_blosc = isinstance(self._codec, numcodecs.Blosc)
+            if is_blosc and _BLOSC_HEADER.unpack_from(content) != (expected, len(content)):
                 raise ValueError("its length is not the one in its header")
             content = self._codec.decode(content) if self._codec else content
             if len(content) != expected:
