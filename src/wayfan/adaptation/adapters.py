@@ -65,7 +65,6 @@ class FineTuner:
 
     def _params(self, model: Model, shots: int) -> TrainParams:
         settings = self.settings
-        own = self.train_params
         names = [name for name, weight in model.named_parameters() if weight.requires_grad]
         if not names:
             raise WayfanError(f"{model.params.model_type} has no weights to fine-tune. Try --method matching.")
@@ -83,8 +82,8 @@ class FineTuner:
             scheduler="warmup_linear",
             train_only=tuple(f"model.{part}" for part in parts),
             batch_norm="frozen" if settings.freeze_batch_norm else "local",
-            precision=own.precision,
-            device=own.device,
+            precision=self.train_params.precision,
+            device=self.train_params.device,
             num_workers=0,
         )
 
@@ -99,10 +98,9 @@ class MatchingAdapter:
     def adapt(self, model: Model, samples: Samples, support: Support, seed: int) -> Model:
         chosen, shares = padded(support, self.support_size)
         adapted: Any = copy.deepcopy(model)
+        staged = self.placement.stage({**labelled(samples.batch(chosen)), "share": shares})
         with self.placement.autocast():
-            adapted.remember(
-                self.placement.send(self.placement.stage({**labelled(samples.batch(chosen)), "share": shares}))
-            )
+            adapted.remember(self.placement.send(staged))
         return adapted
 
 

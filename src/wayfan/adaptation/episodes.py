@@ -24,16 +24,12 @@ class Support:
 
     @classmethod
     def all_of(cls, samples: Samples) -> "Support":
-        return cls(chosen := samples.evenly_spaced(MAX_POOL), _tracks(samples.store, samples.views(chosen)))
+        chosen = samples.evenly_spaced(MAX_POOL)
+        return cls(chosen, _tracks(samples.store, samples.views(chosen)))
 
     @property
     def shots(self) -> int:
         return len(np.unique(self.tracks))
-
-    def thinned(self, limit: int) -> "Support":
-        """Up to `limit` samples, spread evenly over the tracks and along each."""
-        kept = dealt_evenly(self.tracks, limit)
-        return Support(self.samples[kept], self.tracks[kept])
 
 
 @dataclass(frozen=True)
@@ -68,10 +64,9 @@ class Site:
         support = self._by_arrival[self._bounds[first] : self._bounds[first + shots]]
         rows = rng.choice(len(self._numbers), min(len(self._numbers), 8 * query_size + 256), replace=False)
         is_other_track = (self._arrival[rows] < first) | (self._arrival[rows] >= first + shots)
-        is_other_time = (self._ends[rows] < self._starts[support].min()) | (
-            self._starts[rows] > self._ends[support].max()
-        )
-        query = np.sort(rows[is_other_track & is_other_time][:query_size])
+        is_before = self._ends[rows] < self._starts[support].min()
+        is_after = self._starts[rows] > self._ends[support].max()
+        query = np.sort(rows[is_other_track & (is_before | is_after)][:query_size])
         if not len(query):
             return None
         return Episode(self.name, Support(self._numbers[support], self._tracks[support]), self._numbers[query])
@@ -82,19 +77,19 @@ class Sites:
 
     def __init__(self, samples: Samples, group: str | None = None) -> None:
         store = samples.store
-        layout = samples.layout
-        self._path = samples.store.path
+        self._path = store.path
         if group is not None and group not in store.groups:
             raise WayfanError(f"site_group cannot be '{group}' for this data. {suggest(group, store.groups)}")
         group = group or (SITE if SITE in store.groups else None)
-        views = samples.views(numbers := samples.evenly_spaced(MAX_POOL))
-        names, site_of_scene = np.unique(
-            store.names(group) if group else [store.path.stem] * store.scene_count, return_inverse=True
-        )
-        order = (site_of_sample := site_of_scene[views["scene"]]).argsort(kind="stable")
+        numbers = samples.evenly_spaced(MAX_POOL)
+        views = samples.views(numbers)
+        sites = store.names(group) if group else [store.path.stem] * store.scene_count
+        names, site_of_scene = np.unique(sites, return_inverse=True)
+        site_of_sample = site_of_scene[views["scene"]]
+        order = site_of_sample.argsort(kind="stable")
         tracks = _tracks(store, views)
         self._sites = [
-            Site(str(names[site_of_sample[rows[0]]]), numbers[rows], views[rows], tracks[rows], layout)
+            Site(str(names[site_of_sample[rows[0]]]), numbers[rows], views[rows], tracks[rows], samples.layout)
             for rows in np.split(order, np.flatnonzero(np.diff(site_of_sample[order])) + 1)
         ]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wayfan.adaptation.episodes import Sites, Support
+from wayfan.adaptation.episodes import Sites, Support, dealt_evenly
 from wayfan.adaptation.matching import SUPPORT, SUPPORT_SHARE
 from wayfan.adaptation.params import MatchingParams
 from wayfan.core.seeding import keyed_seed
@@ -50,9 +50,9 @@ def episodic_feed(
 
 
 def padded(support: Support, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """`size` sample numbers, and float32 shares that sum to 1 over each track. Padding has a share of 0."""
-    kept = support.thinned(size)
-    _, track, counts = np.unique(kept.tracks, return_inverse=True, return_counts=True)
+    """`size` sample numbers, spread over the tracks, and float32 shares that sum to 1 over each. Padding's are 0."""
+    kept = dealt_evenly(support.tracks, size)
+    _, track, counts = np.unique(support.tracks[kept], return_inverse=True, return_counts=True)
     shares = np.zeros(size, np.float32)
     shares[: len(track)] = 1 / counts[track]
-    return np.resize(kept.samples, size), shares
+    return np.resize(support.samples[kept], size), shares

@@ -20,7 +20,7 @@ class AdaptParams(Settings):
     steps: PositiveInt = 20
     batch_size: int = Field(32, ge=2, le=1 << 20)
     lr: PositiveFloat = 6e-3
-    half_rate_shots: float = Field(10, ge=0)  # with K tracks the rate is lr * K / (K + this)
+    half_rate_shots: float = Field(10, ge=0)  # with K tracks the learning rate is lr * K / (K + this)
     freeze_batch_norm: bool = True
 
 

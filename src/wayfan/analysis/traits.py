@@ -57,7 +57,7 @@ def slice_labels(cases: pd.DataFrame, by: str) -> pd.Series:
 
 def _traits(batch: Batch) -> pd.DataFrame:
     now = batch.agent_state[:, 0]
-    flags = batch.agent_state[:, 0, KIND]
+    flags = now[:, KIND]
     kind = np.where(flags.any(1), flags.argmax(1), _KINDS.index("other"))
     distance, turn = _distance_and_turn(batch.target, batch.target_valid)
     return pd.DataFrame(
