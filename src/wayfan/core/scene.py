@@ -43,6 +43,14 @@ class RoadMap:
     drivable_areas: Sequence[np.ndarray] = ()  # likewise, and not always convex
 
 
+def side_records(count: int, **columns: np.ndarray) -> np.ndarray:
+    """`count` records, with a field for each of these arrays [count, ...]."""
+    records = np.empty(count, [(name, values.dtype, values.shape[1:]) for name, values in columns.items()])
+    for name, values in columns.items():
+        records[name] = values
+    return records
+
+
 @dataclass(frozen=True)
 class Observations:
     """One row for each time that an agent was seen, sorted by frame."""
@@ -57,6 +65,12 @@ class Observations:
     role: np.ndarray  # Role [N]
     past: np.ndarray  # int [N], reliable frames before this one
     future: np.ndarray  # int [N], reliable frames after this one
+    # `side_records` [N]: what else is known of each row, at its time. It becomes the store's `side` table.
+    side: np.ndarray = field(default_factory=lambda: side_records(0))
+
+    def __post_init__(self) -> None:
+        if not self.side.dtype.names:
+            object.__setattr__(self, "side", side_records(len(self.frame)))
 
     @classmethod
     def by_frame(cls, *parts: "Observations") -> "Observations":

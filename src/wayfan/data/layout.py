@@ -1,12 +1,13 @@
 """The settings that fix the shapes of a model's inputs and targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
 from wayfan.core.settings import Probability, Settings
+from wayfan.datasets.table.features import FeatureParams
 
 RasterSide = Annotated[int, Field(ge=8, le=2048)]
 
@@ -84,6 +85,7 @@ class Layout:
     raster: RasterParams
     vector: VectorParams
     step_seconds: float  # between two frames of the data
+    features: FeatureParams = field(default_factory=FeatureParams)
 
     @property
     def history_lags(self) -> np.ndarray:

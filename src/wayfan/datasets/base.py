@@ -54,6 +54,7 @@ class Source(ABC):
     scene_files: list[Path]  # everything that `scenes` depends on; a change in any rebuilds the store
     map_files: list[Path]  # likewise for `maps`. Splits with the same map files share one stored copy
     options: str = ""  # the settings that change what `scenes` yields
+    side_options: str | None = None  # those that change `Observations.side` alone; with None it is not stored
 
     @abstractmethod
     def scenes(self) -> Iterator[Scene]: ...

@@ -13,6 +13,7 @@ from wayfan.data.augmentation import AugmentParams
 from wayfan.data.layout import Layout, RasterParams, VectorParams
 from wayfan.datasets import FORMATS, find_format
 from wayfan.datasets.base import DataParams, Format
+from wayfan.datasets.table.features import FeatureParams
 from wayfan.models.base import Model, ModelParams
 from wayfan.models.losses import LOSSES
 from wayfan.models.registry import MODEL_TYPES, find_model_type
@@ -47,8 +48,12 @@ class Experiment(Settings):
         forecaster = find_model_type(self.model_params.model_type)
         return with_matching(forecaster, self.matching_params) if self.matching_params.enabled else forecaster
 
+    @property
+    def features(self) -> FeatureParams:
+        return getattr(self.data_params, "features", FeatureParams())
+
     def layout(self, step_seconds: float) -> Layout:
-        return Layout(self.model_params, self.raster_params, self.vector_params, step_seconds)
+        return Layout(self.model_params, self.raster_params, self.vector_params, step_seconds, self.features)
 
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -75,7 +75,10 @@ def folds_fingerprint(experiment: Experiment, store: SceneStore) -> str | None:
 
 def fingerprints_of(experiment: Experiment, train: Samples, val: Samples) -> Fingerprints:
     folds = folds_fingerprint(experiment, train.store)
-    return {"train": train.store.fingerprint, "val": val.store.fingerprint, "folds": folds}
+    fingerprints = {"train": train.store.fingerprint, "val": val.store.fingerprint, "folds": folds}
+    if train.store.side.arrays:  # a run that has no side table must find the keys that it was begun with
+        fingerprints["side"] = f"{train.store.side.digest[:16]} {val.store.side.digest[:16]}"
+    return fingerprints
 
 
 def warn_of_filter_mismatch(experiment: Experiment) -> None:

@@ -15,11 +15,15 @@ from wayfan.data.store.columns import Columns, ColumnWriter, Schema
 from wayfan.data.store.ids import read_labels
 from wayfan.data.store.map_tables import Outlines, Pieces, write_maps
 from wayfan.data.store.scene_tables import Lights, Tracks, write_scene, write_scenes
+from wayfan.data.store.side_table import write_side, write_sides
 from wayfan.datasets.base import Source
 
 
 class SceneStore:
-    """Built on first use, and again whenever a source file changes. One that is `in_memory` writes no file."""
+    """Built on first use, and again whenever a source file changes. One that is `in_memory` writes no file.
+
+    `side` has a column for each field of `Observations.side`, with the rows of `tracks`. It has a digest of its own.
+    """
 
     def __init__(self, source: Source, in_memory: bool = False) -> None:
         self.path = source.path
@@ -28,8 +32,10 @@ class SceneStore:
         self._source = source
         scenes = scene_tables.SCHEMA, partial(write_scenes, source)
         maps = map_tables.SCHEMA, partial(write_maps, source)
+        self.side = ColumnWriter({}).columns()
         if in_memory:
             self._hold(_in_memory(*scenes), _in_memory(*maps))
+            self.side = _in_memory({}, partial(write_sides, source))
         else:
             identity = f"{source.path.resolve()} {source.options}"
             map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1])
@@ -37,14 +43,21 @@ class SceneStore:
                 cached_columns(source.path.stem, identity, source.scene_files, *scenes),
                 cached_columns("map", map_identity, source.map_files, *maps),
             )
+            if source.side_options is not None:
+                name = f"{source.path.stem}-side"
+                identity += source.side_options
+                self.side = cached_columns(name, identity, source.scene_files, {}, partial(write_sides, source))
 
     def with_scenes(self, scenes: Iterable[Scene]) -> Self:
         """A store in memory of one or more other scenes, on the same maps."""
         out = ColumnWriter(scene_tables.SCHEMA)
+        side = ColumnWriter({})
         for scene in scenes:
             write_scene(scene, self._source, out)
+            write_side(scene, side)
         store = copy.copy(self)
         store._hold(out.columns(), self._maps)
+        store.side = side.columns()
         return store
 
     def _hold(self, scenes: Columns, maps: Columns) -> None:

@@ -62,6 +62,13 @@ class ColumnWriter:
             self._item_digest.update(rows.reshape(-1).data)
             self.lengths[name] += len(rows)
 
+    def append_records(self, records: np.ndarray) -> None:
+        """Each field goes to a column of its own, which needs no entry in the schema."""
+        for name in records.dtype.names or ():
+            self._schema.setdefault(name, (records[name].dtype.str, records[name].shape[1:]))
+            self.lengths.setdefault(name, 0)
+            self.append(**{name: records[name]})
+
     def append_text(self, name: str, texts: Iterable[str]) -> None:
         """Text needs no entry in the schema. It is kept as UTF-8 bytes and their bounds."""
         content = f"{name}.utf8"

@@ -86,7 +86,8 @@ def write_scene(scene: Scene, source: Source, out: ColumnWriter) -> None:
 def _check(scene: Scene, path: Path) -> None:
     seen = scene.observations
     for name in ("position", "yaw", "velocity", "size"):
-        for row, *_ in np.argwhere(~np.isfinite(getattr(seen, name)))[:1]:
+        if len(faults := np.argwhere(~np.isfinite(getattr(seen, name)))):
+            row = faults[0, 0]
             where = f"track {seen.track_id[row]} in frame {seen.frame[row]} of scene {scene.id}"
             raise WayfanError(f"{path}: the {name} of {where} is not finite.")
 
@@ -111,14 +112,18 @@ def _append_scene(out: ColumnWriter, scene: Scene, exact_velocity: bool) -> None
     out.facts["groups"] = ["scene", *scene.groups]
 
 
+def stored_rows(seen: Observations) -> np.ndarray:
+    """A track that is clutter throughout is never an input or a target, so it is left out. Most of Lyft's are."""
+    matters = (seen.kind != Kind.CLUTTER) | (seen.role != Role.CONTEXT)
+    number, _ = pd.factorize(seen.track_id)
+    return np.flatnonzero(np.isin(number, number[matters]))
+
+
 def _append_rows(out: ColumnWriter, seen: Observations, scene_id: str, exact_velocity: bool) -> np.ndarray:
     """Returns the frame of each row that was kept."""
-    # A track that is clutter throughout is never an input or a target. Most of Lyft's rows are such.
-    matters = (seen.kind != Kind.CLUTTER) | (seen.role != Role.CONTEXT)
-    number, every_id = pd.factorize(seen.track_id, sort=True)
-    kept = np.flatnonzero(np.isin(number, number[matters]))
-    numbers, first_row, track = np.unique(number[kept], return_index=True, return_inverse=True)
-    ids = every_id[numbers]
+    kept = stored_rows(seen)
+    track, ids = pd.factorize(seen.track_id[kept], sort=True)
+    _, first_row = np.unique(track, return_index=True)
     if len(ids) > MAX_TRACKS_IN_SCENE:
         raise WayfanError(f"Scene {scene_id} has {len(ids):,} tracks; the limit is {MAX_TRACKS_IN_SCENE:,}.")
     origin = seen.position[kept[first_row]]

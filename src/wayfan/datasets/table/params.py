@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from wayfan.datasets.base import DataParams, FrameCount
-from wayfan.io.cells import plain_name
+from wayfan.datasets.table.features import Column, FeatureParams
 from wayfan.io.units import Units
 
 FILE = "file"  # among the columns of `scene` or `track`, this stands for the file's stem
@@ -19,7 +19,6 @@ def _as_list(value: Any) -> list[str]:
     return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
 
 
-Column = Annotated[str, BeforeValidator(plain_name)]
 Columns = Annotated[tuple[Column, ...], BeforeValidator(_as_list), Field(min_length=1)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
 
@@ -51,6 +50,7 @@ class TableParams(DataParams):
     vy: Column | None = None
     agent_class: Column | None = None
     target: Column | None = None
+    features: FeatureParams = FeatureParams()
 
     units: Units = "m"
     time_unit: Literal["s", "ms", "us", "ns", "min", "h", "days", "datetime", "frame"] = "s"
@@ -86,4 +86,4 @@ class TableParams(DataParams):
         """All that a file must have."""
         optional = (self.heading, self.length, self.width, self.vx, self.vy, self.agent_class, self.target)
         ids = [name for name in (*self.scene, *self.track) if name != FILE]
-        return [*ids, self.time, self.x, self.y, *filter(None, optional)]
+        return [*ids, self.time, self.x, self.y, *filter(None, optional), *self.features.columns]

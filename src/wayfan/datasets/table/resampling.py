@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.frames import wrap_angle
-from wayfan.core.scene import Kind, Observations, Role, Scene
+from wayfan.core.scene import Kind, Observations, Role, Scene, side_records
 from wayfan.datasets import motion
 from wayfan.datasets.table.params import TableParams
 
@@ -34,6 +34,7 @@ class TrackRows:
     size: np.ndarray  # [N, 2], or NaN
     kind: np.ndarray
     is_target: np.ndarray
+    side: np.ndarray  # records [N], as in `Observations`
 
     def take(self, rows: np.ndarray) -> "TrackRows":
         return TrackRows(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -72,7 +73,7 @@ def resample(name: str, seen: TrackRows, params: TableParams, step: float, endin
     position = seen.position + seen.velocity * lag[:, None]
     around = motion.frames_around(frame, is_first)
     recorded = Observations(
-        frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around
+        frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around, seen.side
     )
     bridges = _bridges(recorded, seen, is_short_gap, start, step)
     latest = _latest_rows(frame, seen.seconds)
@@ -128,4 +129,5 @@ def track_rows_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray)
         size=rows[["length", "width"]].to_numpy(),
         kind=rows["kind"].to_numpy(),
         is_target=rows.groupby("track", observed=True)["is_target"].cummax().to_numpy(),
+        side=side_records(len(rows)),
     )

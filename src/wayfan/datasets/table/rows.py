@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.scene import Kind
+from wayfan.datasets.table.features import read_features
 from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.io.cells import Block, Table, plain_name
 from wayfan.io.times import read_times
@@ -92,6 +93,7 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.T
     columns |= {"time": time, "label": label, "x": position[:, 0], "y": position[:, 1], "heading": heading}
     columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width", "vx", "vy")}
     columns |= {"kind": _kinds(block, params), "is_target": _targets(block, params)}
+    columns |= read_features(block, params.features)
     return pa.table(columns | {"file": np.full(count, file), "line": block.lines})
 
 

@@ -1,6 +1,7 @@
 """One split of a table of tracks, from files or from a data frame."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from wayfan.datasets.table.files import by_stem, find_files
 from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.resampling import TrackRows, track_rows_of
 from wayfan.datasets.table.rows import read_rows
+from wayfan.datasets.table.side import side_of, side_options
 from wayfan.io.cells import Table
 from wayfan.io.typed_tables import FrameTable, open_table
 from wayfan.io.units import to_metres
@@ -24,6 +26,7 @@ MAX_FRAMES_A_TIME = 50  # frames that are stored for each distinct time in the d
 _FEW_FILES = 5
 # The keys that pick among samples, or that say where the data lies, and so do not change what is stored
 _NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "val_frames", "folds", "fold_group"}
+_NOT_STORED |= {"features"}  # they have a table of their own
 
 
 class TableSource(Source):
@@ -47,6 +50,7 @@ class TableSource(Source):
         self.map_files = []
         self.scene_count = len(self.scene_files)
         self.options = f"{split} {history * (split == 'test')} {params.model_dump_json(exclude=_NOT_STORED)}"
+        self.side_options = side_options(params)
 
     def maps(self) -> Iterator[RoadMap]:
         return iter(())
@@ -94,7 +98,8 @@ def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table])
     for name, own in rows.groupby("scene", observed=True):
         seconds = (own["time"] - own["time"].min()).to_numpy() * params.seconds_in_unit
         _refuse_explosion(own, seconds / _step_of(params), tables)
-        yield name, track_rows_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
+        seen = track_rows_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
+        yield name, replace(seen, side=side_of(own, params, seen.position))
 
 
 def _refuse_explosion(rows: pd.DataFrame, steps: np.ndarray, tables: Sequence[Table]) -> None:

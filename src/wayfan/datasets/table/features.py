@@ -1,0 +1,66 @@
+"""`data_params.features`: a table's other columns. docs/features.md describes them."""
+
+import zlib
+from collections import Counter
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from wayfan.core.settings import Settings
+from wayfan.io.cells import Block, plain_name
+
+Column = Annotated[str, BeforeValidator(plain_name)]
+NO_CATEGORY = 0
+
+
+class FeatureParams(Settings):
+    numbers: tuple[Column, ...] = ()
+    categories: tuple[Column, ...] = ()
+    angles: tuple[Column, ...] = ()  # in the table's heading_unit
+    vectors: tuple[tuple[Column, Column], ...] = ()  # (x, y), in its units
+    points: tuple[tuple[Column, Column], ...] = ()
+    max_categories: int = Field(32, ge=1, le=4096)  # of each column; the rarer ones count as unseen
+
+    @model_validator(mode="after")
+    def _has_no_repeats(self) -> Self:
+        if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
+            raise ValueError(f"{repeated[0]} is named more than once")
+        return self
+
+    @property
+    def measured(self) -> list[str]:
+        """The columns of all but the categories, in the order in which they are stored."""
+        return [*self.numbers, *self.angles, *(name for pair in (*self.vectors, *self.points) for name in pair)]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.measured, *self.categories]
+
+    @property
+    def counts(self) -> tuple[int, int, int, int]:
+        """Of numbers, angles, vectors and points."""
+        return len(self.numbers), len(self.angles), len(self.vectors), len(self.points)
+
+
+def read_features(block: Block, features: FeatureParams) -> dict[str, np.ndarray]:
+    """By `feature_key`: numbers as they stand, or NaN; and each category's code."""
+    columns = {name: block.numbers(name, may_be_empty=True) for name in features.measured}
+    for name in features.categories:
+        cells = block.labels(name, may_be_empty=True).dictionary_encode()
+        codes = np.array([category_code(text) for text in cells.dictionary.to_pylist()], np.int64)
+        columns[name] = codes[cells.indices.to_numpy()]
+    return {feature_key(name): values for name, values in columns.items()}
+
+
+def feature_key(column: str) -> str:
+    """Its name among the rows, which no column of a file can have."""
+    return f"feature {column}"
+
+
+def category_code(text: str) -> int:
+    """A number that follows from the text alone, so that every file and data frame agrees on it."""
+    text = text.lower()
+    if text in ("", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"):  # pandas reads all of these as empty
+        return NO_CATEGORY
+    return zlib.crc32(text.encode()) + 1

@@ -1,0 +1,47 @@
+"""From the features of a recording's rows, as they were read, to `Observations.side`."""
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.scene import side_records
+from wayfan.datasets.table.features import feature_key
+from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.rows import in_radians
+from wayfan.io.units import Units, metres_in, on_grid_of, to_metres
+
+
+def side_options(params: TableParams) -> str | None:
+    """For `Source.side_options`."""
+    features = params.features
+    return features.model_dump_json(exclude={"max_categories"}) if features.columns else None
+
+
+def feature_fields(rows: pd.DataFrame, params: TableParams, position: np.ndarray) -> dict[str, np.ndarray]:
+    """`features` [N, measured columns], in metres and radians, and `categories`. `position` [N, 2] is in metres."""
+    features = params.features
+    fields = {}
+    if features.measured:
+        values = np.column_stack([rows[feature_key(name)].to_numpy(float) for name in features.measured])
+        numbers, angles, vectors, points = np.split(values, np.cumsum(np.multiply(features.counts[:3], (1, 1, 2))), 1)
+        angles = in_radians(angles, params.heading_unit)
+        vectors = vectors * metres_in(params.units)
+        fields["features"] = np.hstack([numbers, angles, vectors, _in_metres(points, params.units, position)])
+    if features.categories:
+        fields["categories"] = np.column_stack([rows[feature_key(name)].to_numpy() for name in features.categories])
+    return fields
+
+
+def side_of(rows: pd.DataFrame, params: TableParams, position: np.ndarray) -> np.ndarray:
+    return side_records(len(rows), **feature_fields(rows, params, position))
+
+
+def _in_metres(points: np.ndarray, units: Units, position: np.ndarray) -> np.ndarray:
+    """Points [N, 2 x count]. Degrees must go onto the grid that the positions are on."""
+    if units != "degrees":
+        return to_metres(points, units)
+    pairs = points.reshape(len(points), -1, 2)
+    metres = np.full(pairs.shape, np.nan)
+    row, column = np.nonzero(np.isfinite(pairs).all(2))
+    if len(row):
+        metres[row, column] = on_grid_of(to_metres(pairs[row, column], units), position[row])
+    return metres.reshape(points.shape)
