@@ -10,7 +10,7 @@ import pytest
 from helpers import REPOSITORY, TINY, Outcome
 
 from wayfan.cli import main
-from wayfan.simulation.competition import write_competition
+from wayfan.datasets.lyft.demo import write_competition
 
 REAL_DATA = (REPOSITORY / os.environ.get("WAYFAN_TEST_DATA", "../shared/data")).resolve()
 

@@ -176,6 +176,7 @@ def write_av2():
 
 def write_lyft():
     from wayfan.formats.lyft import writer
+
     from wayfan.simulation import sensor
 
     observe = sensor.observe

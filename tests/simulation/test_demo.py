@@ -7,7 +7,7 @@ from helpers import files_in
 import wayfan
 from wayfan.core.scene import Kind, Light
 from wayfan.datasets.lyft.reader import LyftParams, LyftSource
-from wayfan.simulation import competition, traffic
+from wayfan.simulation import traffic
 from wayfan.simulation.town import JUNCTIONS, STOP_LINE
 
 
@@ -76,6 +76,6 @@ def test_a_folder_in_use_is_left_alone(cli):
 
 
 def test_it_is_the_default_data_and_is_called_simulated(cli, monkeypatch):
-    monkeypatch.setattr(competition.write_competition, "__defaults__", (3, 0))
+    monkeypatch.setattr("wayfan.datasets.lyft.demo.DEFAULT_SCENES", 3)
     assert "simulated samples" in cli("train", "constant_velocity").err
     assert Path("data/demo/scenes/train.zarr").is_dir()

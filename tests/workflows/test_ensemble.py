@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from helpers import files_in, metrics, random_forecast, sets
 
+from wayfan.datasets.lyft.demo import write_competition
 from wayfan.datasets.lyft.kaggle_csv import read_submission, write_submission
 from wayfan.ensembling.learned import BlendNetwork
 from wayfan.forecasts.joining import match_rows
-from wayfan.simulation.competition import write_competition
 
 
 @pytest.fixture

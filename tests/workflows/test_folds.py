@@ -8,11 +8,11 @@ from helpers import checkpoint, files_in, metrics, sets
 
 import wayfan
 from wayfan.data.samples import Samples
+from wayfan.datasets.lyft.demo import write_competition
 from wayfan.datasets.lyft.kaggle_csv import read_submission
 from wayfan.experiment.splits import open_fold
 from wayfan.runs.predictor import Choice, Predictor
 from wayfan.runs.run import Run
-from wayfan.simulation.competition import write_competition
 
 KEYS = ["scene_id", "track_id", "timestamp"]
 FOLDS = sets(data={"folds": 2, "min_future": 150}, train={"nb_epochs": 1, "batch_size": 40, "epoch_size": 400})

@@ -9,9 +9,9 @@ from helpers import metrics, sets
 import wayfan
 from wayfan.datasets.lyft import writer
 from wayfan.datasets.lyft.chopping import chop
+from wayfan.datasets.lyft.demo import write_competition
 from wayfan.datasets.lyft.kaggle_csv import read_submission, read_truth
 from wayfan.forecasts.oof import read_whole_oof
-from wayfan.simulation.competition import write_competition
 
 
 def forecast_in(path):

@@ -11,8 +11,8 @@ from helpers import checkpoint, files_in, finish, metrics, sets, start
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from wayfan.cli import main
+from wayfan.datasets.lyft.demo import write_competition
 from wayfan.models.parts import heads
-from wayfan.simulation.competition import write_competition
 
 
 def board(folder="tensorboard/regression_multi_mode/tiny"):

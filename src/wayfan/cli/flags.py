@@ -37,3 +37,7 @@ def non_negative(text: str, noun: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"'{text}' is not {noun}")
+
+
+def add_format(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", help="as data_params.format (default: told from the files)")

@@ -1,45 +1,67 @@
-"""File formats. Each data set format is a subpackage that holds its reader, writer and checker."""
+"""Data formats. Each is a folder that holds its reader, writer and checker, and only this file names them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from wayfan.core.errors import WayfanError, suggest
-from wayfan.datasets.av2 import Av2
-from wayfan.datasets.av2.scenarios import scenario_files
-from wayfan.datasets.base import Format
-from wayfan.datasets.ethucy import EthUcy, recordings_in
-from wayfan.datasets.lyft import Lyft
-from wayfan.datasets.table import TrackTable
-from wayfan.io.parquet import is_parquet
-from wayfan.io.typed_tables import open_table
+import pandas as pd
+
+from wayfan.core.registry import Registry
+from wayfan.core.scene import Kind, Scene
+from wayfan.datasets.arrays import scene_from_arrays
+from wayfan.datasets.base import DataParams, Format, Source
 from wayfan.io.units import Units
 
-FORMATS: dict[str, Format] = {"lyft": Lyft(), "av2": Av2(), "ethucy": EthUcy(), "table": TrackTable()}
+if TYPE_CHECKING:
+    from wayfan.datasets.table.data_frame import TrackFrame
+
+__all__ = ["DataParams", "Format", "Kind", "Scene", "Source", "scene_from_arrays"]
+
+_BUILT_IN = ("lyft", "ethucy", "av2", "table")  # in the order in which they are asked to recognise a path
+DEFAULT_FORMAT = "lyft"  # of an experiment that names none, and of the demo
+_ANY_OTHER = "table"
+
+FORMATS: Registry[type[Format]] = Registry("format", {name: f"{__name__}.{name}" for name in _BUILT_IN}, Format)
 
 
-def find_format(name: str) -> Format:
-    if name not in FORMATS:
-        raise WayfanError(f"Unknown data format '{name}'. {suggest(name, FORMATS)}")
-    return FORMATS[name]
+def format_name(spec: object) -> str:
+    """A built-in's name may be in any letter case."""
+    name = str(spec or DEFAULT_FORMAT)
+    return name.lower() if name.lower() in FORMATS else name
+
+
+def find_format(spec: str) -> Format:
+    return FORMATS[format_name(spec)]()
 
 
 def name_of_format(data_format: Format) -> str:
-    return next(name for name, known in FORMATS.items() if type(known) is type(data_format))
-
-
-def format_of_submission(path: Path, units: Units = "m") -> Format:
-    """Whose submission or ground-truth file this is, by its columns. A long table does not say what its units are."""
-    columns = open_table(path, () if is_parquet(path) else ("timestamp", "track_id")).columns
-    if "step" in columns:
-        return TrackTable(units)
-    if is_parquet(path):
-        return FORMATS["av2" if "scenario_id" in columns or "scene_id" not in columns else "table"]
-    return TrackTable(units) if {"scene_id", "x"} <= set(columns) else FORMATS["lyft"]
+    return next(name for name, known in FORMATS.items() if known is type(data_format))
 
 
 def recognise(path: Path) -> str:
-    """The name of the format of a data set. Whatever is none of the benchmarks is taken for a table."""
-    if path.suffix == ".zarr" or any(next(path.glob(place), None) for place in ("*.zarr", "scenes/*.zarr")):
-        return "lyft"
-    if recordings_in(path):
-        return "ethucy"
-    return "av2" if scenario_files(path, first_only=True) else "table"
+    """The name of the format of a data set."""
+    return next((name for name in FORMATS if find_format(name).recognises(path)), _ANY_OTHER)
+
+
+def format_of_submission(path: Path, units: Units = "m", data: Path | None = None) -> Format:
+    """By its columns. A long table says neither whose it is, which `data` may, nor what its units are."""
+    name = next((name for name in FORMATS if find_format(name).recognises_submission(path)), None)
+    return find_format(name or (recognise(data) if data else _ANY_OTHER)).with_units(units)
+
+
+def format_of_labels(path: Path, units: Units) -> Format:
+    """Labels are a part of a data set, or a file that is laid out like a submission."""
+    name = recognise(path)
+    return find_format(name) if path.is_dir() or name != _ANY_OTHER else format_of_submission(path, units)
+
+
+def read_track_frame(frame: pd.DataFrame, params: DataParams) -> "TrackFrame":
+    """A data frame is read as a table is, by the rules of the format that a run was trained on."""
+    from wayfan.datasets.table.data_frame import TrackFrame
+
+    return TrackFrame(frame, params, find_format(params.format))
+
+
+def write_demo(folder: Path, scenes: int | None = None, seed: int = 0) -> None:
+    from wayfan.datasets.lyft import demo
+
+    demo.write_competition(folder, demo.DEFAULT_SCENES if scenes is None else scenes, seed)

@@ -1,7 +1,10 @@
 """What a data set format must provide."""
 
+import inspect
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
@@ -13,7 +16,10 @@ from pydantic import Field, NonNegativeInt
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
 from wayfan.core.scene import RoadMap, Scene
-from wayfan.core.settings import PART, PATH, RESUMABLE, PartName, Probability, Settings
+from wayfan.core.settings import PART, PATH, RESUMABLE, PartName, Probability, Settings, validated
+from wayfan.datasets.data_frames.maps import MapFile
+from wayfan.datasets.data_frames.rules import FrameRules
+from wayfan.datasets.survey import QUICK_RECIPE, SCENES_TO_READ, Findings, describe_rate, describe_scenes
 from wayfan.forecasts import long_table
 from wayfan.forecasts.mixture import reduce_forecast, reducer_for
 from wayfan.io.units import Units
@@ -27,13 +33,13 @@ FrameCount = Annotated[int, Field(ge=0, le=MAX_RELIABLE_FRAMES)]
 class DataParams(Settings):
     """`data_params`. A format's subclass adds its own keys and defaults."""
 
-    format: PartName = "lyft"
+    format: PartName = ""
     metric: Annotated[str | None, PART] = None  # the format's own when not given
     # Where the data lies may change, as its content is checked by fingerprint.
     root: Annotated[str | None, PATH, RESUMABLE] = None  # the simulated demo when not given
-    train: Annotated[str, RESUMABLE]
-    val: Annotated[str, RESUMABLE]
-    test: Annotated[str, RESUMABLE]
+    train: Annotated[str, RESUMABLE] = "train"
+    val: Annotated[str, RESUMABLE] = "val"
+    test: Annotated[str, RESUMABLE] = "test"
     train_share: float = Field(1, gt=0, le=1)  # of the training scenes
     scene_balance: Probability = 0  # 0 draws all samples alike; 1 draws all scenes alike
     min_history: FrameCount = 0
@@ -52,15 +58,28 @@ class Source(ABC):
     simulated: bool = False
     exact_velocity: bool = False  # whether the store keeps more than cm/s; scenes with `lags` need it
     scene_files: list[Path]  # everything that `scenes` depends on; a change in any rebuilds the store
-    map_files: list[Path]  # likewise for `maps`. Splits with the same map files share one stored copy
+    map_files: Sequence[Path] = ()  # likewise for `maps`. Splits with the same map files share one stored copy
     options: str = ""  # the settings that change what `scenes` yields
     side_options: str | None = None  # those that change `Observations.side` alone; with None it is not stored
+    pattern = "*"  # of the files in a split's folder
+
+    def __init__(self, params: DataParams, root: Path, split: Split) -> None:
+        """For a split that is a file, or a folder of files. Editing the subclass's own file rebuilds the store too."""
+        self.split = split
+        self.path = root / getattr(params, split)
+        self.scene_files = [self.path] if self.path.is_file() else sorted(self.path.glob(self.pattern))
+        if not self.scene_files:
+            raise WayfanError(f"{self.path} holds no {self.pattern} files. Check --data, and data_params.{split}.")
+        self.scene_count = len(self.scene_files)
+        self.exact_velocity = True
+        code = zlib.crc32(Path(inspect.getfile(type(self))).read_bytes())
+        self.options = f"{split} {code} {params.model_dump_json(exclude=set(DataParams.model_fields) - {'format'})}"
 
     @abstractmethod
     def scenes(self) -> Iterator[Scene]: ...
 
-    @abstractmethod
-    def maps(self) -> Iterator[RoadMap]: ...
+    def maps(self) -> Iterator[RoadMap]:
+        return iter(())
 
     def scenes_from(self, start: int) -> Iterator[Scene]:
         """For a build that was interrupted. A large source overrides this, to skip scenes without reading them."""
@@ -70,15 +89,70 @@ class Source(ABC):
         return islice(self.maps(), start, None)
 
 
-class Format(ABC):
-    params_type: type[DataParams]
-    metric: str  # the score that picks the best checkpoint; lower is better
-    submission_suffix: str
+class Format:
+    """A subclass must name its `source_type`. Unless it says otherwise, its submission is a long table."""
+
+    source_type: type[Source]
+    params_type: type[DataParams] = DataParams
+    title = "data in a format of your own"
+    metric: str = "min_ade"  # the score that picks the best checkpoint; lower is better
+    submission_suffix = ".csv"
     submission_modes: int | None = None  # the most modes that a submission may hold
     submission_steps: int | None = None
     model_defaults: Mapping[str, Any] = MappingProxyType({})  # for the `model_params` that an experiment leaves out
     units: Units = "m"  # of the data's own coordinates
     test_filter: tuple[int, int] | None = None  # the min_history and min_future by which the test set was chosen
+    adaptation_split: Split = "val"  # where few-shot episodes are drawn from
+    # All but the data_params of what `wayfan init` writes
+    starter_experiment: Mapping[str, Any] = {"model_params": {"model_type": "vector_transformer"}} | QUICK_RECIPE
+
+    def recognises(self, path: Path) -> bool:
+        """Whether a file or folder is a part of such a data set."""
+        return False
+
+    def recognises_submission(self, path: Path) -> bool:
+        """Whether a file is laid out as this format's own submissions are. A long table is nobody's own."""
+        return False
+
+    def locate(self, paths: Sequence[Path], notes: list[str]) -> dict[str, Any]:
+        """The `data_params` for whichever of a data set's files or folders a user names. Choices go into `notes`."""
+        return {"root": str(paths[0].resolve())}
+
+    def survey(self, paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
+        """An experiment that trains on the data as it is. `given` holds the `data_params` that the user settled."""
+        notes: list[str] = []
+        keys = self.locate(paths, notes) | dict(given)
+        source = self.open(validated(self.params_type, keys, "data_params"), Path(keys["root"]), "train")
+        seen = [scene.observations for scene in islice(source.scenes(), SCENES_TO_READ)]
+        if not seen:
+            raise WayfanError(f"{source.path} holds no scenes.")
+        facts = [
+            f"Found {self.title}{' (simulated)' if source.simulated else ''} in {keys['root']}.",
+            *describe_scenes(max(source.scene_count, len(seen)), len(seen), ((s.track_id, s.position) for s in seen)),
+            describe_rate(source.step_seconds),
+        ]
+        return Findings({"data_params": keys} | deepcopy(dict(self.starter_experiment)), facts, notes)
+
+    def params_for(self, data: Path) -> DataParams:
+        """For a data set that no experiment describes."""
+        return self.params_type(root=str(data))
+
+    def with_units(self, units: Units) -> "Format":
+        """This format for files in those units, if it has none of its own."""
+        return self
+
+    def at_step(self, params: DataParams, step_seconds: float) -> DataParams:
+        """The settings that resample the data to that time step, if this format can."""
+        return params
+
+    @property
+    def frame_rules(self) -> FrameRules:
+        """How `load_predictor` reads a data frame of tracks."""
+        return FrameRules(self.source_type.step_seconds)
+
+    def map_reader(self, params: DataParams) -> Callable[[Path], MapFile] | None:
+        """What reads the `road_map` that goes with a data frame; None if these settings train without maps."""
+        return None
 
     def configured(self, params: DataParams, history_frames: int) -> "Format":
         """This format for one experiment, whose model looks that many frames back."""
@@ -98,16 +172,16 @@ class Format(ABC):
             return forecast
         return reduce_forecast(forecast, self.submission_modes, reducer_for(self.metric))
 
-    @abstractmethod
-    def open(self, params: DataParams, root: Path, split: Split) -> Source: ...
+    def open(self, params: DataParams, root: Path, split: Split) -> Source:
+        return self.source_type(params, root, split)
 
-    @abstractmethod
     def write_submission(self, path: Path, forecasts: Iterable[Forecast]) -> None:
         """Write the batches as they come, atomically."""
+        long_table.write_forecasts(path, forecasts, self.units)
 
-    @abstractmethod
     def read_submission(self, path: Path) -> Forecast:
         """Read a submission, refusing any that cannot be scored."""
+        return long_table.read_forecasts(path, self.units)
 
     def require_complete(self, path: Path, forecast: Forecast) -> None:
         """Refuse a submission that can be scored here, but that has not the shape that the competition asks for."""
@@ -115,29 +189,22 @@ class Format(ABC):
         if self.submission_steps not in (None, steps):
             raise WayfanError(f"{path} has {steps} steps, but this data set wants {self.submission_steps}.")
 
-    @abstractmethod
-    def read_truth(self, path: Path) -> Truth: ...
+    def test_rows(self, data: Path, forecast: Forecast) -> Rows | None:
+        """The samples that a submission must hold, unless they are just those of the test split."""
+        return None
+
+    def read_truth(self, path: Path) -> Truth:
+        return long_table.read_truth(path, self.units)
 
     def truth_for(self, path: Path, forecast: Forecast) -> Truth:
         """The labels in `path` that this forecast must cover."""
+        if path.is_dir():
+            raise WayfanError(
+                f"{path} is a folder, with no labels to score against. Give a ground-truth file, such as gt.csv, or a "
+                "run's file in oof/."
+            )
         return self.read_truth(path)
 
     def is_simulated(self, path: Path) -> bool:
         """Whether a file belongs to a simulated data set."""
         return False
-
-
-class LongTableFormat(Format):
-    """A data set with no submission file of its own."""
-
-    metric = "min_ade"
-    submission_suffix = ".csv"
-
-    def write_submission(self, path: Path, forecasts: Iterable[Forecast]) -> None:
-        long_table.write_forecasts(path, forecasts, self.units)
-
-    def read_submission(self, path: Path) -> Forecast:
-        return long_table.read_forecasts(path, self.units)
-
-    def read_truth(self, path: Path) -> Truth:
-        return long_table.read_truth(path, self.units)

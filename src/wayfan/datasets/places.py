@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from wayfan.datasets.base import Split
 
+FOLDS = 5
 _WORDS: dict[Split, str] = {
     "train": "train|training",
     "val": "val|valid|validate|validation|dev",
@@ -31,3 +33,10 @@ def sort_into_splits(paths: Sequence[Path]) -> tuple[Path, dict[Split, list[str]
     for place in places:
         splits.setdefault(split_named(place) or "train", []).append(place)
     return root, splits if "train" in splits else {"train": places}
+
+
+def with_folds_if_needed(keys: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    if "val" in keys:
+        return keys
+    notes.append(f"There is no validation split, so the training scenes are dealt into {FOLDS} folds.")
+    return keys | {"folds": FOLDS}

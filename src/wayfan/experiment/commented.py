@@ -55,7 +55,7 @@ def commented_yaml(tree: Mapping[str, Any], remarks: Sequence[str]) -> str:
     printable = ("".join(letter if letter.isprintable() else "?" for letter in remark) for remark in remarks)
     lines = [f"# {line}" for remark in printable for line in textwrap.wrap(remark, 116, subsequent_indent="  ")]
     lines.append("format_version: 1")
-    for name, content in tree.items():
+    for name, content in sorted(tree.items(), key=lambda item: item[0] != "base"):
         if isinstance(content, Mapping):
             order = [key for key in _COMMENTS if key in content] if name == "data_params" else []
             lines += [f"{name}:", *(f"  {_line(key, content[key])}" for key in dict.fromkeys([*order, *content]))]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import locked
+from wayfan.datasets import write_demo
 
 log = logging.getLogger(__name__)
 
@@ -17,10 +18,8 @@ def data_root(root: str | Path | None) -> Path:
             raise WayfanError(f"The data folder {root} does not exist. Check --data, or data_params.root.")
         return Path(root)
     if not DEMO_FOLDER.exists():
-        from wayfan.simulation.competition import write_competition
-
         with locked(DEMO_FOLDER.with_name(".demo.lock")):
             if not DEMO_FOLDER.exists():
                 log.info(f"No data was given, so a simulated competition is being made in {DEMO_FOLDER}.")
-                write_competition(DEMO_FOLDER)
+                write_demo(DEMO_FOLDER)
     return DEMO_FOLDER

@@ -63,6 +63,8 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Sections merge key by key. Lists and policies, like other values, are replaced."""
     merged = dict(base)
     for key, value in changes.items():
+        if key == "format" and not value:  # as if left out
+            continue
         if isinstance(base.get(key), dict) and isinstance(value, dict | None) and key != "policy":
             value = _merged(base[key], value or {})
         merged[key] = value

@@ -11,7 +11,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.settings import Settings, validated
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.layout import Layout, RasterParams, VectorParams
-from wayfan.datasets import FORMATS, find_format
+from wayfan.datasets import FORMATS, find_format, format_name
 from wayfan.datasets.base import DataParams, Format
 from wayfan.datasets.table.features import FeatureParams
 from wayfan.models.base import Model, ModelParams
@@ -63,7 +63,8 @@ def validate_experiment(tree: dict[str, Any]) -> Experiment:
     empty_sections = [key for key in Experiment.model_fields if tree.get(key) is None]
     tree = {key: value for key, value in tree.items() if key not in empty_sections}
     data, model = (_section(tree, name) for name in ("data_params", "model_params"))
-    data_format = find_format(str(data.get("format", "lyft")))
+    data = data | {"format": format_name(data.get("format"))}
+    data_format = find_format(data["format"])
     model_name = str(model.get("model_type", ModelParams.model_fields["model_type"].default))
     model_type = find_model_type(model_name).params_type
     model = {key: value for key, value in data_format.model_defaults.items() if key in model_type.model_fields} | model

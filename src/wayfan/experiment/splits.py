@@ -14,7 +14,6 @@ from wayfan.data.folds import assign_folds
 from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
-from wayfan.datasets import recognise
 from wayfan.datasets.base import Split
 from wayfan.experiment.data_root import data_root
 from wayfan.experiment.schema import Experiment
@@ -92,13 +91,7 @@ def warn_of_filter_mismatch(experiment: Experiment) -> None:
 
 def _store(experiment: Experiment, split: Split) -> SceneStore:
     root = data_root(experiment.data_params.root)
-    try:
-        source = experiment.format.open(experiment.data_params, root, split)
-    except WayfanError as error:
-        if experiment.data_params.format == "lyft" and recognise(root) != "lyft":
-            raise WayfanError(f"{error} For data of another format, `wayfan init` writes an experiment.") from error
-        raise
-    return SceneStore(source)
+    return SceneStore(experiment.format.open(experiment.data_params, root, split))
 
 
 def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:

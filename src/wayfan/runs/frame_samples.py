@@ -1,7 +1,7 @@
 """From a data frame of tracks to samples, with nothing written to disk."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from wayfan.core.scene import Scene
 from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
-from wayfan.datasets.data_frames.maps import MapFile, has_maps, read_map_file, with_lights
+from wayfan.datasets import read_track_frame
+from wayfan.datasets.data_frames.maps import MapFile, with_lights
 from wayfan.datasets.data_frames.source import FrameSource
-from wayfan.datasets.data_frames.tracks import TrackFrame
 from wayfan.experiment.schema import Experiment
 from wayfan.models.registry import inputs_of
 
@@ -39,16 +39,16 @@ class FrameSamples:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
         self._inputs = inputs_of(experiment.model_type, experiment.model_params)
-        self._needs_map = has_maps(experiment.data_params) and not _SHOW_THE_MAP.isdisjoint(self._inputs)
+        self._read_map = experiment.format.map_reader(experiment.data_params)
         self._maps: dict[Path, MapFile] = {}
         self._store: SceneStore | None = None  # one that holds those maps
 
     def __call__(self, given: PredictorInput) -> Samples:
         window = self._experiment.model_params
-        frame = TrackFrame(given.tracks, self._experiment.data_params)
+        frame = read_track_frame(given.tracks, self._experiment.data_params)
         scenes = frame.scenes(window.history_num_frames * window.history_step_size)
-        if self._needs_map:
-            scenes = self._on_maps(scenes, given)
+        if self._read_map and not _SHOW_THE_MAP.isdisjoint(self._inputs):
+            scenes = self._on_maps(scenes, given, self._read_map)
         if self._store is None:
             maps = [file.road_map for file in self._maps.values()]
             source = FrameSource(scenes, maps, frame.step_seconds, frame.exact_velocity)
@@ -57,14 +57,13 @@ class FrameSamples:
             store = self._store.with_scenes(scenes)
         return Samples(store, SampleIndex(store, 0, 0), self._experiment.layout(frame.step_seconds), self._inputs)
 
-    def _on_maps(self, scenes: list[Scene], given: PredictorInput) -> list[Scene]:
+    def _on_maps(self, scenes: list[Scene], given: PredictorInput, read: Callable[[Path], MapFile]) -> list[Scene]:
         if given.road_map is None:
             log.warning("This model was trained with a map, and forecasts worse without one. Pass road_map.")
             return scenes
         paths = _path_of_each(scenes, given.road_map)
         if not self._maps.keys() >= set(paths):
-            params = self._experiment.data_params
-            self._maps = {path: read_map_file(path, params) for path in dict.fromkeys(paths)}
+            self._maps = {path: read(path) for path in dict.fromkeys(paths)}
             self._store = None
         if given.lights is not None:
             scenes = with_lights(scenes, given.lights, [self._maps[path] for path in paths])

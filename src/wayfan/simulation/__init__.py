@@ -1,1 +1,1 @@
-"""A small, seeded traffic simulation, written out as a competition in Lyft's file formats."""
+"""A small, seeded traffic simulation, for the demo."""

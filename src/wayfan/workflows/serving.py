@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from wayfan.core.errors import WayfanError
-from wayfan.datasets.data_frames.tracks import TrackFrame
+from wayfan.datasets import read_track_frame
 from wayfan.ensembling.aligning import align
 from wayfan.ensembling.blender import MemberForecasts
 from wayfan.ensembling.methods import restore_blender
@@ -55,7 +55,7 @@ class TrackPredictor:
             forecast = self._forecaster(PredictorInput(tracks, road_map, lights)).forecast
         table = as_table(data_format.as_submitted(forecast), data_format.units).to_pandas()
         table["step"] *= self._experiment.model_params.future_step_size
-        return TrackFrame(tracks, self._experiment.data_params).with_own_types(table)
+        return read_track_frame(tracks, self._experiment.data_params).with_own_types(table)
 
 
 @dataclass(frozen=True, kw_only=True)

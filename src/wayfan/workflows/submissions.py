@@ -11,7 +11,7 @@ from wayfan.core.forecast import Forecast, Rows, Truth
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
-from wayfan.datasets import FORMATS, format_of_submission, name_of_format, recognise
+from wayfan.datasets import find_format, format_of_labels, format_of_submission
 from wayfan.datasets.base import Format
 from wayfan.experiment.data_root import data_root
 from wayfan.forecasts.joining import match_rows
@@ -21,14 +21,17 @@ from wayfan.io.units import Units
 from wayfan.metrics.scores import Scores, score
 
 
-def score_submission(submission: Path, truth_path: Path, units: Units = "m") -> dict[str, Any]:
+def score_submission(
+    submission: Path, truth_path: Path, units: Units = "m", format_spec: str | None = None
+) -> dict[str, Any]:
     """Either file may be an OOF file, which holds both a forecast and its truth, and knows the data's units."""
     units = next((read_provenance(path).units for path in (truth_path, submission) if is_oof(path)), units)
+    named = find_format(format_spec).with_units(units) if format_spec else None
     if is_oof(submission):
         forecast = read_whole_oof([submission])[0]
     else:
-        forecast = format_of_submission(submission, units).read_submission(submission)
-    labels = _read_labels(truth_path, forecast, units)
+        forecast = (named or format_of_submission(submission, units)).read_submission(submission)
+    labels = _read_labels(truth_path, forecast, units, named)
     truth = labels.truth
     if (steps := forecast.modes.shape[2]) != truth.valid.shape[1]:
         raise WayfanError(f"{submission} has {steps} steps, but {truth_path} has {truth.valid.shape[1]}.")
@@ -47,12 +50,11 @@ def score_with_subsets(forecast: Forecast, truth: Truth, data_format: Format | N
     return score(forecast, truth) | ({"subsets": subsets} if subsets else {})
 
 
-def check_submission(submission: Path, data: Path | None) -> Forecast:
+def check_submission(submission: Path, data: Path | None, format_spec: str | None = None) -> Forecast:
     """Refuse what the competition's server would. With `data`, the rows must be exactly its test set's."""
-    data_format = format_of_submission(submission)
+    data = data and data_root(data)
+    data_format = find_format(format_spec) if format_spec else format_of_submission(submission, data=data)
     forecast = data_format.read_submission(submission)
-    if data is not None and name_of_format(data_format) == "table" and recognise(data_root(data)) == "ethucy":
-        data_format = FORMATS["ethucy"]
     data_format.require_complete(submission, forecast)
     wanted = forecast if data is None else _test_rows(data_format, data, forecast)
     match_rows(forecast, wanted, str(submission), f"the test set in {data}")
@@ -66,29 +68,17 @@ class _Labels:
     simulated: bool
 
 
-def _read_labels(path: Path, forecast: Forecast, units: Units) -> _Labels:
+def _read_labels(path: Path, forecast: Forecast, units: Units, named: Format | None) -> _Labels:
     if is_oof(path):
         return _Labels(read_whole_oof([path])[1], None, read_provenance(path).simulated)
-    name = recognise(path)
-    if path.is_dir() and name not in ("av2", "ethucy"):
-        raise WayfanError(
-            f"{path} is a folder, with no labels to score against. Give a ground-truth file, such as gt.csv, or a "
-            "run's file in oof/."
-        )
-    data_format = FORMATS[name] if name in ("av2", "ethucy") else format_of_submission(path, units)
+    data_format = named or format_of_labels(path, units)
     return _Labels(data_format.truth_for(path, forecast), data_format, data_format.is_simulated(path))
 
 
 def _test_rows(data_format: Format, data: Path, forecast: Forecast) -> Rows:
-    name = name_of_format(data_format)
-    if name == "ethucy":
-        return data_format.truth_for(data, forecast)
-    params = data_format.params_type.model_validate({})
-    if name == "table":
-        from wayfan.datasets.table.guessing import guess_params
-
-        params = guess_params([data_root(data)], {}).params
-        data = Path(params.root or data)
-    store = SceneStore(data_format.open(params, data_root(data), "test"))
+    if (rows := data_format.test_rows(data, forecast)) is not None:
+        return rows
+    params = data_format.params_for(data)
+    store = SceneStore(data_format.open(params, data_root(params.root), "test"))
     index = SampleIndex(store, params.min_history, params.min_future)
     return Rows(**identify(store, plain_views(store, *index.locate(np.arange(len(index))))))

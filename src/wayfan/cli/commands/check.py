@@ -9,12 +9,13 @@ from wayfan.cli import flags
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("submission", type=Path, metavar="SUBMISSION")
     flags.add_data(parser, "the data folder, to check the rows against its test set")
+    flags.add_format(parser)
 
 
 def run(args: Namespace) -> None:
     from wayfan.workflows.submissions import check_submission
 
-    rows = len(check_submission(args.submission, args.data))
+    rows = len(check_submission(args.submission, args.data, args.format))
     ids = (
         f"exactly the test set of {args.data}" if args.data else "not compared with a test set, as --data was not given"
     )

@@ -1,4 +1,4 @@
-"""Write a simulated competition, in the file formats of Kaggle's Lyft data."""
+"""Write a simulated competition, in the default format's own files."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from wayfan.simulation.competition import DEFAULT_SCENES, write_competition
+    from wayfan.datasets import write_demo
 
-    write_competition(args.folder, DEFAULT_SCENES if args.scenes is None else args.scenes, args.seed)
+    write_demo(args.folder, args.scenes, args.seed)
     print(f"Wrote a simulated competition to {args.folder}. The labels of its test split are in gt.csv.")

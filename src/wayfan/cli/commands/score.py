@@ -11,10 +11,9 @@ UNITS = ("m", "cm", "mm", "km", "ft", "yd", "degrees")
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("submission", type=Path, metavar="SUBMISSION")
-    parser.add_argument(
-        "truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or an Argoverse 2 or ETH/UCY folder"
-    )
+    parser.add_argument("truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or a benchmark's folder")
     parser.add_argument("--units", choices=UNITS, default="m", help="of two long tables (default: m)")
+    flags.add_format(parser)
     flags.add_json(parser)
 
 
@@ -22,5 +21,5 @@ def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
     from wayfan.workflows.submissions import score_submission
 
-    scores = score_submission(args.submission, args.truth, args.units)
+    scores = score_submission(args.submission, args.truth, args.units, args.format)
     print(json.dumps(scores) if args.json else f"{args.submission}: {describe(scores, scores['simulated'])}.")

@@ -1,38 +1,70 @@
 """Argoverse 2 motion forecasting."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.prefetch import prefetch
-from wayfan.datasets.av2 import challenge
-from wayfan.datasets.av2.scenarios import (
-    FUTURE,
-    LAST_OBSERVED,
-    READERS,
-    Av2Params,
-    Av2Source,
-    read_scenario,
-    scenario_files,
-)
-from wayfan.datasets.base import DataParams, Format, Source, Split
+from wayfan.core.scene import Kind
+from wayfan.datasets import motion
+from wayfan.datasets.av2 import challenge, scenarios
+from wayfan.datasets.av2.scenarios import FUTURE, LAST_OBSERVED, READERS, STEP_SECONDS, Av2Params, scenario_files
+from wayfan.datasets.base import DataParams, Format
+from wayfan.datasets.data_frames.maps import MapFile
+from wayfan.datasets.data_frames.rules import SCENE, FrameRules
+from wayfan.datasets.places import sort_into_splits, with_folds_if_needed
+from wayfan.io.parquet import is_parquet
+from wayfan.io.typed_tables import FrameTable, open_table
 
 
 class Av2(Format):
+    title = "Argoverse 2"
+    source_type = scenarios.Av2Source
     params_type = Av2Params
     metric = "brier_min_fde"
     submission_suffix = ".parquet"
     submission_modes = challenge.MODES
     submission_steps = FUTURE
     model_defaults = MappingProxyType({"future_num_frames": FUTURE, "num_modes": 6, "loss": "wta", "velocity_steps": 0})
+    starter_experiment = MappingProxyType(
+        {"base": "av2_vector", "raster_params": {"raster_size": [128, 96], "pixel_size": 1.0}}
+    )
 
-    def open(self, params: DataParams, root: Path, split: Split) -> Source:
+    def recognises(self, path: Path) -> bool:
+        return bool(scenario_files(path, first_only=True))
+
+    def recognises_submission(self, path: Path) -> bool:
+        if not is_parquet(path):
+            return False
+        columns = open_table(path, ()).columns
+        return "step" not in columns and ("scenario_id" in columns or "scene_id" not in columns)
+
+    def locate(self, paths: Sequence[Path], notes: list[str]) -> dict[str, Any]:
+        if len(paths) == 1 and (paths[0] / "train").is_dir():
+            paths = [paths[0] / name for name in ("train", "val", "test") if (paths[0] / name).is_dir()]
+        root, splits = sort_into_splits(paths)
+        keys: dict[str, Any] = {"root": str(root)}
+        keys |= {key: own[0] if len(own) == 1 else "." for key, own in splits.items()}
+        found = scenario_files(root / keys["train"], first_only=True)
+        if found and not any(found[0].parent.glob("log_map_archive_*.json")):
+            keys["maps"] = False
+            notes.append("The scenarios have no map files beside them, so no map is used.")
+        return with_folds_if_needed(keys, notes)
+
+    @property
+    def frame_rules(self) -> FrameRules:
+        measured = ("heading", "vx", "vy")
+        return FrameRules(STEP_SECONDS, 1, "timesteps", kind="vehicle", measured=measured, standardise=_from_scenario)
+
+    def map_reader(self, params: DataParams) -> Callable[[Path], MapFile] | None:
         assert isinstance(params, Av2Params)
-        return Av2Source(params, root, split)
+        return (lambda path: MapFile(scenarios.read_map(path))) if params.maps else None
 
     def write_submission(self, path: Path, forecasts: Iterable[Forecast]) -> None:
         challenge.write_submission(path, forecasts)
@@ -48,9 +80,12 @@ class Av2(Format):
             raise WayfanError(f"{path} holds whole splits. Name the one to score against: {' or '.join(splits)}.")
         return Truth.concatenate(list(prefetch(_focal_future, scenario_files(path), READERS)))
 
+    def truth_for(self, path: Path, forecast: Forecast) -> Truth:
+        return self.read_truth(path)
+
 
 def _focal_future(path: Path) -> Truth:
-    scene = read_scenario(path)
+    scene = scenarios.read_scenario(path)
     seen = scene.observations
     now = np.flatnonzero(seen.role)
     later = (seen.track_id == seen.track_id[now]) & (seen.frame > LAST_OBSERVED)
@@ -61,3 +96,17 @@ def _focal_future(path: Path) -> Truth:
     valid[0, steps] = True
     ids = {"scene_id": np.array([scene.id], object), "track_id": seen.track_id[now], "timestamp": seen.frame[now]}
     return Truth(**ids, origin=seen.position[now], yaw=np.zeros(1), target=target, valid=valid)
+
+
+def _from_scenario(frame: pd.DataFrame) -> pd.DataFrame:
+    """Argoverse 2's own columns under the standard names. The focal track is the target, and the future is dropped."""
+    if "position_x" not in frame:
+        return frame
+    names = {"scenario_id": SCENE, "timestep": "timestamp", "position_x": "x", "position_y": "y"}
+    names |= {"velocity_x": "vx", "velocity_y": "vy"}
+    FrameTable(frame).require([*names, "track_id", "object_type", "focal_track_id"])
+    kind = np.array([scenarios.KINDS.get(name, Kind.OTHER) for name in frame["object_type"]], np.uint8)
+    size = np.where((frame["object_type"] == "bus").to_numpy()[:, None], scenarios.BUS_SIZE, motion.USUAL_SIZE[kind])
+    added = {"kind": np.array([each.name for each in Kind])[kind], "length": size[:, 0], "width": size[:, 1]}
+    added["target"] = frame.get("target", frame["track_id"] == frame["focal_track_id"])
+    return frame.rename(columns=names).assign(**added)[frame["timestep"] <= LAST_OBSERVED]

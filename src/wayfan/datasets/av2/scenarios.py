@@ -39,9 +39,6 @@ class Av2Params(DataParams):
     """`train`, `val` and `test` are folders under `root`."""
 
     format: str = "av2"
-    train: str = "train"
-    val: str = "val"
-    test: str = "test"
     min_future: FrameCount = 1
     targets: Literal["focal", "scored"] = "focal"  # to train on; validation and test use the focal agent
     maps: bool = True

@@ -1,18 +1,13 @@
 """The maps and the lights that go with a data frame of tracks."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.scene import LaneLights, RoadMap, Scene
-from wayfan.datasets.av2 import scenarios
-from wayfan.datasets.base import DataParams
-from wayfan.datasets.data_frames.tracks import SCENE
-from wayfan.datasets.lyft import semantic_map
-from wayfan.datasets.lyft.reader import LyftParams
+from wayfan.datasets.data_frames.rules import SCENE
 from wayfan.io.typed_tables import FrameTable
 
 
@@ -20,26 +15,6 @@ from wayfan.io.typed_tables import FrameTable
 class MapFile:
     road_map: RoadMap
     faces: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["face_id", "lane", "state"]))
-
-
-def has_maps(params: DataParams) -> bool:
-    """Whether a run with these settings was trained on maps."""
-    if isinstance(params, LyftParams):
-        return params.semantic_map is not None
-    return isinstance(params, scenarios.Av2Params) and params.maps
-
-
-def read_map_file(path: Path, params: DataParams) -> MapFile:
-    """For Lyft, the folder that holds the map and meta.json; for Argoverse 2, a scenario's map file."""
-    if not isinstance(params, LyftParams):
-        return MapFile(scenarios.read_map(path))
-    lyft = semantic_map.read_map(path / str(params.semantic_map), path / params.meta)
-    faces = [
-        (face, lane, int(state))
-        for face, state in lyft.colour_of_face.items()
-        for lane in lyft.lanes_of_control.get(face, ())
-    ]
-    return MapFile(lyft.road_map, pd.DataFrame(faces, columns=["face_id", "lane", "state"]))
 
 
 def with_lights(scenes: list[Scene], lights: pd.DataFrame, maps: list[MapFile]) -> list[Scene]:

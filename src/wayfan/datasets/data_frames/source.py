@@ -13,7 +13,6 @@ class FrameSource(Source):
     ) -> None:
         self.path = Path("the data frame")
         self.scene_files = []
-        self.map_files = []
         self.scene_count = len(scenes)
         self.step_seconds = step_seconds
         self.exact_velocity = exact_velocity

@@ -1,23 +1,27 @@
 """The ETH/UCY pedestrian benchmark."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.forecast import Forecast, Rows, Truth
-from wayfan.datasets.base import DataParams, LongTableFormat, Source, Split
+from wayfan.datasets.base import Format
+from wayfan.datasets.data_frames.rules import FrameRules
 from wayfan.datasets.ethucy import reader
 from wayfan.datasets.ethucy.reader import FUTURE, HISTORY, SITE_OF_FILE, EthUcyParams, EthUcySource
-from wayfan.datasets.ethucy.text import read_rows
+from wayfan.datasets.ethucy.text import FRAME_STEP, read_rows
 
 CROWDED = "windows with 2 or more pedestrians"
 
 
-class EthUcy(LongTableFormat):
+class EthUcy(Format):
+    title = "ETH/UCY"
+    source_type = EthUcySource
     params_type = EthUcyParams
     submission_modes = 20
     submission_steps = FUTURE
@@ -30,10 +34,29 @@ class EthUcy(LongTableFormat):
             "velocity_steps": 1,
         }
     )
+    adaptation_split = "test"  # the site that is left out
+    frame_rules = FrameRules(reader.STEP_SECONDS, FRAME_STEP, kind="pedestrian", min_move=reader.MIN_MOVE)
+    starter_experiment = MappingProxyType(
+        {"base": "ethucy", "raster_params": {"raster_size": 32, "pixel_size": 0.25, "ego_center": [0.5, 0.5]}}
+    )
 
-    def open(self, params: DataParams, root: Path, split: Split) -> Source:
-        assert isinstance(params, EthUcyParams)
-        return EthUcySource(params, root, split)
+    def recognises(self, path: Path) -> bool:
+        return bool(recordings_in(path))
+
+    def locate(self, paths: Sequence[Path], notes: list[str]) -> dict[str, Any]:
+        path = paths[0].resolve()
+        sites = get_args(reader.Site)
+        folder = next((file.parent for file in recordings_in(path)), path)
+        if folder.name in ("train", "val", "test"):  # a pre-split copy
+            folder = folder.parent.parent if folder.parent.name in sites else folder.parent
+        site = path.name if path.name in sites else next((name for name in sites if (folder / name).is_dir()), "eth")
+        notes.append(
+            f"The site {site} is left out as the test set. Set site to hold out another of {', '.join(sites)}."
+        )
+        return {"root": str(folder), "site": site}
+
+    def test_rows(self, data: Path, forecast: Forecast) -> Rows:
+        return self.truth_for(data, forecast)
 
     def subsets(self, rows: Rows) -> Mapping[str, np.ndarray]:
         return {CROWDED: pd.MultiIndex.from_arrays([rows.scene_id, rows.timestamp]).duplicated(keep=False)}

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from wayfan.core.errors import WayfanError, first_few
-from wayfan.core.scene import Kind, Observations, RoadMap, Role, Scene
+from wayfan.core.scene import Kind, Observations, Role, Scene
 from wayfan.datasets import motion
 from wayfan.datasets.base import DataParams, FrameCount, Source, Split
 from wayfan.datasets.ethucy.text import FRAME_STEP, read_rows
@@ -38,9 +38,6 @@ class EthUcyParams(DataParams):
 
     format: str = "ethucy"
     site: Site = "eth"
-    train: str = "train"
-    val: str = "val"
-    test: str = "test"
     min_history: FrameCount = HISTORY
     min_future: FrameCount = FUTURE
     min_pedestrians: int = Field(1, ge=1)  # complete tracks that a window needs; some papers ask for 2
@@ -60,11 +57,7 @@ class EthUcySource(Source):
         if not self.scene_files:
             raise WayfanError(f"{self.path} holds no .txt files.")
         self.scene_count = len(self.scene_files)
-        self.map_files = []
         self.options = f"{params.site} {split} {params.min_pedestrians}"
-
-    def maps(self) -> Iterator[RoadMap]:
-        return iter(())
 
     def scenes(self) -> Iterator[Scene]:
         for path in self.scene_files:

@@ -27,6 +27,7 @@ _FACE_INTERVAL = "traffic_light_faces_index_interval"
 class LyftParams(DataParams):
     """Paths are relative to `root`."""
 
+    format: str = "lyft"
     train: str = "scenes/train.zarr"
     val: str = "scenes/validate.zarr"
     test: str = "scenes/test.zarr"

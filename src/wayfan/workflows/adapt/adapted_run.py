@@ -11,7 +11,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
-from wayfan.datasets.table.params import TableParams
+from wayfan.datasets import find_format
 from wayfan.experiment.data_root import data_root
 from wayfan.experiment.loading import SUFFIXES, load_experiment
 from wayfan.experiment.schema import Experiment
@@ -60,8 +60,7 @@ def _on_data_of(name: str, own: Experiment) -> Experiment:
     except WayfanError as error:
         raise WayfanError(f"--tracks {name} is neither a file of tracks nor a usable experiment. {error}") from None
     step = _step_seconds(own)
-    if isinstance(data, TableParams):
-        data = data.model_copy(update={"step_seconds": step})
+    data = find_format(data.format).at_step(data, step)
     experiment = own.model_copy(update={"data_params": data})
     _require_step(name, _step_seconds(experiment), step)
     return experiment

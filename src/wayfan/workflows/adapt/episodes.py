@@ -38,7 +38,7 @@ def run_episodes(source: Adaptable, split: Split | None, fresh: bool, stopper: S
     experiment = source.experiment
     ranks = source.ranks
     settings = source.experiment.adapt_params
-    split = split or ("test" if hasattr(experiment.data_params, "site") else "val")
+    split = split or experiment.format.adaptation_split
     samples = ranks.first_then_rest(lambda: _held_out(source, split))
     runner = EpisodeRunner(source, samples)
     record = _Record(source, split, samples)

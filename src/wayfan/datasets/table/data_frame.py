@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,9 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.ids import as_text
 from wayfan.core.scene import Kind, Observations, Role, Scene
 from wayfan.datasets import motion
-from wayfan.datasets.av2 import scenarios
-from wayfan.datasets.base import DataParams
-from wayfan.datasets.ethucy import reader as ethucy
-from wayfan.datasets.lyft import reader as lyft
-from wayfan.datasets.table.params import FILE, ClassName, TableParams
+from wayfan.datasets.base import DataParams, Format
+from wayfan.datasets.data_frames.rules import MAX_FRAMES, SCENE, FrameRules
+from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.resampling import TrackRows, track_rows_of, with_motion
 from wayfan.datasets.table.rows import read_rows
 from wayfan.datasets.table.source import frame_scenes
@@ -24,41 +22,19 @@ from wayfan.io.typed_tables import FrameTable
 
 log = logging.getLogger(__name__)
 
-SCENE = "scene_id"
-MAX_FRAMES = 1_000_000  # that one scene may span
 _OPTIONAL = {**{name: name for name in ("heading", "length", "width", "vx", "vy", "target")}, "agent_class": "kind"}
 
 
-@dataclass(frozen=True)
-class _Rules:
-    """How a benchmark's reader sees its data."""
-
-    step_seconds: float
-    ticks: int  # of its timestamps, in one step
-    time_words: str
-    exact_velocity: bool
-    kind: ClassName  # of every agent, if the frame gives none
-    min_move: float = 0.1  # metres that set a heading, if the frame gives none
-    measured: tuple[str, ...] = ("heading", "vx", "vy")  # the columns that its training data had
-
-
-_RULES = {
-    "lyft": _Rules(lyft.STEP_SECONDS, 10**8, "nanoseconds", False, "vehicle"),
-    "av2": _Rules(scenarios.STEP_SECONDS, 1, "timesteps", True, "vehicle"),
-    "ethucy": _Rules(ethucy.STEP_SECONDS, ethucy.FRAME_STEP, "frame numbers", True, "pedestrian", ethucy.MIN_MOVE, ()),
-}
-
-
 class TrackFrame:
-    """A table's run takes that table's columns. Any other takes standard names, or an Argoverse 2 scenario as it is."""
+    """A table's run takes that table's columns. Any other takes standard names, or what its rules can standardise."""
 
-    def __init__(self, frame: pd.DataFrame, params: DataParams) -> None:
+    def __init__(self, frame: pd.DataFrame, params: DataParams, data_format: Format) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise WayfanError(f"The tracks must be a pandas data frame, not a {type(frame).__name__}.")
-        self._rules = _RULES.get(params.format)
-        self._frame = _from_scenario(frame) if params.format == "av2" and "position_x" in frame else frame
+        self._rules = rules = None if isinstance(params, TableParams) else data_format.frame_rules
+        self._frame = rules.standardise(frame) if rules and rules.standardise else frame
         self._table = FrameTable(self._frame)
-        own = params if isinstance(params, TableParams) else self._standard_params(_RULES[params.format])
+        own = params if isinstance(params, TableParams) else self._standard_params(data_format.frame_rules)
         if SCENE in self._table.columns and SCENE not in own.columns:  # it stands for the name of a file
             own = own.model_copy(update={"scene": tuple(SCENE if name == FILE else name for name in own.scene)})
         self._params = own
@@ -96,13 +72,13 @@ class TrackFrame:
                     table[key] = values.iloc[found.to_numpy()].set_axis(table.index)
         return table
 
-    def _standard_params(self, rules: _Rules) -> TableParams:
+    def _standard_params(self, rules: FrameRules) -> TableParams:
         optional = {key: name for key, name in _OPTIONAL.items() if name in self._table.columns}
         kind = "other" if "agent_class" in optional else rules.kind
         settings = {"step_seconds": rules.step_seconds, "min_move": rules.min_move, "default_class": kind}
         return TableParams.model_validate(settings | optional)
 
-    def _scenes(self, rules: _Rules) -> Iterator[Scene]:
+    def _scenes(self, rules: FrameRules) -> Iterator[Scene]:
         """Nothing is resampled: a benchmark's reader takes each timestamp for a frame, even if its clock wavers."""
         params = self._params
         rows = read_rows({"tracks": self._table}, params).assign(is_clutter=False)
@@ -118,7 +94,7 @@ class TrackFrame:
             yield _scene(name, replace(seen, kind=np.where(own["is_clutter"], Kind.CLUTTER, seen.kind)), frame)
 
 
-def _frames(time: np.ndarray, rules: _Rules, scene: str) -> np.ndarray:
+def _frames(time: np.ndarray, rules: FrameRules, scene: str) -> np.ndarray:
     times, moment = np.unique(time, return_inverse=True)
     steps = np.rint(np.diff(times) / rules.ticks)
     if len(steps) and (steps.min() != 1 or steps.sum() > MAX_FRAMES):
@@ -137,15 +113,3 @@ def _scene(name: str, seen: TrackRows, frame: np.ndarray) -> Scene:
     labels = pd.Series(seen.label).groupby(frame).first().reindex(range(frame.max() + 1), method="ffill")
     observations = Observations.by_frame(Observations(*columns, *motion.frames_around(frame, is_first)))
     return Scene(name, labels.to_numpy(object), observations)
-
-
-def _from_scenario(frame: pd.DataFrame) -> pd.DataFrame:
-    """Argoverse 2's own columns under the standard names. The focal track is the target, and the future is dropped."""
-    names = {"scenario_id": SCENE, "timestep": "timestamp", "position_x": "x", "position_y": "y"}
-    names |= {"velocity_x": "vx", "velocity_y": "vy"}
-    FrameTable(frame).require([*names, "track_id", "object_type", "focal_track_id"])
-    kind = np.array([scenarios.KINDS.get(name, Kind.OTHER) for name in frame["object_type"]], np.uint8)
-    size = np.where((frame["object_type"] == "bus").to_numpy()[:, None], scenarios.BUS_SIZE, motion.USUAL_SIZE[kind])
-    added = {"kind": np.array([each.name for each in Kind])[kind], "length": size[:, 0], "width": size[:, 1]}
-    added["target"] = frame.get("target", frame["track_id"] == frame["focal_track_id"])
-    return frame.rename(columns=names).assign(**added)[frame["timestep"] <= scenarios.LAST_OBSERVED]

@@ -10,10 +10,10 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.files import PARTIAL_SUFFIX, explaining_write_errors, write_json
 from wayfan.core.progress import Progress
 from wayfan.core.scene import Lane, Light, RoadMap
-from wayfan.datasets.lyft import writer
+from wayfan.datasets.lyft import sensor, writer
 from wayfan.datasets.lyft.chopping import chop
 from wayfan.datasets.lyft.kaggle_csv import write_truth
-from wayfan.simulation import sensor, traffic
+from wayfan.simulation import traffic
 from wayfan.simulation.town import JUNCTIONS, lane_along
 
 DEFAULT_SCENES = 80

@@ -1,0 +1,46 @@
+"""What `wayfan init` says of a data set, and what it proposes where a format has no recipe of its own."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+SCENES_TO_READ = 200
+QUICK_RECIPE: dict[str, Any] = {
+    "augment_params": {"mirror": 0.5, "scale": 0.1, "drop_neighbours": 0.1},
+    "train_params": {
+        "nb_epochs": 6,
+        "epoch_size": 16000,
+        "val_epoch_size": 10000,
+        "batch_size": 128,
+        "initial_lr": 0.002,
+        "weight_decay": 0.05,
+        "num_workers": 0,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    tree: dict[str, Any]  # the experiment
+    facts: list[str]
+    notes: list[str]  # on choices that could have gone another way
+
+
+def describe_scenes(scene_count: int, read: int, scenes: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[str]:
+    """From each scene's track ids [N] and positions [N, 2]."""
+    tracks, rows, extents = zip(*((len(set(ids)), len(ids), np.ptp(xy, axis=0)) for ids, xy in scenes), strict=True)
+    where = f"The {read:,} that were read hold" if read < scene_count else "In all,"
+    return [
+        f"{counted(scene_count, 'scene')}. {where} {counted(sum(tracks), 'track')} and {sum(rows):,} rows.",
+        "Extent of a scene: up to {:,.0f} m by {:,.0f} m.".format(*np.max(extents, 0)),
+    ]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def describe_rate(step: float) -> str:
+    return f"Rate: {1 / step:.4g} Hz, a step of {step:.4g} s."
