@@ -110,6 +110,9 @@ class _Record:
         # Keys that the run's own experiment file lacks are left out, so that a later release's new ones change nothing.
         free = {"adapt_params": {"episodes"}, "data_params": {"root"}}
         settings = experiment.model_dump(mode="json", exclude=free, exclude_unset=True)
+        settings["format_version"] = experiment.format_version  # loading takes it out of the file, so it is never set
+        known = (source.original or source).experiment.train_params.model_fields_set  # a matcher's are made anew
+        settings["train_params"] = experiment.train_params.model_dump(mode="json", include=known)
         self._settings = json.dumps([settings, samples.store.fingerprint], sort_keys=True)
 
     def read(self) -> list[Outcome]:
