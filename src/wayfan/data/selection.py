@@ -11,7 +11,10 @@ from wayfan.data.store import SceneStore
 
 
 class SampleIndex:
-    """Samples in the order of the source's rows. `scenes` (bool, one for each) and `frames` narrow the choice."""
+    """Samples in the order of the source's rows. `scenes` (bool, one for each) and `frames` narrow the choice.
+
+    A negative frame counts from the end of each scene.
+    """
 
     def __init__(
         self,
@@ -56,8 +59,10 @@ def _chosen_frames(store: SceneStore, scenes: np.ndarray | None, frames: Sequenc
     lengths = np.diff(bounds)
     is_chosen = np.full(bounds[-1], frames is None)
     for frame in frames or ():
-        if frame < lengths.max():
+        if 0 <= frame < lengths.max():
             is_chosen[starts[lengths > frame] + frame] = True
+        elif 0 < -frame <= lengths.max():
+            is_chosen[bounds[1:][lengths >= -frame] + frame] = True
     return is_chosen if scenes is None else is_chosen & np.repeat(scenes, lengths)
 
 

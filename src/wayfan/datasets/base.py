@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
@@ -44,7 +44,9 @@ class DataParams(Settings):
     scene_balance: Probability = 0  # 0 draws all samples alike; 1 draws all scenes alike
     min_history: FrameCount = 0
     min_future: FrameCount = 10
-    val_frames: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1)
+    val_frames: tuple[int, ...] | None = Field(None, min_length=1)  # -1 is a scene's last frame
+    val_min_history: FrameCount = 0
+    folds_like_val: bool = False  # whether those two also choose the held-out samples of each fold
     folds: int | None = Field(None, ge=2, le=100)
     fold_group: str = "scene"  # or a coarser unit that the format knows
 

@@ -38,7 +38,9 @@ def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Sample
         store = _store(experiment, "train")
         is_held_out = folds_of_scenes(experiment, store) == fold
         train = _samples(experiment, store, "train", ~is_held_out & _share_to_train_on(experiment, store))
-        return train, _samples(experiment, store, "train", is_held_out)
+        return train, _samples(
+            experiment, store, "val" if experiment.data_params.folds_like_val else "train", is_held_out
+        )
     train = open_split(experiment, "train")
     val = open_split(experiment, "val")
     is_shared = pd.Index(val.store.names("recording")).isin(train.store.names("recording"))
@@ -103,9 +105,12 @@ def _samples(experiment: Experiment, store: SceneStore, split: Split, scenes: np
     data = experiment.data_params
     model_type = experiment.model_type
     frames = data.val_frames if split == "val" else None
-    index = SampleIndex(store, data.min_history, data.min_future, scenes, frames, data.scene_balance)
+    min_history = max(data.min_history, data.val_min_history) if split == "val" else data.min_history
+    index = SampleIndex(store, min_history, data.min_future, scenes, frames, data.scene_balance)
     if not len(index):
-        rule = f"min_history {data.min_history} and min_future {data.min_future}"
+        rule = f"min_history {min_history} and min_future {data.min_future}"
+        if frames:
+            rule += f", at val_frames {first_few(frames)}"
         why = (
             "none is marked for prediction"
             if split == "test" and not (store.columns["role"] == Role.CANDIDATE).any()

@@ -7,7 +7,7 @@ import numpy as np
 from wayfan.core.scene import Scene
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.resampling import TrackRows, resample, with_motion
-from wayfan.forecasts.joining import name_of_part
+from wayfan.forecasts.joining import name_of_part, without_part
 
 LONGEST_PAUSE = 300  # steps with no row at all; a longer pause is not stored, and no window spans it
 
@@ -36,10 +36,17 @@ def labelled_scenes(name: str, seen: TrackRows, params: TableParams, step: float
         yield resample(name, with_motion(seen.take(rows), params, step), params, step)
 
 
+def track_ends(seen: TrackRows) -> np.ndarray:
+    """int [tracks]: each one's last row. Of a track that was split at a jump, only the last part counts."""
+    last_rows = np.flatnonzero(np.r_[np.diff(seen.number) != 0, True])
+    return last_rows[without_part(seen.track[last_rows]) == seen.track[last_rows]]
+
+
 def ending_scenes(name: str, seen: TrackRows, params: TableParams, step: float, history: int) -> Iterator[Scene]:
     """One short scene for each time at which target tracks end, with `history` frames before it."""
     seen = with_motion(seen, params, step)
-    last_rows = np.flatnonzero(np.r_[np.diff(seen.number) != 0, True] & seen.is_target)
+    last_rows = track_ends(seen)
+    last_rows = last_rows[seen.is_target[last_rows]]
     by_time = np.argsort(seen.seconds, kind="stable")
     times = seen.seconds[by_time]
     reach = (history + 2) * step + params.max_gap

@@ -36,6 +36,7 @@ class TableParams(DataParams):
     split_gap: NonNegativeFloat = 1.0  # seconds
     min_history: FrameCount = 1
     min_future: FrameCount = 1
+    fold_group: Column = "scene"  # or a column that is constant in a scene
 
     header: Columns | None = None  # the first columns of text files that have no header line
     scene: Columns = (FILE,)
@@ -57,7 +58,9 @@ class TableParams(DataParams):
     time_format: str | None = None
     frame_rate: PositiveFloat | None = None
     step_seconds: PositiveFloat | None = None
+    step_by: Literal["time", "rows"] = "time"  # with `rows`, each distinct time of a scene is one frame
     max_gap: NonNegativeFloat = 0  # seconds
+    max_speed: PositiveFloat | None = None  # m/s
     heading_unit: HeadingUnit = "radians"
     min_move: PositiveFloat = 0.1  # metres
     classes: dict[Annotated[str, BeforeValidator(str)], ClassName] = Field(default_factory=dict)

@@ -1,6 +1,7 @@
 """One split of a table of tracks, from files or from a data frame."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,19 +14,25 @@ from wayfan.core.seeding import choose_share
 from wayfan.datasets.base import Source, Split
 from wayfan.datasets.table.cutting import ending_scenes, first_validation_part, labelled_scenes, parts_of
 from wayfan.datasets.table.files import by_stem, find_files
+from wayfan.datasets.table.groups import groups_of_scenes
+from wayfan.datasets.table.jumps import without_jumps
 from wayfan.datasets.table.params import FILE, TableParams
-from wayfan.datasets.table.resampling import TrackRows, track_rows_of
+from wayfan.datasets.table.resampling import ALWAYS_BRIDGED, TrackRows, track_rows_of
 from wayfan.datasets.table.rows import read_rows
 from wayfan.datasets.table.side import side_of, side_options
 from wayfan.io.cells import Table
 from wayfan.io.typed_tables import FrameTable, open_table
 from wayfan.io.units import to_metres
 
+log = logging.getLogger(__name__)
+
 MAX_STEPS = 100_000_000  # that one scene may span
 MAX_FRAMES_A_TIME = 50  # frames that are stored for each distinct time in the data
+MAX_STRETCH = 4  # of a clock that is stepped by rows
 _FEW_FILES = 5
 # The keys that pick among samples, or that say where the data lies, and so do not change what is stored
-_NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "val_frames", "folds", "fold_group"}
+_NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "folds"}
+_NOT_STORED |= {"val_frames", "val_min_history", "folds_like_val"}
 _NOT_STORED |= {"features"}  # they have a table of their own
 
 
@@ -43,9 +50,10 @@ class TableSource(Source):
         self.step_seconds = _step_of(params)
         self._files = by_stem(find_files(root, places))
         self._is_carved = split != "test" and params.val is None  # validation is cut out of the training data
+        self._is_grouped = params.fold_group != "scene" and (self._is_carved or split == "train")
         self._is_file_by_file = params.scene == (FILE,) or (FILE in params.scene and len(self._files) >= _FEW_FILES)
-        if self._is_carved and self._is_file_by_file and params.split_by == "scene":
-            self._files = {name: self._files[name] for name in self._own_scenes(list(self._files))}
+        if self._is_carved and self._is_file_by_file and params.split_by == "scene" and not self._is_grouped:
+            self._files = {name: self._files[name] for name in self._own_scenes({name: name for name in self._files})}
         self.scene_files = list(self._files.values())
         self.map_files = []
         self.scene_count = len(self.scene_files)
@@ -57,27 +65,48 @@ class TableSource(Source):
 
     def scenes(self) -> Iterator[Scene]:
         params = self._params
-        step = self.step_seconds
-        for names in [[name] for name in self._files] if self._is_file_by_file else [list(self._files)]:
-            tables = {name: open_table(self._files[name], params.columns, params.header) for name in names}
-            rows = read_rows(tables, params)
-            if self._is_carved and params.split_by == "scene" and not self._is_file_by_file:
-                rows = rows[rows["scene"].isin(self._own_scenes(list(rows["scene"].unique())))]
-            for name, seen in recordings(rows, params, list(tables.values())):
-                if self._split == "test":
-                    yield from ending_scenes(name, seen, params, step, self._history)
-                    continue
-                for part_name, part in self._own_parts(parts_of(name, seen, params)):
-                    yield from labelled_scenes(part_name, part, params, step)
+        if self._split == "test":
+            yield from _test_scenes(self.recordings(), params, self._history)
+            return
+        groups = {}
+        if self._is_grouped:
+            groups = groups_of_scenes(((name, self._open(name)) for name in self._files), params)
+        for name, seen in self.recordings(groups):
+            for part_name, part in self._own_parts(parts_of(name, seen, params)):
+                for scene in labelled_scenes(part_name, part, params, self.step_seconds):
+                    yield replace(scene, groups={params.fold_group: groups[name]}) if groups else scene
 
-    def _own_scenes(self, names: list[str]) -> list[str]:
-        is_val = choose_share(np.array(names, object), self._params.val_share)
+    def recordings(self, groups: dict[str, str] | None = None) -> Iterator[tuple[str, TrackRows]]:
+        """Those of this split, whole. `groups` keeps scenes together when validation is cut out."""
+        params = self._params
+        is_carved = self._is_carved and params.split_by == "scene"
+        own = self._own_scenes(groups) if is_carved and groups else None
+        gaps: list[float] = []
+        for names in [[name] for name in self._files] if self._is_file_by_file else [list(self._files)]:
+            tables = {name: self._open(name) for name in names}
+            rows = read_rows(tables, params)
+            if is_carved and not groups and not self._is_file_by_file:
+                own = self._own_scenes({name: name for name in rows["scene"].unique()})
+            yield from recordings(rows if own is None else rows[rows["scene"].isin(own)], params, list(tables.values()))
+            if self._split == "test" and params.step_by == "rows":
+                times = rows.groupby("scene", observed=True)["time"].unique()
+                gaps += [np.median(np.diff(np.sort(own))) * params.seconds_in_unit for own in times if len(own) > 1]
+        if gaps:
+            _refuse_other_rate(self.path, gaps, self.step_seconds)
+
+    def _open(self, name: str) -> Table:
+        return open_table(self._files[name], self._params.columns, self._params.header)
+
+    def _own_scenes(self, groups: dict[str, str]) -> list[str]:
+        """From the group of each scene, which may be the scene itself."""
+        is_val = choose_share(np.array(list(groups.values()), object), self._params.val_share)
         if is_val.all():
+            what = f"values of {self._params.fold_group}" if self._is_grouped else "scenes"
             raise WayfanError(
-                f"{self.path} has too few scenes ({len(names)}) to set some aside for validation. "
+                f"{self.path} has too few {what} ({len(set(groups.values()))}) to set some aside for validation. "
                 "Set data_params.split_by to time, or name other files in data_params.val."
             )
-        return [name for name, own in zip(names, is_val == (self._split == "val"), strict=True) if own]
+        return [name for name, own in zip(groups, is_val == (self._split == "val"), strict=True) if own]
 
     def _own_parts(self, parts: list[tuple[str, TrackRows]]) -> list[tuple[str, TrackRows]]:
         if not self._is_carved or self._params.split_by == "scene":
@@ -89,17 +118,47 @@ class TableSource(Source):
 def frame_scenes(frame: pd.DataFrame, params: TableParams, history: int) -> Iterator[Scene]:
     """A data frame as a test split: scenes that forecast from the end of each target track."""
     table = FrameTable(frame)
-    for name, seen in recordings(read_rows({"tracks": table}, params), params, [table]):
-        yield from ending_scenes(name, seen, params, _step_of(params), history)
+    return _test_scenes(recordings(read_rows({"tracks": table}, params), params, [table]), params, history)
+
+
+def _test_scenes(every: Iterable[tuple[str, TrackRows]], params: TableParams, history: int) -> Iterator[Scene]:
+    """Rows that come more slowly than the model's steps are interpolated, or it would see no history."""
+    step = _step_of(params)
+    has_warned = False
+    for name, seen in every:
+        gaps = np.diff(seen.seconds)[np.diff(seen.number) == 0]
+        gap = float(np.quantile(gaps, 0.1)) if len(gaps) else step
+        is_slow = gap > max(params.max_gap, ALWAYS_BRIDGED * step)
+        if is_slow and not has_warned:
+            log.warning(
+                f"Scene {name} has rows at {1 / gap:.3g} Hz, but the model steps at {1 / step:.3g} Hz. "
+                "The history between rows is interpolated, and the forecast has the model's steps."
+            )
+            has_warned = True
+        own = params.model_copy(update={"max_gap": 2.5 * gap}) if is_slow else params
+        yield from ending_scenes(name, seen, own, step, history)
 
 
 def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> Iterator[tuple[str, TrackRows]]:
     """Each scene's rows, in metres and in seconds from its start."""
-    for name, own in rows.groupby("scene", observed=True):
+    for name, own in without_jumps(rows, params, tables).groupby("scene", observed=True):
         seconds = (own["time"] - own["time"].min()).to_numpy() * params.seconds_in_unit
+        if params.step_by == "rows":
+            seconds = np.unique(seconds, return_inverse=True)[1] * _step_of(params)
         _refuse_explosion(own, seconds / _step_of(params), tables)
         seen = track_rows_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
         yield name, replace(seen, side=side_of(own, params, seen.position))
+
+
+def _refuse_other_rate(path: Path, gaps: Sequence[float], step: float) -> None:
+    """From the usual seconds between rows in each scene. One scene's clock may be stretched further than all can be."""
+    gap = np.median(gaps)
+    limit = ALWAYS_BRIDGED if len(gaps) >= _FEW_FILES else MAX_STRETCH
+    if not 1 / limit < gap / step < limit:
+        raise WayfanError(
+            f"{path} has rows at {1 / gap:.3g} Hz, but data_params.step_by is rows, which takes each for one step at "
+            f"{1 / step:.3g} Hz. Give rows at that rate, or train with step_by: time."
+        )
 
 
 def _refuse_explosion(rows: pd.DataFrame, steps: np.ndarray, tables: Sequence[Table]) -> None:

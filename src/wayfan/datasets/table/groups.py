@@ -1,0 +1,36 @@
+"""Which group each scene belongs to, by a column that is constant in it, such as the game of a play."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wayfan.core.errors import WayfanError
+from wayfan.datasets.table.params import FILE, TableParams
+from wayfan.io.cells import Table
+
+
+def groups_of_scenes(tables: Iterable[tuple[str, Table]], params: TableParams) -> dict[str, str]:
+    """From each file's stem and table. Scenes are named as `read_rows` names them."""
+    column = params.fold_group
+    groups: dict[str, str] = {}
+    for stem, table in tables:
+        if column != FILE and column not in table.columns:
+            raise WayfanError(
+                f"data_params.fold_group cannot be '{column}', as {table.path} has no such column. "
+                f"Choose from: scene, {FILE}, {', '.join(table.columns)}."
+            )
+        for block in table.blocks():
+            block = block.take(pc.not_equal(block.text(params.x), "").to_numpy(zero_copy_only=False))
+            *scene, group = (
+                pa.repeat(stem, len(block.lines)) if name == FILE else block.labels(name, may_be_empty=True)
+                for name in (*params.scene, column)
+            )
+            pairs = pa.table({"scene": pc.binary_join_element_wise(*scene, "/"), "group": group}).to_pandas()
+            for row, name, value in pairs.drop_duplicates().itertuples():
+                if groups.setdefault(name, value) != value:
+                    raise WayfanError(
+                        f"{table.path}, {table.line_word} {block.lines[row]}: {column} is both '{groups[name]}' and "
+                        f"'{value}' in scene {name}. data_params.fold_group needs a column that is constant in a scene."
+                    )
+    return groups

@@ -1,0 +1,72 @@
+"""Positions that no agent could have reached: a receiver with no fix, or an id that passed to another agent."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import first_few
+from wayfan.datasets.table.params import TableParams
+from wayfan.forecasts.joining import name_of_part
+from wayfan.io.cells import Table
+from wayfan.io.units import metres_in
+
+log = logging.getLogger(__name__)
+
+ABSURD_SPEED = 1000  # m/s; without `max_speed`, anything faster is only reported
+_METRES_IN_DEGREE = 111_195
+
+
+def without_jumps(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> pd.DataFrame:
+    """A stray row is dropped. Where a track jumps and stays, what came before becomes a track of its own."""
+    is_wild = wild_rows(rows, params, params.max_speed or ABSURD_SPEED)
+    if not is_wild.any():
+        return rows
+    if params.max_speed is None:
+        log.warning(f"{describe_wild(rows[is_wild], tables)} data_params.max_speed drops them, or splits the track.")
+        return rows
+    log.warning(f"{describe_wild(rows[is_wild], tables)} They are dropped, or the track is split there.")
+    rows = rows.assign(is_target=rows.groupby(["scene", "track"], observed=True)["is_target"].cummax())
+    rows = rows[~_has_no_fix(rows, params)]
+    is_jump = _is_jump(rows, params, params.max_speed)
+    is_first = is_jump | ~rows.duplicated(["scene", "track"]).to_numpy()
+    is_alone = is_first & np.roll(is_first, -1)
+    rows = rows[~(is_alone & (is_jump | np.roll(is_jump, -1)))]
+    rows = rows.assign(part=_is_jump(rows, params, params.max_speed))
+    parts = rows.groupby(["scene", "track"], observed=True)["part"]
+    part = parts.cumsum().to_numpy()
+    is_earlier = part < parts.transform("sum").to_numpy()
+    track = rows["track"].to_numpy(object, copy=True)
+    track[is_earlier] = list(map(name_of_part, track[is_earlier], part[is_earlier] + 1))
+    return rows.drop(columns="part").assign(track=pd.Categorical(track))
+
+
+def wild_rows(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.ndarray:
+    """bool [N], for rows as `read_rows` gives them."""
+    return _has_no_fix(rows, params) | _is_jump(rows, params, max_speed)
+
+
+def describe_wild(wild: pd.DataFrame, tables: Sequence[Table]) -> str:
+    first = wild.head(5)
+    places = [
+        f"{tables[file].path.name} {tables[file].line_word} {line}"
+        for file, line in zip(first["file"], first["line"], strict=True)
+    ]
+    return f"These rows are at (0, 0) degrees, or too far from the row before: {first_few(places, total=len(wild))}."
+
+
+def _has_no_fix(rows: pd.DataFrame, params: TableParams) -> np.ndarray:
+    return (rows[["x", "y"]] == 0).all(axis=1).to_numpy() & (params.units == "degrees")
+
+
+def _is_jump(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.ndarray:
+    """Rows count as at least a second apart, so that noise at a high frame rate is no jump."""
+    change = rows[["time", "x", "y"]].diff().to_numpy()
+    shift = change[:, 1:] * metres_in(params.units)
+    if params.units == "degrees":
+        shift[:, 0] = ((shift[:, 0] + 180) % 360 - 180) * np.cos(np.radians(rows["y"].to_numpy()))
+        shift *= _METRES_IN_DEGREE
+    seconds = np.maximum(change[:, 0] * params.seconds_in_unit, 1)
+    follows = (rows["scene"].cat.codes.diff() == 0) & (rows["track"].cat.codes.diff() == 0)
+    return follows.to_numpy() & (np.hypot(*shift.T) > max_speed * seconds)
