@@ -12,11 +12,11 @@ from google.protobuf.message import DecodeError
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_bytes, read_json
 from wayfan.core.scene import Lane, Light, RoadMap
-from wayfan.datasets.lyft.map_schema import FACE_FIELDS, map_fragment_type
+from wayfan.io.protos import message_types
 
 WGS84_RADIUS = 6_378_137.0
 WGS84_FLATTENING = 1 / 298.257223563
-_COLOUR_OF_FIELD = {number: colour for colour, numbers in FACE_FIELDS.items() for number in numbers}
+MAP_SCHEMA = Path(__file__).with_name("map.binpb")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def read_map(path: Path, meta_path: Path) -> LyftMap:
     colour_of_face = {}
     lanes_of_control = defaultdict(list)
     try:
-        for entry in map_fragment_type().FromString(read_bytes(path, limit=1 << 30)).elements:
+        for entry in message_types(MAP_SCHEMA)["MapFragment"].FromString(read_bytes(path, limit=1 << 30)).elements:
             lane = entry.element.lane
             control = entry.element.control
             if lane.left.east and lane.right.east:
@@ -47,8 +47,8 @@ def read_map(path: Path, meta_path: Path) -> LyftMap:
             elif control.HasField("crosswalk") and control.east:
                 crosswalks.append(_points(control, world_from_ecef @ _origin_pose(control.frame)))
             for field, _ in control.ListFields():
-                if field.number in _COLOUR_OF_FIELD:
-                    colour_of_face[entry.id.id.decode()] = _COLOUR_OF_FIELD[field.number]
+                if (colour := field.name.partition("_")[0].upper()) in Light.__members__:
+                    colour_of_face[entry.id.id.decode()] = Light[colour]
     except (DecodeError, ValueError) as error:
         raise WayfanError(f"{path} is truncated, or is not a Lyft map: {error}. Download it again.") from error
     if not lanes:

@@ -10,9 +10,9 @@ import numpy as np
 
 from wayfan.core.files import write_bytes
 from wayfan.core.scene import Kind, Light, RoadMap
-from wayfan.datasets.lyft.map_schema import FACE_FIELDS, map_fragment_type
-from wayfan.datasets.lyft.semantic_map import ecef_from_local
+from wayfan.datasets.lyft.semantic_map import MAP_SCHEMA, ecef_from_local
 from wayfan.datasets.lyft.zarr_records import write_records
+from wayfan.io.protos import message_types
 
 SCENE = np.dtype([("frame_index_interval", "<i8", 2), ("host", "<U16"), ("start_time", "<i8"), ("end_time", "<i8")])
 FRAME = np.dtype(
@@ -96,7 +96,7 @@ def _intervals(counts: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def write_map(path: Path, road_map: RoadMap, faces_of_lanes: Sequence[Mapping[str, Light]]) -> None:
     """Points are rounded to centimetres. meta.json must hold ECEF_FROM_WORLD."""
-    fragment = map_fragment_type()()
+    fragment = message_types(MAP_SCHEMA)["MapFragment"]()
 
     def new_element(name: str) -> Any:
         return fragment.elements.add(id={"id": name.encode()}).element
@@ -112,7 +112,7 @@ def write_map(path: Path, road_map: RoadMap, faces_of_lanes: Sequence[Mapping[st
         message.crosswalk.SetInParent()
         _set_line(message.frame, message, outline)
     for face, colour in {face: colour for faces in faces_of_lanes for face, colour in faces.items()}.items():
-        getattr(new_element(face).control, f"face_{FACE_FIELDS[colour][0]}").SetInParent()
+        getattr(new_element(face).control, colour.name.lower()).SetInParent()
     write_bytes(path, fragment.SerializeToString())
 
 

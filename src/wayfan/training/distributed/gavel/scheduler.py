@@ -1,28 +1,14 @@
 """The two gRPC calls that a job makes to Gavel's scheduler."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.extras import import_extra
+from wayfan.io.protos import message_types
 
 RENEWAL_TIMEOUT_SECONDS = 10
-
-# Fields are numbered from 1, in this order.
-_MESSAGES: dict[str, dict[str, type]] = {
-    "InitJobRequest": {"job_id": int},
-    "UpdateLeaseRequest": {
-        "job_id": int,
-        "worker_id": int,
-        "steps": int,
-        "duration": float,
-        "max_steps": int,
-        "max_duration": float,
-    },
-    "UpdateLeaseResponse": {"max_steps": int, "max_duration": float, "extra_time": float},
-}
 
 
 class SchedulerError(WayfanError):
@@ -44,7 +30,7 @@ class Scheduler:
         self._address = address
         self._job_id = job_id
         self._worker_id = worker_id
-        self._types = _message_types()
+        self._types = message_types(Path(__file__).with_name("scheduler.binpb"))
 
     def init_job(self) -> Grant:
         """Has no deadline: the scheduler answers only once the job's previous process has ended."""
@@ -75,16 +61,3 @@ class Scheduler:
                 message = f"The Gavel scheduler at {self._address} did not answer {method} ({error.code().name})."
                 raise SchedulerError(message) from error
         return Grant(reply.max_steps, reply.max_duration, reply.extra_time)
-
-
-def _message_types() -> dict[str, Any]:
-    field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="gavel.proto", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, (key, kind) in enumerate(fields.items(), 1):
-            wire_type = field.TYPE_UINT64 if kind is int else field.TYPE_DOUBLE
-            message.field.add(name=key, number=number, type=wire_type, label=field.LABEL_OPTIONAL)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
