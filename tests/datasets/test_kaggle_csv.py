@@ -12,7 +12,6 @@ from helpers import random_forecast, samples_of, scene, track, truth_of
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.datasets.lyft import kaggle_csv
-from wayfan.io.decimals import format_rows
 from wayfan.training import inference
 
 
@@ -24,10 +23,14 @@ def table():
     return pd.read_csv("sub.csv", dtype=str)
 
 
-def test_numbers_are_printed_as_python_prints_them():
-    values = np.random.default_rng(0).normal(size=(50, 40)) * 10.0 ** np.arange(-7, 5, 0.3)
-    values[0, :4] = 0, 9.999996, -0.999999, 100
-    assert format_rows(values) == ["".join(f",{value:.5f}" for value in row).encode() for row in values]
+def test_points_are_written_to_five_decimals_and_read_to_the_last_bit():
+    forecast = random_forecast(50)
+    forecast.modes[:] *= 10.0 ** np.linspace(-7, 5, 50)[:, None]
+    kaggle_csv.write_submission(Path("sub.csv"), [forecast])
+    cells = [line.split(",")[5:] for line in Path("sub.csv").read_text().splitlines()[1:]]
+    expected = [[round(value, 5) for value in row] for row in forecast.modes.reshape(50, -1).tolist()]
+    assert [list(map(float, row)) for row in cells] == expected
+    assert kaggle_csv.read_submission(Path("sub.csv")).modes.reshape(50, -1).tolist() == expected
 
 
 @pytest.mark.parametrize("offset", [(0, 0), (612_345.678, 4_123_456.789)])

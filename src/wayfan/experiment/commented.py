@@ -15,6 +15,7 @@ _COMMENTS = {
     "val": "",
     "test": "",
     "site": "the one that is left out",
+    "encoding": "of the text files",
     "header": "the first columns, as the files do not name them",
     "scene": "columns that name a scene; `file` stands for the file's stem",
     "track": "columns that name an agent in its scene",

@@ -40,7 +40,8 @@ class Block:
         values = None if self.decimal_mark == "," else _cast(self.cells[column], pa.float64())
         if values is None:
             values = self._cast_or_refuse(self._plain_numbers(column), pa.float64(), column, "is not a number")
-        for row in np.flatnonzero(np.isinf(values) if may_be_empty else ~np.isfinite(values))[:1]:
+        if (is_faulty := np.isinf(values) if may_be_empty else ~np.isfinite(values)).any():
+            row = int(is_faulty.argmax())
             self.refuse(row, column, "is not a finite number" if self.text(column)[row].as_py() else "is not a number")
         return values
 
@@ -60,7 +61,7 @@ class Block:
         """Ids as text. A whole number is the same id with `.0` and without."""
         ids = self._ids(column)
         if not may_be_empty:
-            self._refuse_any(pc.equal(ids, ""), column, "is no id. Fill it in, or remove the row")
+            self.refuse_any(pc.equal(ids, ""), column, "is no id. Fill it in, or remove the row")
         return ids
 
     def text(self, column: str) -> pa.Array:
@@ -83,7 +84,7 @@ class Block:
 
     def _ids(self, column: str) -> pa.Array:
         ids = pc.replace_substring_regex(self.text(column), r'^(?:="(.*)"|(-?\d+)[.,](?:0{0,2}|0{4,}))$', r"\1\2")
-        self._refuse_any(pc.match_substring_regex(ids, _ROUNDED), column, ROUNDED_FAULT)
+        self.refuse_any(pc.match_substring_regex(ids, _ROUNDED), column, ROUNDED_FAULT)
         return ids
 
     def _plain_numbers(self, column: str) -> pa.Array:
@@ -96,15 +97,15 @@ class Block:
         marks = [mark for mark, fit in fits.items() if pc.all(fit, min_count=0).as_py()]
         if not marks:
             usual = max(fits, key=lambda mark: pc.sum(fits[mark]).as_py())
-            self._refuse_any(pc.invert(fits[usual]), column, "is not a number like the others in its column")
+            self.refuse_any(pc.invert(fits[usual]), column, "is not a number like the others in its column")
         if len(marks) == 2 and self.decimal_mark is None:
             fault = "may have a decimal comma or a thousands separator. Save the file with decimal points"
-            self._refuse_any(pc.match_substring(cells, ","), column, fault)
+            self.refuse_any(pc.match_substring(cells, ","), column, fault)
         mark = marks[0] if len(marks) == 1 else self.decimal_mark or "."
         return pc.replace_substring(pc.replace_substring(cells, "," if mark == "." else ".", ""), ",", ".")
 
-    def _refuse_any(self, is_faulty: pa.Array, column: str, fault: str) -> None:
-        if (row := pc.index(is_faulty, True).as_py()) >= 0:
+    def refuse_any(self, is_faulty: pa.Array | np.ndarray, column: str, fault: str) -> None:
+        if (row := pc.index(pa.array(is_faulty), True).as_py()) >= 0:
             self.refuse(row, column, fault)
 
     def _cast_or_refuse(self, cells: pa.Array, to: pa.DataType, column: str, fault: str) -> np.ndarray:
@@ -126,7 +127,8 @@ class Table(ABC):
     def require(self, columns: Sequence[str]) -> None:
         if missing := [name for name in columns if name not in self.columns]:
             others = f" It has {first_few(self.columns, limit=30)}." if len(self.columns) <= 60 else ""
-            raise WayfanError(f"{self.path} lacks the column{'s' * (len(missing) > 1)} {first_few(missing)}.{others}")
+            noun = "columns" if len(missing) > 1 else "column"
+            raise WayfanError(f"{self.path} lacks the {noun} {first_few(missing)}.{others}")
         if repeated := [name for name, count in Counter(self.columns).items() if count > 1 and name in columns]:
             raise WayfanError(f"{self.path} has more than one column named {first_few(repeated)}.")
 

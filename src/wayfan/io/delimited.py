@@ -1,14 +1,11 @@
 """Read CSV-like text as people really save it."""
 
-import codecs
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,13 +13,10 @@ import pyarrow.csv
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.io.cells import NUMBER_WITH, Block, Table, plain_name
+from wayfan.io.text import read_head, read_pieces
 
 HEADER_LINES = 100
-HEAD_BYTES = 1 << 18  # the header must end within this
-BLOCK_BYTES = 1 << 24  # and no line may be longer than this
 SEPARATORS = ",;\t|"
-ENCODINGS = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1251", "gb18030", "cp932"]  # beside UTF-8
-
 
 HeaderTest = Callable[[list[str]], bool]
 
@@ -40,86 +34,65 @@ class TextTable(Table):
     line_word = "line"
 
     def __init__(
-        self, path: Path, key_columns: Sequence[str] | HeaderTest, header: Sequence[str] | None = None
+        self,
+        path: Path,
+        key_columns: Sequence[str] | HeaderTest,
+        header: Sequence[str] | None = None,
+        encoding: str | None = None,
     ) -> None:
         self.path = path
-        self._encoding, head = read_head(path)
+        self.encoding, head = read_head(path, encoding)
         found = _find_header(path, head, key_columns) if header is None else _with_header(path, head[0], header)
-        self._header_line, self._separator, spelled = found
+        self._lines_above, self._separator, spelled = found
         names = list(map(plain_name, spelled))
         quirks = {
-            f"the encoding {self._encoding}": self._encoding != "utf8",
-            "lines above the header": self._header_line > 1,
+            f"the encoding {self.encoding}": self.encoding != "utf-8",
+            "lines above the header": self._lines_above > 1,
             f"{self._separator!r} between cells": self._separator != ",",
             "capitals or spaces in the header": names != spelled,
         }
         self.quirks = [quirk for quirk, is_present in quirks.items() if is_present]  # how it differs from plain CSV
         self.columns = [name for name in names if name]
         self._all_columns = [name or f"unnamed {index}" for index, name in enumerate(names)]
-        self._decimal_mark = _decimal_mark(head[self._header_line :], self._separator)
+        self._decimal_mark = _decimal_mark(head[self._lines_above :], self._separator)
         if not callable(key_columns):
             self.require(key_columns)
 
     def blocks(self) -> Iterator[Block]:
-        odd_rows: list[pyarrow.csv.InvalidRow] = []
-        next_line = self._header_line + 1
+        line = self._lines_above + 1
+        for text in read_pieces(self.path, self.encoding, self._lines_above):
+            cells = self._parse(text, line)
+            filled = _filled_rows(cells)
+            if filled.any():
+                yield Block(self.path, cells, line + np.arange(len(cells)), "line", self._decimal_mark).take(filled)
+            line += len(cells)
+
+    def typed_batches(self, types: Mapping[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
+        """Quicker than `blocks`, for files that a program wrote. Any other raises ArrowInvalid."""
+        if self.quirks or self._decimal_mark == ",":
+            raise pa.ArrowInvalid("not a plain CSV file")
+        converting = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[])
+        return pyarrow.csv.open_csv(self.path, pyarrow.csv.ReadOptions(use_threads=False), convert_options=converting)
+
+    def _parse(self, text: str, first_line: int) -> pa.RecordBatch:
+        """A row for each line. Arrow gets no Python object: its threads abort the process if they hold one at exit."""
+        content = pa.array([text]).buffers()[2]
         try:
-            for cells in self._open(odd_rows):
-                skipped = [row.number for row in odd_rows]
-                lines = np.setdiff1d(np.arange(len(cells) + len(skipped)) + next_line, skipped)[: len(cells)]
-                next_line = lines[-1] + 1 if len(lines) else next_line
-                filled = _filled_rows(cells)
-                if filled.any():
-                    yield Block(self.path, cells, lines, decimal_mark=self._decimal_mark).take(filled)
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            if odd_rows and not _is_blank(row := odd_rows[-1]):
-                counts = f"{row.actual_columns} cells, but the header has {row.expected_columns}"
-                raise WayfanError(f"{self.path}, line {row.number}: {counts}. Is the file cut short?") from None
-            if "Empty CSV" not in str(error):
-                raise WayfanError(f"Cannot read {self.path} as a table: {error}.") from error
-
-    def _open(self, odd_rows: list[pyarrow.csv.InvalidRow]) -> pyarrow.csv.CSVStreamingReader:
-        def note_odd_row(row: pyarrow.csv.InvalidRow) -> str:
-            odd_rows.append(row)
-            return "skip" if _is_blank(row) else "error"
-
-        return pyarrow.csv.open_csv(
-            self.path,
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=BLOCK_BYTES,
-                skip_rows=self._header_line,
-                column_names=self._all_columns,
-                encoding=self._encoding,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self._separator, ignore_empty_lines=False, invalid_row_handler=note_odd_row
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._all_columns, pa.string())),
-        )
-
-
-def read_head(path: Path) -> tuple[str, list[str]]:
-    """The file's encoding and its first lines. A name that ends in .gz or .bz2 is unpacked."""
-    if not path.is_file():
-        raise WayfanError(f"There is no file {path}.")
-    try:
-        with pa.input_stream(path) as stream:
-            head = stream.read(HEAD_BYTES)
-    except OSError as error:
-        raise WayfanError(f"Cannot read {path}: {error}.") from error
-    if (decoded := decode(head)) is None:
-        raise WayfanError(f"{path} is not a text file. Unpack it, or save it as CSV.")
-    return decoded[0], re.split(r"\r\n|\r|\n", decoded[1], maxsplit=2 * HEADER_LINES)[: 2 * HEADER_LINES]
-
-
-def decode(start: bytes) -> tuple[str, str] | None:
-    """The encoding and the text of a file's start, which may end in the middle of a character."""
-    with suppress(UnicodeError):
-        if b"\0" not in start:
-            return "utf8", codecs.getincrementaldecoder("utf-8-sig")().decode(start)
-    match = charset_normalizer.from_bytes(start, cp_isolation=ENCODINGS).best()
-    return None if match is None else (codecs.lookup(match.encoding).name, str(match))
+            table = pyarrow.csv.read_csv(
+                content,
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=self._all_columns),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._all_columns, pa.string())),
+            )
+        except pa.ArrowInvalid as error:
+            tidied, blank_lines = re.subn(rf"(?m)^[{SEPARATORS} \x1a]+$\n?", "\n", text)
+            if blank_lines:
+                return self._parse(tidied, first_line)
+            if odd := re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+)", str(error)):
+                fault = f"{odd[3]} cells, but the header has {odd[2]}. Is the file cut short?"
+                raise WayfanError(f"{self.path}, line {first_line + int(odd[1]) - 1}: {fault}") from None
+            raise WayfanError(f"Cannot read {self.path} as a table: {error}.") from error
+        return table.combine_chunks().to_batches()[0]
 
 
 def _find_header(path: Path, head: list[str], wanted: Sequence[str] | HeaderTest) -> tuple[int, str, list[str]]:
@@ -166,7 +139,3 @@ def _filled_rows(cells: pa.RecordBatch) -> np.ndarray:
         if filled.all():
             break
     return filled
-
-
-def _is_blank(row: pyarrow.csv.InvalidRow) -> bool:
-    return not row.text.strip(SEPARATORS + " \r\n\x1a")

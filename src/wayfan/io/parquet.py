@@ -46,7 +46,8 @@ def read_columns(path: Path, types: Mapping[str, pa.DataType]) -> pa.Table:
     """These columns, in these types, with at least one row and no empty cell."""
     with open_parquet(path) as file:
         if missing := [name for name in types if name not in file.schema_arrow.names]:
-            raise WayfanError(f"{path} lacks the column{'s' * (len(missing) > 1)} {first_few(missing)}.")
+            noun = "columns" if len(missing) > 1 else "column"
+            raise WayfanError(f"{path} lacks the {noun} {first_few(missing)}.")
         table = file.read(list(types), use_threads=False)
     if not len(table):
         raise WayfanError(f"{path} has no rows.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,9 +16,9 @@ from wayfan.io.parquet import column_names, is_parquet, open_parquet
 _ROWS_IN_BLOCK = 1 << 18
 
 
-def open_table(path: Path, key_columns: Sequence[str] | HeaderTest, header: Sequence[str] | None = None) -> Table:
+def open_table(path: Path, key_columns: Sequence[str] | HeaderTest, **text_options: Any) -> Table:
     if not is_parquet(path):
-        return TextTable(path, key_columns, header)
+        return TextTable(path, key_columns, **text_options)
     table = ParquetTable(path)
     table.require(() if callable(key_columns) else key_columns)
     return table

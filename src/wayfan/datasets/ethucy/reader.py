@@ -13,6 +13,7 @@ from wayfan.core.scene import Kind, Observations, Role, Scene
 from wayfan.datasets import motion
 from wayfan.datasets.base import DataParams, FrameCount, Source, Split
 from wayfan.datasets.ethucy.text import FRAME_STEP, read_rows
+from wayfan.io.text import Encoding
 
 Site = Literal["eth", "hotel", "univ", "zara1", "zara2"]
 
@@ -41,6 +42,7 @@ class EthUcyParams(DataParams):
     min_history: FrameCount = HISTORY
     min_future: FrameCount = FUTURE
     min_pedestrians: int = Field(1, ge=1)  # complete tracks that a window needs; some papers ask for 2
+    encoding: Encoding | None = None  # guessed when not given
 
 
 class EthUcySource(Source):
@@ -57,11 +59,11 @@ class EthUcySource(Source):
         if not self.scene_files:
             raise WayfanError(f"{self.path} holds no .txt files.")
         self.scene_count = len(self.scene_files)
-        self.options = f"{params.site} {split} {params.min_pedestrians}"
+        self.options = f"{params.site} {split} {params.min_pedestrians} {params.encoding}"
 
     def scenes(self) -> Iterator[Scene]:
         for path in self.scene_files:
-            stamp, track, position = read_rows(path)
+            stamp, track, position = read_rows(path, self._params.encoding)
             stamps = np.unique(stamp)
             is_early = stamp < stamps[int(TRAIN_SHARE * len(stamps))]
             kept = {"train": is_early, "val": ~is_early, "test": np.ones(len(stamp), bool)}[self._part]

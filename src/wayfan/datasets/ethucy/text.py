@@ -6,27 +6,28 @@ from pathlib import Path
 import numpy as np
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.files import read_bytes
-from wayfan.io.delimited import decode
+from wayfan.io.text import read_head, read_pieces
 
 FRAME_STEP = 10
 MAX_BYTES = 1 << 26
 MAX_FRAMES = 10**7
 
 
-def read_rows(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def read_rows(path: Path, encoding: str | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """int frames [N], int ids [N] and metres [N, 2], sorted by id and frame, without exact duplicates."""
-    rows, lines = _numbers(path)
+    rows, lines = _numbers(path, encoding)
     rows, first = np.unique(rows[:, [1, 0, 2, 3]], axis=0, return_index=True)
     lines = lines[first]
     track = rows[:, 0].astype(np.int64)
     stamp = rows[:, 1].astype(np.int64)
-    for row in np.flatnonzero((np.diff(track) == 0) & (np.diff(stamp) == 0))[:1]:
+    if (is_repeat := (np.diff(track) == 0) & (np.diff(stamp) == 0)).any():
+        row = is_repeat.argmax()
         where = "lines {} and {}".format(*sorted(lines[row : row + 2]))
         raise WayfanError(f"{path}, {where}: pedestrian {track[row]} is in two places in frame {stamp[row]}.")
     if np.ptp(stamp) > MAX_FRAMES:
         raise WayfanError(f"{path}, line {lines[stamp.argmax()]}: its frames span more than {MAX_FRAMES:,}, the limit.")
-    for row in np.flatnonzero((stamp - stamp.min()) % FRAME_STEP)[:1]:
+    if (is_off_step := (stamp - stamp.min()) % FRAME_STEP != 0).any():
+        row = is_off_step.argmax()
         raise WayfanError(
             f"{path}, line {lines[row]}: frames should step by {FRAME_STEP}, but {stamp[row]} follows {stamp.min()}. "
             "Scores on another version of a file do not compare with published ones. With a header it reads as a table."
@@ -34,8 +35,11 @@ def read_rows(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return stamp, track, rows[:, 2:]
 
 
-def _numbers(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    _, text = decode(read_bytes(path, MAX_BYTES)) or ("", "")
+def _numbers(path: Path, encoding: str | None) -> tuple[np.ndarray, np.ndarray]:
+    encoding, _ = read_head(path, encoding)
+    if path.stat().st_size > MAX_BYTES:
+        raise WayfanError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a file of this kind.")
+    text = "".join(read_pieces(path, encoding))
     rows = []
     lines = []
     for number, line in enumerate(text.splitlines(), start=1):

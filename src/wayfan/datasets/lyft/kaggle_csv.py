@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from gzip import GzipFile
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import atomic_write
@@ -16,13 +19,12 @@ from wayfan.core.frames import rotate
 from wayfan.forecasts.checks import CONFIDENCE_TOLERANCE
 from wayfan.forecasts.joining import name_rows
 from wayfan.io.cells import Block
-from wayfan.io.decimals import MAX_MAGNITUDE, format_rows
 from wayfan.io.delimited import TextTable
-from wayfan.io.plain_numbers import read_plain_numbers
 
 MODES = 3
 _KEYS = ("timestamp", "track_id")
-_ROWS_AT_ONCE = 512  # their text stays in cache
+_ROWS_AT_ONCE = 8192
+_MAX_MAGNITUDE = 1e12
 
 
 def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
@@ -35,25 +37,29 @@ def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
             if modes > MODES:
                 raise WayfanError(f"A Kaggle submission holds at most {MODES} modes, and this forecast has {modes}.")
             if file.tell() == 0:
-                file.write(_header(_confidence_columns(MODES) + _point_columns(MODES, steps)))
+                file.write(_header([f"conf_{mode}" for mode in range(MODES)] + _point_columns(MODES, steps)))
+            padding = ((0, 0), (0, MODES - modes))
             for start in range(0, len(forecast), _ROWS_AT_ONCE):
-                file.write(_submission_lines(forecast.take(slice(start, start + _ROWS_AT_ONCE))))
+                part = forecast.take(slice(start, start + _ROWS_AT_ONCE))
+                confidence = np.pad(part.confidence, padding)
+                offsets = np.pad(rotate(part.modes, part.yaw), (*padding, (0, 0), (0, 0)))
+                _write_rows(file, part, confidence / confidence.sum(1, keepdims=True), offsets)
 
 
 def write_truth(path: Path, truth: Truth) -> None:
     steps = truth.valid.shape[1]
     with atomic_write(path) as file:
         file.write(_header([f"avail_{step}" for step in range(steps)] + _point_columns(1, steps)))
-        file.write(_lines(truth, truth.valid.astype(float), rotate(truth.target, truth.yaw) * truth.valid[..., None]))
+        _write_rows(file, truth, truth.valid.astype(float), rotate(truth.target, truth.yaw) * truth.valid[..., None])
 
 
 def read_submission(path: Path) -> Forecast:
     table = TextTable(path, _KEYS)
     if "avail_0" in table.columns:
         raise WayfanError(f"{path} holds ground truth, not a submission. The submission comes first.")
-    modes = max(_count_columns(table, "conf_{}"), 1)
+    modes = next(mode for mode in count(1) if f"conf_{mode}" not in table.columns)
     steps = _count_steps(table, modes)
-    identity, confidence, points = _read(table, _confidence_columns(modes), _point_columns(modes, steps))
+    identity, confidence, points = _read(table, [f"conf_{mode}" for mode in range(modes)], _point_columns(modes, steps))
     _check_confidences(table, confidence)
     return Forecast(**identity, modes=points.reshape(-1, modes, steps, 2), log_confidence=log_of(confidence))
 
@@ -62,9 +68,12 @@ def departures_from_plain_csv(path: Path) -> list[str]:
     """What we read past in a submission, but the competition's own scorer may not."""
     table = TextTable(path, _KEYS)
     first = next(table.blocks()).cells
-    has_odd_ids = not all(re.fullmatch(r"\d+", text) for key in _KEYS for text in first[key].to_pylist())
-    has_extras = len(first.columns) > len(_KEYS) + sum(name.startswith(("conf_", "coord_")) for name in table.columns)
-    return table.quirks + ["ids that are not plain digits"] * has_odd_ids + ["extra columns"] * has_extras
+    departures = list(table.quirks)
+    if not all(re.fullmatch(r"\d+", text) for key in _KEYS for text in first[key].to_pylist()):
+        departures.append("ids that are not plain digits")
+    if len(first.columns) > len(_KEYS) + sum(name.startswith(("conf_", "coord_")) for name in table.columns):
+        departures.append("extra columns")
+    return departures
 
 
 def read_truth(path: Path) -> Truth:
@@ -74,14 +83,11 @@ def read_truth(path: Path) -> Truth:
     steps = _count_steps(table, modes=1)
     flag_columns = [f"avail_{step}" for step in range(steps)]
     identity, flags, points = _read(table, flag_columns, _point_columns(1, steps))
-    for row, step in np.argwhere((flags != 0) & (flags != 1))[:1]:
+    if (is_odd := (flags != 0) & (flags != 1)).any():
+        row, step = np.argwhere(is_odd)[0]
         block, row = _find(table, row)
         block.refuse(row, flag_columns[step], "should be 0 or 1")
     return Truth(**identity, target=points.reshape(-1, steps, 2), valid=flags == 1)
-
-
-def _confidence_columns(modes: int) -> list[str]:
-    return [f"conf_{mode}" for mode in range(modes)]
 
 
 def _point_columns(modes: int, steps: int) -> list[str]:
@@ -89,29 +95,19 @@ def _point_columns(modes: int, steps: int) -> list[str]:
 
 
 def _header(columns: Sequence[str]) -> bytes:
-    return ",".join([*_KEYS, *columns]).encode() + b"\r\n"
+    return ",".join([*_KEYS, *columns]).encode() + b"\n"
 
 
-def _submission_lines(forecast: Forecast) -> bytes:
-    padding = ((0, 0), (0, MODES - forecast.modes.shape[1]))
-    confidence = np.pad(forecast.confidence, padding)
-    offsets = np.pad(rotate(forecast.modes, forecast.yaw), (*padding, (0, 0), (0, 0)))
-    return _lines(forecast, confidence / confidence.sum(1, keepdims=True), offsets)
-
-
-def _lines(rows: Rows, weights: np.ndarray, points: np.ndarray) -> bytes:
+def _write_rows(file: BinaryIO | GzipFile, rows: Rows, weights: np.ndarray, points: np.ndarray) -> None:
     """Weights [N, W] in their shortest exact text, then points [N, ...] to five decimals."""
-    points = points.reshape(len(rows), -1)
-    is_sound = (np.abs(points) < MAX_MAGNITUDE).all(1) & np.isfinite(weights).all(1)
+    points = points.reshape(len(rows), -1).astype(np.float64)
+    is_sound = (np.abs(points) < _MAX_MAGNITUDE).all(1) & np.isfinite(weights).all(1)
     if not is_sound.all():
         raise WayfanError(f"The forecast is not finite for {name_rows(rows, np.flatnonzero(~is_sound))}.")
-    leads = zip(rows.timestamp.tolist(), rows.track_id.tolist(), *weights.T.tolist(), strict=True)
-    lines = zip(leads, format_rows(points), strict=True)
-    return b"".join(",".join(map(str, lead)).encode() + numbers + b"\r\n" for lead, numbers in lines)
-
-
-def _count_columns(table: TextTable, pattern: str) -> int:
-    return next(number for number in count() if pattern.format(number) not in table.columns)
+    digits = np.rint(points.T * 1e5).astype(np.int64, order="C")
+    decimals = [pa.array(column).view(pa.decimal64(18, 5)) for column in digits]  # Arrow prints floats half as fast
+    columns = [rows.timestamp, rows.track_id, *weights.T.astype(np.float64), *decimals]
+    pyarrow.csv.write_csv(pa.table(columns, [""] * len(columns)), file, pyarrow.csv.WriteOptions(include_header=False))
 
 
 def _count_steps(table: TextTable, modes: int) -> int:
@@ -128,7 +124,7 @@ def _read(
     """The fields of `Rows`, then float64 [N, weights] and [N, points]."""
     columns = weight_columns + point_columns
     table.require(columns)
-    ids, values = read_plain_numbers(table.path, _KEYS, columns) or _read_carefully(table, columns)
+    ids, values = _read_quickly(table, columns) or _read_carefully(table, columns)
     identity = dict(zip(_KEYS, ids.T.copy(), strict=True))
     identity |= {
         "scene_id": np.full(len(ids), "", object),
@@ -136,6 +132,18 @@ def _read(
         "yaw": np.zeros(len(ids)),
     }
     return identity, values[:, : len(weight_columns)], values[:, len(weight_columns) :]
+
+
+def _read_quickly(table: TextTable, columns: list[str]) -> tuple[np.ndarray, np.ndarray] | None:
+    """None if the file has anything that needs reading with care, or explaining."""
+    ids = []
+    values = []
+    with suppress(ValueError, OSError, pa.ArrowException):
+        for batch in table.typed_batches(dict.fromkeys(_KEYS, pa.int64()) | dict.fromkeys(columns, pa.float64())):
+            ids.append(batch.select(_KEYS).to_tensor().to_numpy())
+            values.append(np.asarray_chkfinite(batch.select(columns).to_tensor().to_numpy()))
+        return np.concatenate(ids), np.concatenate(values)
+    return None
 
 
 def _read_carefully(table: TextTable, columns: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -150,11 +158,13 @@ def _read_carefully(table: TextTable, columns: list[str]) -> tuple[np.ndarray, n
 
 
 def _check_confidences(table: TextTable, confidence: np.ndarray) -> None:
-    for row, mode in np.argwhere(confidence < 0)[:1]:
+    if (confidence < 0).any():
+        row, mode = np.argwhere(confidence < 0)[0]
         block, row = _find(table, row)
         block.refuse(row, f"conf_{mode}", "is a negative confidence")
     totals = confidence.sum(1)
-    for faulty in np.flatnonzero(np.abs(totals - 1) > CONFIDENCE_TOLERANCE)[:1]:
+    if (is_off := np.abs(totals - 1) > CONFIDENCE_TOLERANCE).any():
+        faulty = int(is_off.argmax())
         block, row = _find(table, faulty)
         raise WayfanError(f"{table.path}, line {block.lines[row]}: the confidences sum to {totals[faulty]:.6f}, not 1.")
 

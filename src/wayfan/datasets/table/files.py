@@ -1,4 +1,4 @@
-"""Find the files of a table, and name the scenes that are whole files."""
+"""Find and open the files of a table, and name the scenes that are whole files."""
 
 import glob
 import os
@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wayfan.core.errors import WayfanError
+from wayfan.datasets.table.params import TableParams
+from wayfan.io.cells import Table
+from wayfan.io.typed_tables import open_table
 
 MAX_BYTES = 8 << 30  # in one file
 _ENDING = r"\.(csv|tsv|tab|txt|parquet|pq)(\.(gz|bz2|zst))?$"
@@ -25,9 +28,13 @@ def find_files(root: Path, places: Sequence[str]) -> list[Path]:
         if not found:
             raise WayfanError(f"There is no CSV, TSV or Parquet file at {path}. Check --data, and data_params.")
         files += found
-    for path in (path for path in files if path.stat().st_size > MAX_BYTES):
-        raise WayfanError(f"{path} is larger than {MAX_BYTES >> 30} GB, the limit for one file. Split it by scene.")
+    if large := [path for path in files if path.stat().st_size > MAX_BYTES]:
+        raise WayfanError(f"{large[0]} is larger than {MAX_BYTES >> 30} GB, the limit for one file. Split it by scene.")
     return list(dict.fromkeys(files))
+
+
+def open_tracks(path: Path, params: TableParams) -> Table:
+    return open_table(path, params.columns, header=params.header, encoding=params.encoding)
 
 
 def tables_in(folder: Path) -> list[Path]:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, mo
 
 from wayfan.datasets.base import DataParams, FrameCount
 from wayfan.datasets.table.features import Column, FeatureParams
+from wayfan.io.text import Encoding
 from wayfan.io.units import Units
 
 FILE = "file"  # among the columns of `scene` or `track`, this stands for the file's stem
@@ -38,6 +39,7 @@ class TableParams(DataParams):
     min_future: FrameCount = 1
     fold_group: Column = "scene"  # or a column that is constant in a scene
 
+    encoding: Encoding | None = None  # guessed for each file when not given
     header: Columns | None = None  # the first columns of text files that have no header line
     scene: Columns = (FILE,)
     track: Columns = ("track_id",)

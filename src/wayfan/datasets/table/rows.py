@@ -114,14 +114,12 @@ def _observations(block: Block, params: TableParams) -> tuple[Block, np.ndarray]
 def _positions(block: Block, params: TableParams) -> np.ndarray:
     """[N, 2], with NaN where a tracker lost sight of the agent."""
     position = np.stack([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)], 1)
-    limits = (MAX_COORDINATE, MAX_COORDINATE)
-    nouns = ("coordinate", "coordinate")
+    limits = [("coordinate", MAX_COORDINATE)] * 2
     if params.units == "degrees":
-        limits = (360, 90)
-        nouns = ("longitude", "latitude")
+        limits = [("longitude", 360), ("latitude", 90)]
         position[position[:, 1] == _NO_LATITUDE] = np.nan
-    for row, axis in np.argwhere(np.abs(position) > limits)[:1]:
-        block.refuse(row, (params.x, params.y)[axis], f"is too large for a {nouns[axis]}")
+    for name, values, (noun, limit) in zip((params.x, params.y), position.T, limits, strict=True):
+        block.refuse_any(np.abs(values) > limit, name, f"is too large for a {noun}")
     return position
 
 
@@ -151,11 +149,11 @@ def _without_duplicates(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataF
         table = tables[first["file"]]
         other = tables[second["file"]]
         also = "" if other is table else f"{other.path}, "
+        more = f", and {len(conflicts) - 1:,} more pairs disagree too" if len(conflicts) > 1 else ""
         raise ConflictError(
             f"{table.path}, {table.line_word} {first['line']} and {also}{other.line_word} {second['line']} disagree "
-            f"about track {first['track']} at time {first['label']} in scene {first['scene']}"
-            f"{f', and {len(conflicts) - 1:,} more pairs disagree too' * (len(conflicts) > 1)}. Remove the wrong rows, "
-            "or add the column that tells them apart to data_params.scene or data_params.track."
+            f"about track {first['track']} at time {first['label']} in scene {first['scene']}{more}. Remove the wrong "
+            "rows, or add the column that tells them apart to data_params.scene or data_params.track."
         )
     return rows.drop(index=repeats).reset_index(drop=True) if len(repeats) else rows
 

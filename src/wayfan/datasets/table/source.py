@@ -13,7 +13,7 @@ from wayfan.core.scene import RoadMap, Scene
 from wayfan.core.seeding import choose_share
 from wayfan.datasets.base import Source, Split
 from wayfan.datasets.table.cutting import ending_scenes, first_validation_part, labelled_scenes, parts_of
-from wayfan.datasets.table.files import by_stem, find_files
+from wayfan.datasets.table.files import by_stem, find_files, open_tracks
 from wayfan.datasets.table.groups import groups_of_scenes
 from wayfan.datasets.table.jumps import without_jumps
 from wayfan.datasets.table.params import FILE, TableParams
@@ -21,7 +21,7 @@ from wayfan.datasets.table.resampling import ALWAYS_BRIDGED, TrackRows, track_ro
 from wayfan.datasets.table.rows import read_rows
 from wayfan.datasets.table.side import side_of, side_options
 from wayfan.io.cells import Table
-from wayfan.io.typed_tables import FrameTable, open_table
+from wayfan.io.typed_tables import FrameTable
 from wayfan.io.units import to_metres
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class TableSource(Source):
             _refuse_other_rate(self.path, gaps, self.step_seconds)
 
     def _open(self, name: str) -> Table:
-        return open_table(self._files[name], self._params.columns, self._params.header)
+        return open_tracks(self._files[name], self._params)
 
     def _own_scenes(self, groups: dict[str, str]) -> list[str]:
         """From the group of each scene, which may be the scene itself."""

@@ -43,7 +43,9 @@ def choose_extras(guess: Guess) -> None:
     _choose(guess, "agent_class", names.candidates("agent_class", guess.columns))
     if (column := guess.keys.get("agent_class")) in guess.columns:
         _read_classes(guess, column)
-    _note_partial_columns(guess)
+    partial = sorted({name for table in guess.tables.values() for name in table.columns} - set(guess.columns))
+    if partial:
+        guess.notes.append(f"Only some files have these columns, so they are not used: {first_few(partial, limit=9)}.")
 
 
 def _choose(guess: Guess, role: str, options: list[str]) -> None:
@@ -74,9 +76,3 @@ def _read_classes(guess: Guess, column: str) -> None:
     unknown = sorted(value[:30] for value in values if value and usual_kind(value) is None)
     if unknown and "classes" not in guess.keys:
         guess.notes.append(f"These of {column} count as default_class, unless set in classes: {first_few(unknown)}.")
-
-
-def _note_partial_columns(guess: Guess) -> None:
-    partial = sorted({name for table in guess.tables.values() for name in table.columns} - set(guess.columns))
-    if partial:
-        guess.notes.append(f"Only some files have these columns, so they are not used: {first_few(partial, limit=9)}.")

@@ -64,7 +64,9 @@ def _tracks(guess: Guess, scene: Columns, time: str) -> list[Columns]:
         guess.notes.append("No column of track ids was found, so each file is read as one track. If not, set track.")
         return [[FILE]]
     sides = _repeating(guess, names.usual("team", guess.columns) + names.usual("agent_class", guess.columns))
-    pairs = [[side, ids[0]] for side in sides if _ids_repeat_between(guess, side, [*scene, ids[0], time])]
+    # Ids must often repeat between sides, so that one conflicting row cannot get past as a track of another.
+    keys = [*scene, ids[0], time]
+    pairs = [[side, ids[0]] for side in sides if _distinct(guess, [side, *keys]).duplicated(keys).mean() > 0.02]
     return [[name] for name in ids] + pairs
 
 
@@ -76,11 +78,6 @@ def _repeating(guess: Guess, columns: Columns) -> Columns:
 def _spans_times(guess: Guess, column: str, time: str) -> bool:
     """Unlike a counter of messages, such as ROS's `seq`, or of rows."""
     return bool(_repeating(guess, [column])) and len(_distinct(guess, [column, time])) > len(guess.values(column))
-
-
-def _ids_repeat_between(guess: Guess, side: str, keys: Columns) -> bool:
-    """Often, so that one conflicting row cannot get past as a track of another team or class."""
-    return _distinct(guess, [side, *keys]).duplicated(keys).mean() > 0.02
 
 
 def _distinct(guess: Guess, columns: Columns) -> pd.DataFrame:

@@ -30,6 +30,10 @@ class Guess:
     def params_with(self, keys: dict[str, Any]) -> TableParams:
         return validated(TableParams, keys | self.keys, "data_params")
 
+    def setting(self, key: str) -> Any:
+        """One key, checked alone, as the others may not be complete yet."""
+        return getattr(validated(TableParams, {key: self.keys[key]} if key in self.keys else {}, "data_params"), key)
+
     @cached_property
     def columns(self) -> list[str]:
         """Those that every file has."""

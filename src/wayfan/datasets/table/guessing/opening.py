@@ -6,15 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from wayfan.core.errors import WayfanError, first_few
-from wayfan.core.settings import validated
 from wayfan.datasets.places import sort_into_splits, split_named
 from wayfan.datasets.table.files import by_stem, find_files, tables_in
 from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.origins import supply_header
-from wayfan.datasets.table.params import TableParams
 from wayfan.io.cells import Table, plain_name
-from wayfan.io.delimited import NoHeaderError
+from wayfan.io.delimited import NoHeaderError, TextTable
 from wayfan.io.typed_tables import open_table
 
 FILES_TO_READ = 200
@@ -30,37 +28,33 @@ def open_files(guess: Guess, paths: Sequence[Path]) -> None:
     else:
         root, splits = sort_into_splits(paths)
         guess.keys = {"root": str(root)} | {str(split): places for split, places in splits.items()} | guess.keys
-    files = by_stem(find_files(Path(guess.keys["root"]), _setting(guess, "train")))
+    files = by_stem(find_files(Path(guess.keys["root"]), guess.setting("train")))
     supply_header(guess, next(iter(files.values())))
     stride = -(-len(files) // FILES_TO_READ)
     guess.tables = {name: _open(guess, files[name]) for name in list(files)[::stride]}
     guess.file_count = len(files)
+    encodings = {table.encoding for table in guess.tables.values() if isinstance(table, TextTable)}
+    if "encoding" not in guess.keys and (unsure := sorted(name for name in encodings if not name.startswith("utf"))):
+        guess.notes.append(
+            f"The text is not UTF-8, and is taken for {' or '.join(unsure)}. If ids or classes look wrong, "
+            "set encoding, as to cp1250, cp1253, cp1254 or cp949."
+        )
 
 
 def _parts_of_folder(guess: Guess, folder: Path) -> list[Path]:
     """The folder; or its files and folders one by one, if some are other splits or are not tables of tracks."""
     files = tables_in(folder)
-    tracks = _without_outputs(guess, files if len(files) > FILES_TO_SORT else _only_tracks(guess, files))
+    others = [file for file in files if len(files) <= FILES_TO_SORT and not _holds_tracks(guess, file)]
+    tracks = _without(guess, files, others, "no columns of positions and times were found in them")
+    # Some competitions keep each future in a file of its own, where the frames count from 1 again.
+    inputs = {file: file.with_name(file.name.replace("output", "input")) for file in tracks if "output" in file.name}
+    outputs = [file for file, own_input in inputs.items() if own_input.exists()]
+    tracks = _without(guess, tracks, outputs, "they seem to go on from the input files, on a clock of their own")
     if len(tracks) < len(files):
         return tracks
     tops = list(dict.fromkeys(folder / file.relative_to(folder).parts[0] for file in files))
     has_splits = any(split_named(top.name) in ("val", "test") for top in tops)
     return tops if has_splits and len(tops) > 1 else [folder]
-
-
-def _only_tracks(guess: Guess, files: list[Path]) -> list[Path]:
-    others = [file for file in files if not _holds_tracks(guess, file)]
-    return _without(guess, files, others, "no columns of positions and times were found in them")
-
-
-def _without_outputs(guess: Guess, files: list[Path]) -> list[Path]:
-    """Some competitions keep each future in a file of its own, where the frames count from 1 again."""
-    outputs = [file for file in files if "output" in file.name and _input_of(file).exists()]
-    return _without(guess, files, outputs, "they seem to go on from the input files, on a clock of their own")
-
-
-def _input_of(output: Path) -> Path:
-    return output.with_name(output.name.replace("output", "input"))
 
 
 def _without(guess: Guess, files: list[Path], unwanted: list[Path], reason: str) -> list[Path]:
@@ -91,13 +85,8 @@ def _open(guess: Guess, path: Path) -> Table:
         return len(cells) >= 3 and not any(re.match(r"\d", cell) for cell in cells)
 
     with suppress(NoHeaderError):
-        return open_table(path, has_usual_names, _setting(guess, "header"))
+        return open_table(path, has_usual_names, header=guess.setting("header"), encoding=guess.setting("encoding"))
     try:
-        return open_table(path, has_no_numbers)
+        return open_table(path, has_no_numbers, encoding=guess.setting("encoding"))
     except NoHeaderError as error:
         raise WayfanError(f"{error} Name its columns, as in --set 'data_params.header=[frame, id, x, y]'.") from None
-
-
-def _setting(guess: Guess, key: str) -> tuple[str, ...]:
-    """One key, checked alone, as the others may not be complete yet."""
-    return getattr(validated(TableParams, {key: guess.keys[key]} if key in guess.keys else {}, "data_params"), key)

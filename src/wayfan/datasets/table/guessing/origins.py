@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from wayfan.datasets.table.guessing.guess import Guess
-from wayfan.io.delimited import read_head
 from wayfan.io.parquet import is_parquet
+from wayfan.io.text import read_head
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def apply_origin(guess: Guess) -> None:
 def supply_header(guess: Guess, path: Path) -> None:
     if "header" in guess.keys or is_parquet(path):
         return
-    first_line = read_head(path)[1][0]
+    first_line = read_head(path, guess.setting("encoding"))[1][0]
     for name, pattern, header in _HEADERLESS:
         if re.fullmatch(pattern, first_line):
             guess.keys["header"] = header.split()
