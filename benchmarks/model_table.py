@@ -4,7 +4,6 @@ python benchmarks/model_table.py DATA [--jobs 2]
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 from wayfan.experiment.loading import BUNDLED
 from wayfan.experiment.splits import open_split
 from wayfan.runs.networks import new_network
-from wayfan.runs.run import Run
+from wayfan.runs.run import Run, Workspace
 
 HEADER = """| Experiment | NLL | 95% by scene | minADE | minFDE | Parameters | Training |
 |---|--:|--:|--:|--:|--:|--:|"""
@@ -26,7 +25,7 @@ def train(name: str, data: Path, threads: int) -> None:
 
 
 def row(run: Run) -> tuple[float, str]:
-    scores, experiment = json.loads(run.metrics_path().read_text()), run.experiment()
+    scores, experiment = run.oof.read_metrics(), run.experiment()
     parameters = sum(
         weight.numel() for weight in new_network(experiment, open_split(experiment, "val").layout).parameters()
     )
@@ -45,7 +44,7 @@ def main() -> None:
     threads = max((os.cpu_count() or 1) // args.jobs, 1)
     with ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(lambda name: train(name, args.data, threads), names))
-    print(HEADER, *(line for _, line in sorted(row(Run(name)) for name in names)), sep="\n")
+    print(HEADER, *(line for _, line in sorted(row(Workspace(Path()).run(name)) for name in names)), sep="\n")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ class Split:
         return cost_of(self.open), cost_of(self.open)
 
     def store(self) -> Path:
-        return next(cache_folder().glob(f"{self.path.stem}-*/"))
+        return next(cache_folder(Path()).glob(f"{self.path.stem}-*/"))
 
     def loader(self, kind: str, batch_size: int) -> Callable[[int], Any]:
         """From a step to its batch, shuffled and augmented."""
@@ -190,14 +190,14 @@ def measure_av2(data: Path, folder: Path) -> None:
     split = Split(data, folder / "scenarios", "av2")
     repeat_av2(data / "train", split.path, AV2_TIMES)
     in_new_process(split.open, "val")
-    before = size_of(cache_folder())
+    before = size_of(cache_folder(Path()))
     (build, opening), (rasters, vectors) = in_new_process(split.build_and_reopen), in_new_process(rates, [split])
     scenes = build.result[1]
     print_table(
         [f"Argoverse 2, over {scenes} scenarios", ""],
         [
             row("Raw files, for each", [size_of(split.path) / scenes / 1e3], "{:.0f} kB"),
-            row("Stored, for each", [(size_of(cache_folder()) - before) / scenes / 1e3], "{:.0f} kB"),
+            row("Stored, for each", [(size_of(cache_folder(Path())) - before) / scenes / 1e3], "{:.0f} kB"),
             row("Building, for each", [1e3 * build.cpu / scenes], "{:.1f} ms"),
             row("Opening it again, for each", [1e3 * opening.cpu / scenes], "{:.2f} ms"),
             row("`av2_raster` samples per CPU-second", rasters, "{:,.0f}"),

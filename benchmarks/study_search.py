@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from studies import arguments, changed_copy, print_table, wayfan, with_interval
 
-from wayfan import load_experiment, open_split
+from wayfan import load_experiment
 from wayfan.data.policy import Policy, read_policy, write_policy
-from wayfan.metrics.scores import MeanScores
-from wayfan.runs.predictor import CheckpointChoice, Predictor
-from wayfan.runs.run import Run
+from wayfan.metrics.scores import RunningScores
+from wayfan.runs.run import Workspace
+from wayfan.runs.trained_run import TrainedRun
 
 EXPERIMENT, UNIFORM = "ethucy_search", Path("uniform.json")
 SEARCHES = {"searched": {}, "cautious": {"policy_lr": 0.025, "trial_steps": 64, "trial_rate": 1, "trials": 60}}
@@ -31,8 +31,8 @@ def train_all_ways(root: Path, site: str, seed: int) -> None:
 
 
 def error(name: str, root: Path, split: str) -> float:
-    experiment, means = Run(name).experiment(root), MeanScores()
-    for batch in Predictor(Run(name), experiment, [None], CheckpointChoice()).predict(open_split(experiment, split)):
+    experiment, means = Workspace(Path()).run(name).experiment(root), RunningScores()
+    for batch in TrainedRun(Workspace(Path()).run(name), experiment).predict(split):
         means.add(batch.forecast, batch.truth)
     return means.result()["min_ade"]
 

@@ -14,9 +14,9 @@ import numpy as np
 from blend_speed import AGENTS, synthetic_member
 from measuring import WAYFAN, Cost, cost_of, cost_of_command, l5kit_peer, parser_for, print_table, scratch_folder
 
+from wayfan import score
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.datasets.lyft.kaggle_csv import write_submission, write_truth
-from wayfan.workflows.submissions import score_submission
 
 
 def write_labels(path: Path, forecast: Forecast) -> None:
@@ -49,7 +49,7 @@ def main() -> None:
         ours, theirs, truth = (folder / name for name in ("ours.csv", "theirs.csv", "gt.csv"))
         write_labels(truth, forecast)
         writing, _ = median_cpu(cost_of, write_submission, ours, [forecast])
-        scoring, scores = median_cpu(cost_of, score_submission, ours, truth)
+        scoring, scores = median_cpu(cost_of, score, ours, truth)
         command, printed = median_cpu(cost_of_command, *WAYFAN, "score", ours, truth, "--json")
         save_for_l5kit(folder / "forecast.npz", forecast)
         l5kit("load", folder / "forecast.npz")

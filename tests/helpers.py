@@ -130,7 +130,7 @@ class MemorySource(Source):
 
 
 def samples_of(*scenes, road_map=None, min_history=0, min_future=0, window=None, raster=None, vector=None):
-    store = SceneStore(MemorySource(scenes, road_map))
+    store = SceneStore(MemorySource(scenes, road_map), Path())
     raster = RasterParams(**{"raster_size": 64, "pixel_size": 0.5, **(raster or {})})
     layout = Layout(WindowParams(**window or {}), raster, VectorParams(**vector or {}), store.step_seconds)
     return Samples(store, SampleIndex(store, min_history, min_future), layout, ALL_INPUTS, LABELS)

@@ -17,14 +17,14 @@ from wayfan.core.errors import WayfanError
 from wayfan.models.base import Trainable
 from wayfan.models.registry import MODEL_TYPES
 from wayfan.runs.resuming import TrainOptions
-from wayfan.runs.run import Run
+from wayfan.runs.run import Workspace
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.launch import joined
 from wayfan.training.distributed.zero import ELEMENTWISE_OPTIMIZERS
 from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Lease, Stopper
 from wayfan.training.trainer import Trainer
-from wayfan.workflows.training.train import train
+from wayfan.workflows.training.train import train_run
 
 _RNG = np.random.default_rng(0)
 X, Y = _RNG.normal(size=(200, 2, 3, 3)).astype("f"), _RNG.normal(size=200).astype("f") * 9
@@ -137,7 +137,13 @@ def every_model_type_steps(experiment):
     with joined() as ranks:
         for name in MODEL_TYPES:
             keys = {"model_params.model_type": name, "train_params": {"total_steps": 2, "val_epoch_size": 3}}
-            train(Run(name), wayfan.load_experiment(experiment, overrides=keys), TrainOptions(), Stopper(), ranks)
+            train_run(
+                Workspace(Path()).run(name),
+                wayfan.load_experiment(experiment, overrides=keys),
+                TrainOptions(),
+                Stopper(),
+                ranks,
+            )
 
 
 def main_killed_at_step_14(arguments):
@@ -150,13 +156,13 @@ def leases(experiment):
     """An unbroken run of 2 x 10 steps, and one in pieces. Only the last rank is told when each piece ends."""
     settings = wayfan.load_experiment(experiment, overrides={"train_params.val_epoch_size": 50})
     with joined() as ranks:
-        train(Run("whole"), settings, TrainOptions(), Stopper(), ranks)
+        train_run(Workspace(Path()).run("whole"), settings, TrainOptions(), Stopper(), ranks)
         places = []
         for steps in (3, 0, 7, 0, 0, 1, 4, 5, 99):
             stopper = Stopper()
             stopper.lease = EndsAfter(steps if ranks.rank == ranks.size - 1 else 99)
-            train(Run("cut"), settings, TrainOptions(), stopper, ranks)
-            last = ranks.on_first(lambda: read_checkpoint(Run("cut").checkpoints(None).last))
+            train_run(Workspace(Path()).run("cut"), settings, TrainOptions(), stopper, ranks)
+            last = ranks.on_first(lambda: read_checkpoint(Workspace(Path()).run("cut").checkpoints(None).last))
             places.append((last["step"], last["unfinished_validation"] is not None))
         assert [step for step, _ in places] == [3, 3, 10, 10, 10, 11, 15, 20, 20]
         assert [number for number, (_, is_validating) in enumerate(places) if is_validating] == [2, 3, 4, 7]

@@ -9,6 +9,10 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "train": "wayfan.workflows.train",
+    "predict": "wayfan.workflows.predict",
+    "ensemble": "wayfan.workflows.ensemble",
+    "score": "wayfan.workflows.submissions",
     "load_experiment": "wayfan.experiment.loading",
     "open_split": "wayfan.experiment.splits",
     "open_run": "wayfan.workflows.open_run",

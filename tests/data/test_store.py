@@ -86,15 +86,15 @@ def assert_same_store(first, second):
 
 def test_a_store_in_memory_is_the_same_and_writes_nothing(demo, cache):
     source = LyftSource(LyftParams(), demo, "val")
-    held = SceneStore(source, in_memory=True)
+    held = SceneStore(source, None)
     assert not list(Path().iterdir())
-    assert_same_store(held, SceneStore(source))
+    assert_same_store(held, SceneStore(source, Path()))
 
 
 def test_other_scenes_can_be_put_on_a_stores_maps(demo):
     train, val = (LyftSource(LyftParams(), demo, split) for split in ("train", "val"))
-    store = SceneStore(train)
-    assert_same_store(store.with_scenes(val.scenes()), SceneStore(val))
+    store = SceneStore(train, Path())
+    assert_same_store(store.with_scenes(val.scenes()), SceneStore(val, Path()))
     assert store.scene_count == 6
 
 
@@ -111,7 +111,7 @@ def interrupt_build(monkeypatch, source, column, rows):
         patch.setattr(columns, "SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(FolderWriter, "append", append_or_stop)
         with pytest.raises(KeyboardInterrupt):
-            SceneStore(source)
+            SceneStore(source, Path())
 
 
 def count_calls(monkeypatch, owner, name):
@@ -123,21 +123,21 @@ def count_calls(monkeypatch, owner, name):
 @pytest.mark.parametrize(("split", "read_again"), [("train", 5), ("test", 2)])
 def test_an_interrupted_build_carries_on(demo, cache, monkeypatch, split, read_again):
     source = LyftSource(LyftParams(), demo, split)
-    expected = SceneStore(source, in_memory=True)
+    expected = SceneStore(source, None)
     interrupt_build(monkeypatch, source, "scene_map", 2)
     reads = count_calls(monkeypatch, LyftSource, "_scene")
-    assert_same_store(SceneStore(source), expected)
+    assert_same_store(SceneStore(source, Path()), expected)
     assert reads.call_count == read_again
     assert not list(cache.glob("*/*.partial"))
 
 
 def test_an_interrupted_build_of_many_maps_carries_on(real_data, cache, monkeypatch):
     source = scenarios.Av2Source(scenarios.Av2Params(), real_data / "av2", "val")
-    expected = SceneStore(source, in_memory=True)
+    expected = SceneStore(source, None)
     interrupt_build(monkeypatch, source, "scene_map", 3)
     interrupt_build(monkeypatch, source, "map_widest_radius", 5)
     reads = count_calls(monkeypatch, scenarios, "read_map")
-    assert_same_store(SceneStore(source), expected)
+    assert_same_store(SceneStore(source, Path()), expected)
     assert reads.call_count == 2
 
 
@@ -146,7 +146,7 @@ def test_an_interrupted_build_starts_again_if_damaged(demo, cache, monkeypatch, 
     source = LyftSource(LyftParams(), demo, "train")
     interrupt_build(monkeypatch, source, "scene_map", 3)
     next(cache.glob(f"train-*/*/{damaged}")).write_bytes(b"short")
-    assert_same_store(SceneStore(source), SceneStore(source, in_memory=True))
+    assert_same_store(SceneStore(source, Path()), SceneStore(source, None))
 
 
 def test_an_interrupted_build_starts_again_if_its_source_changed(demo, cache, monkeypatch):
@@ -154,6 +154,6 @@ def test_an_interrupted_build_starts_again_if_its_source_changed(demo, cache, mo
     interrupt_build(monkeypatch, LyftSource(LyftParams(), data, "train"), "scene_map", 2)
     shutil.rmtree(data / "scenes/train.zarr")
     shutil.copytree(data / "scenes/validate.zarr", data / "scenes/train.zarr")
-    expected = SceneStore(LyftSource(LyftParams(), demo, "val"))
-    assert SceneStore(LyftSource(LyftParams(), data, "train")).fingerprint == expected.fingerprint
+    expected = SceneStore(LyftSource(LyftParams(), demo, "val"), Path())
+    assert SceneStore(LyftSource(LyftParams(), data, "train"), Path()).fingerprint == expected.fingerprint
     assert len(list(cache.glob("train-*/*"))) == 1

@@ -4,15 +4,24 @@ import numpy as np
 import pytest
 from helpers import forecast_of, truth_of
 
-from wayfan.ensembling.blender import MemberForecasts, cross_fit
+from wayfan.ensembling.blender import BlendOptions, MemberForecasts, cross_fit
 from wayfan.ensembling.gain import measure_gain
-from wayfan.ensembling.methods import NETWORKS, Method
+from wayfan.ensembling.learned import BlendNetwork
+from wayfan.ensembling.methods import BLENDERS
+from wayfan.metrics.built_in import METRICS
 from wayfan.metrics.scores import score
 
 COUNT, SCENES, STEPS = 1200, 12, 10
 RAMP = np.arange(1, STEPS + 1)[:, None]
 VELOCITY = np.random.default_rng(0).normal(size=(COUNT, 1, 2))
 TRUTH = truth_of(VELOCITY * RAMP, scenes=SCENES)
+
+
+NLL = METRICS["nll"]()
+
+
+def fitted(name, members, truth=TRUTH, weights=None):
+    return BLENDERS[name].fit(members, truth, BlendOptions(NLL, 1, weights))
 
 
 def member(noise, seed, bias=0.0):
@@ -23,7 +32,7 @@ def member(noise, seed, bias=0.0):
 
 @pytest.fixture(autouse=True)
 def _short_fits(monkeypatch):
-    for network in NETWORKS.values():
+    for network in BlendNetwork.__subclasses__():
         plan = network.training_plan.model_copy(update={"epoch_size": 12_000, "batch_size": 64, "initial_lr": 5e-3})
         monkeypatch.setattr(network, "training_plan", plan)
 
@@ -31,7 +40,17 @@ def _short_fits(monkeypatch):
 @pytest.mark.parametrize("name", ["paired", "gmm", "kmeans"])
 def test_weights_follow_precision_and_drop_a_useless_member(name):
     members = MemberForecasts([member(0.1, 1), member(0.2, 2), member(50, 3)])
-    np.testing.assert_allclose(Method(name, 1, "nll").fit(members, TRUTH).weights, [0.8, 0.2, 0], atol=0.08)
+    np.testing.assert_allclose(fitted(name, members).weights, [0.8, 0.2, 0], atol=0.08)
+
+
+def test_weights_stay_near_equal_unless_the_scenes_support_more():
+    def first_weight(seed, scenes):
+        """Equally good members, each with a bias of its own in each scene."""
+        biases = np.random.default_rng(seed).normal(0, 0.1, (2, scenes, 1, 2))[:, np.arange(COUNT) % scenes]
+        members = MemberForecasts([member(0.01, seed, bias) for bias in biases])
+        return fitted("gmm", members, truth_of(TRUTH.target, scenes=scenes)).weights[0]
+
+    assert np.abs([first_weight(seed, scenes=3) - 0.5 for seed in range(8)]).mean() < 0.04
 
 
 def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
@@ -39,7 +58,7 @@ def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
 
     def fit(seen, truth):
         fitted_on.append(set(truth.scene_id))
-        return Method("gmm", 1, "nll", weights=(len(fitted_on), 1)).fit(seen, truth)
+        return fitted("gmm", seen, truth, weights=(len(fitted_on), 1))
 
     blend = cross_fit(fit, members, TRUTH)
     np.testing.assert_array_equal(blend.track_id, TRUTH.track_id)
@@ -54,15 +73,15 @@ def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
 def test_the_gain_is_paired_and_against_the_best_member():
     members = [member(0.2, 1), member(0.15, 2)]
     gain = measure_gain(
-        Method("gmm", 1, "nll").fit(MemberForecasts(members), TRUTH).blend(MemberForecasts(members)),
+        fitted("gmm", MemberForecasts(members)).blend(MemberForecasts(members)),
         members,
         TRUTH,
-        "nll",
+        NLL,
     )
     assert gain.best_member == 1
     assert gain.gain == pytest.approx(gain.members[1] * (1 - 0.04 / (0.04 + 0.0225)), rel=0.15)
     assert 0 < gain.ci95[0] < gain.gain < gain.ci95[1]
-    assert measure_gain(members[1], members, TRUTH, "nll").ci95 == pytest.approx((0, 0), abs=1e-5)
+    assert measure_gain(members[1], members, TRUTH, NLL).ci95 == pytest.approx((0, 0), abs=1e-5)
 
 
 def test_with_labels_the_set_transformer_learns_when_to_trust_whom():
@@ -71,7 +90,7 @@ def test_with_labels_the_set_transformer_learns_when_to_trust_whom():
     sides = [np.where(is_east == good, member(0.02, 1).modes, member(0.3, 2 + good).modes) for good in (True, False)]
     members = MemberForecasts([forecast_of(modes, [1, 0], SCENES) for modes in sides])
     with_labels, without, gmm = (
-        score(Method(name, 1, "nll", uses_labels=uses).fit(members, TRUTH).blend(members), TRUTH)["nll"]
+        score(fitted(name, members, TRUTH if uses else None).blend(members), TRUTH)["nll"]
         for name, uses in (("set_transformer", True), ("set_transformer", False), ("gmm", True))
     )
     assert with_labels < 0.7 * gmm
@@ -82,5 +101,5 @@ def test_the_stack_recovers_from_embeddings_what_the_members_get_backwards():
     members = MemberForecasts(
         [member(0, 1, bias=-2 * VELOCITY)] * 2, embedding=(VELOCITY[:, 0] * (1, 50)).astype(np.float32)
     )
-    blend = Method("stack", 1, "nll").fit(members, TRUTH).blend(members)
+    blend = fitted("stack", members).blend(members)
     assert score(blend, TRUTH)["nll"] < score(members.forecasts[0], TRUTH)["nll"] / 50

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from helpers import forecast_of, truth_of
 
+from wayfan.metrics.built_in import Rmse
 from wayfan.metrics.intervals import scene_interval
 from wayfan.metrics.scores import score
 
@@ -14,7 +15,7 @@ def test_a_case_worked_by_hand():
     forecast = forecast_of([[along_x(1, 1, 1), along_x(0, 0, 2)]], [0.25, 0.75])
     expected_nll = -np.log(0.25 * np.exp(-1.5) + 0.75 * np.exp(-2))
     expected = {"nll": expected_nll, "min_ade": 2 / 3, "min_fde": 1, "miss_rate": 0, "samples": 1}
-    expected |= {"ade_at_min_fde": 1, "brier_min_fde": 1 + 0.75**2}
+    expected |= {"ade_at_min_fde": 1, "brier_min_fde": 1 + 0.75**2, "rmse": np.sqrt((2 * 0.25**2 + 1.75**2) / 6)}
     assert score(forecast, truth_of([along_x(0, 0, 0)])) == pytest.approx(expected)
 
 
@@ -35,6 +36,21 @@ def test_best_of_k_is_taken_for_each_agent_not_for_each_scene():
 def test_a_sample_with_no_future_has_no_distance():
     scores = score(forecast_of([[along_x(2)], [along_x(7)]], 1), truth_of([along_x(0)] * 2, [[True], [False]]))
     assert [scores[name] for name in ("nll", "min_ade", "brier_min_fde", "samples")] == pytest.approx([1, 2, 2, 2])
+
+
+def test_rmse_pools_all_rows_for_each_coordinate_in_the_datas_units():
+    """One play has a row with the error (3, 4), and another has (0, 0), (1, 0) and (0, 1)."""
+    forecast = forecast_of([[[(3, 4), (9, 9), (9, 9)]], [[(0, 0), (1, 0), (0, 1)]]], 1)
+    truth = truth_of(np.zeros((2, 3, 2)), [(True, False, False), (True, True, True)])
+    assert score(forecast, truth)["rmse"] == pytest.approx(1.83712, abs=5e-6)
+    assert score(forecast, truth, Rmse(unit=0.9144))["rmse"] == pytest.approx(1.83712 / 0.9144, abs=1e-5)
+
+
+def test_the_interval_of_a_score_that_is_no_mean_agrees_with_that_of_the_mean_behind_it():
+    values, scenes, steps = np.random.default_rng(0).gamma(4, size=600), np.arange(600) // 3, np.full(600, 5)
+    assert Rmse().interval(values, steps, scenes) == pytest.approx(np.sqrt(scene_interval(values**2, scenes)), rel=0.02)
+    low, high = Rmse().interval(values, steps, scenes, rival=1.1 * values)
+    assert low < 0.1 * Rmse().total(values, steps) < high < 1.2 * low
 
 
 def test_intervals_count_scenes_and_not_samples():

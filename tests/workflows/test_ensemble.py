@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from helpers import files_in, metrics, random_forecast, sets
 
+import wayfan
 from wayfan.datasets.lyft.demo import write_competition
 from wayfan.datasets.lyft.kaggle_csv import read_submission, write_submission
 from wayfan.ensembling.learned import BlendNetwork
@@ -146,8 +147,44 @@ def test_an_ensemble_remembers_its_data(cli, members):
     assert metrics("a")["root"] == str(Path("other").resolve())
 
 
-def test_files_in_degrees_are_not_blended_as_metres(cli):
-    rows = "scene_id,track_id,timestamp,mode,confidence,step,x,y\ns,1,0,0,1,1,13.4,52.5\ns,1,0,0,1,2,{},52.5"
-    for name, east in (("a.csv", 13.4001), ("b.csv", 13.4002)):
-        Path(name).write_text(rows.format(east))
-    assert "seems to be in degrees" in cli.fails("ensemble", "a.csv", "b.csv")
+def test_files_in_degrees_are_blended_on_the_ground(cli):
+    """The modes lie 7 m apart, which is a ten-thousandth of a degree: taken for metres, they would be one."""
+    header = "scene_id,track_id,timestamp,mode,confidence,step,x,y\n"
+    for name, ends in (("a.csv", (13.40010, 13.40020)), ("b.csv", (13.40012, 13.40022))):
+        rows = (f"s,1,0,{mode},0.5,1,13.4,52.5\ns,1,0,{mode},0.5,2,{end},52.5\n" for mode, end in enumerate(ends))
+        Path(name).write_text(header + "".join(rows))
+    assert "seems to be in degrees" in cli("ensemble", "a.csv", "b.csv", "--name", "both").err
+    cli("predict", "both", "--split", "test", "--out", "again.csv")
+    for path in ("submissions/both.csv", "again.csv"):
+        ends = pd.read_csv(path).query("step == 2").sort_values("x")
+        np.testing.assert_allclose(ends[["x", "y"]], [(13.40011, 52.5), (13.40021, 52.5)], atol=1e-8, rtol=0)
+    assert not Path("data").exists()
+
+
+def test_an_ensemble_of_files_blends_with_a_run_and_gets_the_method_for_files(cli, tiny):
+    cli("train", tiny)
+    cli("predict", tiny, "--split", "test", "--out", "own.csv")
+    cli("ensemble", "own.csv", "own.csv", "--name", "files")
+    cli("ensemble", tiny, "own.csv", "--name", "mixed")
+    own = read_submission(Path("own.csv"))
+    for pair in (("files", tiny), (tiny, "mixed")):
+        assert "run 'gmm-" in cli("ensemble", *pair, "--out", "blend.csv").out
+        blend = read_submission(Path("blend.csv"))
+        blend = blend.take(match_rows(blend, own, "blend", "own"))
+        np.testing.assert_allclose(np.sort(blend.modes, 1), np.sort(own.modes, 1), atol=1e-4)
+
+
+def test_a_file_of_held_out_forecasts_works_where_a_run_does(cli, members):
+    cli("predict", "a", "--out", "theirs.csv")
+    wanted = pytest.approx(metrics("a")["nll"], rel=1e-4)
+    assert wayfan.predict("theirs.csv", like="b").metrics["nll"] == wanted
+    assert wayfan.open_run("theirs.csv", like="b").score == wanted
+    listed = {entry["run"]: entry["nll"] for entry in json.loads(cli("leaderboard", "theirs.csv", "--json").out)}
+    assert listed["theirs.csv"] == wanted
+    blend = wayfan.ensemble(["theirs.csv", "b"])
+    assert blend.gain.members[0] == wanted
+    assert blend.submission is None
+    cli("report", "theirs.csv", "b")
+    assert "theirs.csv" in Path("reports/theirs+b.html").read_text()
+    cli("predict", "a", "--split", "test")
+    assert "scores a file of test forecasts" in cli.fails("report", "submissions/a.csv", "b")

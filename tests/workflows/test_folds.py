@@ -11,8 +11,8 @@ from wayfan.data.samples import Samples
 from wayfan.datasets.lyft.demo import write_competition
 from wayfan.datasets.lyft.kaggle_csv import read_submission
 from wayfan.experiment.splits import open_fold
-from wayfan.runs.predictor import Choice, Predictor
-from wayfan.runs.run import Run
+from wayfan.runs.run import Workspace
+from wayfan.runs.trained_run import TrainedRun
 
 KEYS = ["scene_id", "track_id", "timestamp"]
 FOLDS = sets(data={"folds": 2, "min_future": 150}, train={"nb_epochs": 1, "batch_size": 40, "epoch_size": 400})
@@ -33,7 +33,7 @@ def test_every_training_sample_is_forecast_once_by_a_model_that_never_saw_its_sc
     monkeypatch.setattr(Samples, "training_batch", spy)
     for fold in (0, 1):
         cli("train", tiny, "--fold", fold, *FOLDS)
-    table, run = oof_table(tiny), Run(tiny)
+    table, run = oof_table(tiny), Workspace(Path()).run(tiny)
     samples = wayfan.open_split(run.experiment(), "train")
     everything = samples.batch(range(len(samples)), inputs=[])
     assert sorted(table[KEYS].itertuples(index=False, name=None)) == sorted(
@@ -42,7 +42,7 @@ def test_every_training_sample_is_forecast_once_by_a_model_that_never_saw_its_sc
     assert (table.groupby("scene_id")["fold"].nunique() == 1).all()
     for fold, rows in table.groupby("fold"):
         assert trained_on[fold] == set(table["scene_id"]) - set(rows["scene_id"])
-        first = next(Predictor(run, run.experiment(), [fold], Choice()).predict(open_fold(run.experiment(), fold)[1]))
+        first = next(TrainedRun(run, run.experiment(), folds=[fold]).forecast(open_fold(run.experiment(), fold)[1]))
         np.testing.assert_array_equal(first.forecast.modes[0].ravel(), rows["modes"].iloc[0])
     assert (metrics(tiny)["samples"], metrics(tiny)["nll"]) == (len(samples), pytest.approx(table["nll"].mean()))
 
@@ -61,9 +61,9 @@ def test_folds_are_the_same_for_every_model_and_seed_and_can_be_blended(cli, tin
 def test_test_forecasts_merge_the_folds(cli, tiny):
     cli("train", tiny, *FOLDS)
     cli("predict", tiny, "--split", "test")
-    run = Run(tiny)
+    run = Workspace(Path()).run(tiny)
     samples = wayfan.open_split(run.experiment(), "test")
-    parts = [next(Predictor(run, run.experiment(), [fold], Choice()).predict(samples)).forecast for fold in (0, 1)]
+    parts = [next(TrainedRun(run, run.experiment(), folds=[fold]).forecast(samples)).forecast for fold in (0, 1)]
     merged = read_submission(Path("submissions/tiny.csv")).turned_to(parts[0].yaw)
     first, second, both = ((f.modes * f.confidence[..., None, None]).sum(1) for f in (*parts, merged))
     assert np.abs(first - second).max() > 0.01

@@ -14,7 +14,11 @@ def mean_and_interval(values: np.ndarray) -> dict[str, Any]:
     return {"mean": mean, "ci95": [mean - reach, mean + reach]}
 
 
-def paired_gain(episodes: Sequence[Mapping[str, Any]], metric: str, start: str = "before") -> dict[str, Any]:
+def paired_gain(episodes: Sequence[Mapping[str, Any]], metric: str, sign: int, start: str = "before") -> dict[str, Any]:
     """The error `before` and `after`, and their difference episode by episode, which is positive where it helped."""
     before, after = (np.array([episode[when][metric] for episode in episodes]) for when in (start, "after"))
-    return {"before": float(before.mean()), "after": float(after.mean()), "gain": mean_and_interval(before - after)}
+    return {
+        "before": float(before.mean()),
+        "after": float(after.mean()),
+        "gain": mean_and_interval(sign * (before - after)),
+    }

@@ -1,5 +1,6 @@
 """The constant-velocity forecast of any samples, which needs no run."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,28 @@ import torch
 from wayfan.analysis.traits import state_batches
 from wayfan.core.forecast import Forecast
 from wayfan.data.samples import Samples
+from wayfan.metrics.base import Metric
+from wayfan.metrics.scores import RunningScores, Scores
 from wayfan.models.types.constant_velocity import ConstantVelocity, ConstantVelocityParams
-from wayfan.training.inference import truth_of
+from wayfan.training.inference import Prediction, truth_of
 
 VELOCITY_SECONDS = 0.3  # three frames of Lyft or Argoverse, and one of ETH/UCY
 
 
+def baseline_scores(parts: Iterable[tuple[Samples, np.ndarray]], metric: Metric) -> Scores:
+    """Constant velocity's scores on some numbered samples of each part."""
+    running = RunningScores(metric, intervals=False)
+    for samples, numbers in parts:
+        for batch in _predictions(samples, numbers):
+            running.add(batch.forecast, batch.truth)
+    return {name: value for name, value in running.result().items() if isinstance(value, float)}
+
+
 def constant_velocity(samples: Samples, numbers: np.ndarray) -> Forecast:
+    return Forecast.concatenate([batch.forecast for batch in _predictions(samples, numbers)])
+
+
+def _predictions(samples: Samples, numbers: np.ndarray) -> Iterator[Prediction]:
     """It reads the same past whatever history the run reads, so every run has the same baseline."""
     window = samples.layout.window
     steps = max(round(VELOCITY_SECONDS / samples.layout.step_seconds), 1)
@@ -26,8 +42,7 @@ def constant_velocity(samples: Samples, numbers: np.ndarray) -> Forecast:
     )
     layout = replace(samples.layout, window=params)
     model = ConstantVelocity(params, layout)
-    parts = []
     for batch in state_batches(replace(samples, layout=layout), numbers):
         output = model({"agent_state": torch.from_numpy(batch.agent_state)})
-        parts.append(Forecast(**truth_of(batch).identity(), **{name: value.numpy() for name, value in output.items()}))
-    return Forecast.concatenate(parts)
+        truth = truth_of(batch)
+        yield Prediction(Forecast(**truth.identity(), **{name: value.numpy() for name, value in output.items()}), truth)

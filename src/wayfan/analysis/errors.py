@@ -1,6 +1,7 @@
 """Where a run's error lies, and how two runs differ, as data frames."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,19 @@ from wayfan.analysis.traits import STILL_METRES, slice_labels
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.forecasts.joining import match_rows
-from wayfan.metrics.intervals import scene_interval
-from wayfan.metrics.scores import MISS_METRES
+from wayfan.metrics.built_in import MISS_METRES
+from wayfan.metrics.scores import other_metrics, sample_errors
 
 _ROWS_AT_ONCE = 4096
 
 
 def scores(*runs: Evaluation) -> pd.DataFrame:
-    """Each run's mean errors. `low` and `high` bound the 95% interval, by scene, of its headline metric."""
-    rows = [
-        {"cases": len(run), **run.errors.mean(), **_interval(run.errors[run.metric], run.truth.scene_id, floor=0)}
-        for run in runs
-    ]
+    """Each run's scores. `low` and `high` bound the 95% interval, by scene, of its headline metric."""
+    rows = []
+    for run in runs:
+        interval = run.scorer.interval(run.errors[run.metric].to_numpy(), run.steps, run.truth.scene_id)
+        low, high = interval or (np.nan, np.nan)
+        rows.append({"cases": len(run), **_totals(run, run.errors), "low": low, "high": high})
     return pd.DataFrame(rows, pd.Index([run.name for run in runs], name="run"))
 
 
@@ -42,15 +44,15 @@ def by_slice(run: Evaluation, by: str) -> pd.DataFrame:
     `share_of_error` is the slice's part of the sum of the headline metric.
     """
     groups = run.cases.groupby(slice_labels(run.cases, by), observed=True)
-    table = groups[list(run.errors)].mean()
+    table = groups[list(run.errors)].apply(partial(_totals, run))
     table.insert(0, "cases", groups.size())
     table.insert(1, "scenes", groups["scene_id"].nunique())
     return table.assign(share_of_error=groups[run.metric].sum() / run.errors[run.metric].sum())
 
 
 def worst_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
-    """The rows of `run.cases` with the largest headline error. Neighbouring frames are alike, so a track gives one."""
-    return _one_for_each_track(run.cases, -run.errors[run.metric], count)
+    """The rows of `run.cases` with the worst headline score. Neighbouring frames are alike, so a track gives one."""
+    return _one_for_each_track(run.cases, -run.scorer.sign * run.errors[run.metric], count)
 
 
 def typical_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
@@ -63,20 +65,24 @@ def typical_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
 def compare(first: Evaluation, second: Evaluation, by: str | None = None) -> pd.DataFrame:
     """Two runs' headline errors on the same cases: over all of them, or by `scene_id` or another slice.
 
-    `gain` is the second's error less the first's, so it is positive where the first is better. `low` and `high` bound
+    `gain` is the difference of their scores, and is positive where the first is better. `low` and `high` bound
     its 95% interval, paired and by scene; they are NaN for a single scene.
     """
-    cases = first.cases
-    pairs = pd.DataFrame({"first": cases[first.metric], "second": matched_errors(second, first)})
-    pairs = pairs.assign(gain=pairs["second"] - pairs["first"], scene=cases["scene_id"])
-    groups = pairs.groupby(pd.Series("all", cases.index) if by is None else slice_labels(cases, by), observed=True)
-    table = groups[["first", "second", "gain"]].mean().assign(low=np.nan, high=np.nan)
-    table.insert(0, "cases", groups.size())
-    table.insert(1, "scenes", groups["scene"].nunique())
-    for label in table.index[table["scenes"] > 1]:
-        group = groups.get_group(label)
-        table.loc[label, ["low", "high"]] = list(_interval(group["gain"], group["scene"].to_numpy()).values())
-    return table
+    metric = first.scorer
+    pairs = first.cases.assign(own=first.errors[first.metric], rival=matched_errors(second, first), steps=first.steps)
+
+    def row(group: pd.DataFrame) -> pd.Series:
+        own, rival, steps, scene = (group[name].to_numpy() for name in ("own", "rival", "steps", "scene"))
+        low, high = metric.interval(own, steps, scene, rival) or (np.nan, np.nan)
+        totals = {"first": metric.total(own, steps), "second": metric.total(rival, steps)}
+        gain = metric.gain(own, rival, steps)
+        return pd.Series(
+            {"cases": len(group), "scenes": len(set(scene)), **totals, "gain": gain, "low": low, "high": high}
+        )
+
+    labels = pd.Series("all", pairs.index) if by is None else slice_labels(first.cases, by)
+    groups = pairs.assign(scene=pairs["scene_id"]).groupby(labels, observed=True)
+    return groups[["own", "rival", "steps", "scene"]].apply(row).astype({"cases": int, "scenes": int})
 
 
 def distances(forecast: Forecast, truth: Truth) -> np.ndarray:
@@ -98,12 +104,15 @@ def matched_errors(run: Evaluation, other: Evaluation) -> pd.Series:
     if not np.array_equal(run.seconds_ahead, other.seconds_ahead):
         raise WayfanError(f"'{run.name}' and '{other.name}' forecast different steps, so their errors do not compare.")
     order = match_rows(run.truth, other.truth, f"'{run.name}'", f"'{other.name}'")
-    return run.errors[other.metric].take(order).set_axis(other.errors.index)
+    errors = run.errors if other.metric in run.errors else sample_errors(run.forecast, run.truth, other.scorer)
+    return pd.Series(np.asarray(errors[other.metric])[order], other.errors.index)
 
 
-def _interval(values: pd.Series, scene_id: np.ndarray, floor: float = -np.inf) -> dict[str, float]:
-    low, high = scene_interval(values.to_numpy(), scene_id, floor) or (np.nan, np.nan)
-    return {"low": low, "high": high}
+def _totals(run: Evaluation, errors: pd.DataFrame) -> pd.Series:
+    """The scores of some rows of `run.errors`."""
+    steps = run.truth.valid[errors.index].sum(1)
+    others = {name: own.total(errors[name].to_numpy(), steps) for name, own in other_metrics(run.scorer).items()}
+    return pd.Series({**errors.mean(), **others})
 
 
 def _one_for_each_track(cases: pd.DataFrame, rank: pd.Series, count: int) -> pd.DataFrame:

@@ -12,6 +12,8 @@ from wayfan.analysis.traits import traits_of
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.samples import Samples
+from wayfan.metrics.base import Metric
+from wayfan.metrics.built_in import METRICS
 from wayfan.metrics.scores import sample_errors
 from wayfan.models.base import Model
 
@@ -44,20 +46,34 @@ class Evaluation:
 
     name: str
     model_type: str
-    metric: str  # the data set's headline score; lower is better
+    metric: str  # the name of the headline score
     forecast: Forecast  # as it is scored, with no more modes than a submission holds
     unreduced: Forecast  # with all of the model's modes
     truth: Truth
     parts: Sequence[Part]  # in the order of the rows
     curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # fold, epoch, train_loss and the validation scores
+    own_scorer: Metric | None = None  # where the name is not enough
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def __repr__(self) -> str:
-        score = self.cases[self.metric].mean()
-        cases = f"{len(self):,} {'simulated ' * self.simulated}cases"
+        score = self.score
+        cases = f"{len(self):,} {'simulated ' if self.simulated else ''}cases"
         return f"<Evaluation of {self.name}: {self.metric} {score:.3f} on {cases}>"
+
+    @property
+    def scorer(self) -> Metric:
+        return self.own_scorer or METRICS[self.metric]()
+
+    @property
+    def steps(self) -> np.ndarray:
+        """int [N]: how many steps of each case are available."""
+        return self.truth.valid.sum(1)
+
+    @property
+    def score(self) -> float:
+        return self.scorer.total(self.errors[self.metric].to_numpy(), self.steps)
 
     @property
     def simulated(self) -> bool:
@@ -72,7 +88,7 @@ class Evaluation:
     @cached_property
     def errors(self) -> pd.DataFrame:
         """One row for each case and one column for each metric."""
-        return pd.DataFrame(sample_errors(self.forecast, self.truth)).rename_axis("case")
+        return pd.DataFrame(sample_errors(self.forecast, self.truth, self.scorer)).rename_axis("case")
 
     @cached_property
     def cases(self) -> pd.DataFrame:
@@ -88,7 +104,9 @@ class Evaluation:
         """Constant velocity on the same cases."""
         forecast = Forecast.concatenate([constant_velocity(part.samples, part.numbers) for part in self.parts])
         parts = [replace(part, load_model=None) for part in self.parts]
-        return Evaluation("constant velocity", BASELINE, self.metric, forecast, forecast, self.truth, parts)
+        return Evaluation(
+            "constant velocity", BASELINE, self.metric, forecast, forecast, self.truth, parts, own_scorer=self.scorer
+        )
 
 
 def case_of(source: Evaluation | Samples, case: int) -> Case:

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import logging
 import sys
 from collections.abc import Sequence
 
@@ -18,24 +17,14 @@ _TORCH_FAILURES = {
 }
 
 
-class _Lines(logging.Handler):
-    """Log lines on standard error, above any progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
     atexit.register(gc.freeze)  # collecting PyTorch's objects on the way out takes a second
-    log = logging.getLogger("wayfan")
-    log.handlers = [_Lines()]
-    log.propagate = False
-    log.setLevel(logging.INFO)
+    from wayfan.core.progress import reporting  # not before --help has been answered
+
     try:
-        return args.run_command(args) or 0
+        with reporting():
+            return args.run_command(args) or 0
     except (WayfanError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
     except (MemoryError, RuntimeError, ValueError) as error:

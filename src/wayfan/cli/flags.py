@@ -9,6 +9,10 @@ def add_data(parser: argparse.ArgumentParser, purpose: str = "the data folder, i
     parser.add_argument("--data", type=Path, metavar="DIR", help=purpose)
 
 
+def add_like(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--like", metavar="RUN", help="for a file of forecasts: a run on the same data")
+
+
 def add_out(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help=purpose)
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wayfan.workflows.ensemble import BlendResult
+    from wayfan.workflows.ensemble import EnsembleResult
 
 
 def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
@@ -18,31 +18,31 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def figure(score: float, metric: str) -> str:
-    """Distances to the millimetre, as good models differ by less than a centimetre."""
-    return f"{score:.2f}" if metric == "nll" else f"{score:.3f}"
-
-
 def interval(bounds: Sequence[float] | None, metric: str) -> str:
+    from wayfan.metrics.scores import figure
+
     return " to ".join(figure(bound, metric) for bound in bounds) if bounds else "-"
 
 
-def blend_report(result: "BlendResult") -> str:
+def blend_report(result: "EnsembleResult") -> str:
+    from wayfan.metrics.scores import figure
+
     gain = result.gain
-    count = len(result.members)
-    weights = [f"{weight:.2f}" for weight in result.weights] if result.weights else ["-"] * count
-    if gain is None:
+    weights = [f"{weight:.2f}" for weight in result.weights] if result.weights else ["-"] * len(result.members)
+    if gain is None or result.metrics is None:
         return table([("member", "weight"), *zip(result.members, weights, strict=True)])
-    names = [name + " (best)" * (index == gain.best_member) for index, name in enumerate(result.members)]
+    names = [f"{name} (best)" if index == gain.best_member else name for index, name in enumerate(result.members)]
     scores = [figure(score, gain.metric) for score in gain.members]
     rows = [
         ("member", "weight", gain.metric),
         *zip(names, weights, scores, strict=True),
         ("blend", "", figure(gain.blend, gain.metric)),
+        ("constant velocity", "", figure(result.metrics["baseline"][gain.metric], gain.metric)),
     ]
-    share = gain.gain / (gain.members[gain.best_member] or 1)
+    share = gain.gain / (abs(gain.members[gain.best_member]) or 1)
+    scenes = "simulated scenes" if result.metrics["simulated"] else "scenes"
     return (
-        f"{table(rows)}\nGain over the best member, on {'simulated ' * result.simulated}scenes not used for the fit: "
+        f"{table(rows)}\nGain over the best member, on {scenes} not used for the fit: "
         f"{figure(gain.gain, gain.metric)} ({share:.1%}), 95% interval by scene {interval(gain.ci95, gain.metric)}."
     )
 
@@ -56,22 +56,26 @@ def leaderboard_report(entries: list[dict[str, Any]]) -> str:
         if "samples" not in first:
             sections.append("Not scored yet: " + ", ".join(entry["run"] for entry in runs))
             continue
-        samples = f"{first['samples']:,} {'simulated ' * first['simulated']}samples"
+        samples = f"{first['samples']:,} {'simulated ' if first['simulated'] else ''}samples"
         title = f"{samples} of {first['root'] or 'the demo'}, {first['horizon'][0]} steps ahead"
         header = ("run", "model", first["metric"], "95% by scene", "minADE", "minFDE", "best epoch", "training")
+        if baseline := next((entry["baseline"] for entry in runs if "baseline" in entry), None):
+            runs.append({"run": "(constant velocity)", "model_type": "", "metric": first["metric"], **baseline})
         sections.append(f"{title}\n{table([header, *map(_leaderboard_row, runs)], text_columns=2)}")
     return "\n\n".join(sections) or "There are no runs in this folder yet."
 
 
 def _leaderboard_row(entry: dict[str, Any]) -> tuple[str, ...]:
+    from wayfan.metrics.scores import figure
+
     epochs = entry["fold_epochs"].values() if "fold_epochs" in entry else [entry.get("epoch", "-")]
     return (
         entry["run"],
         entry["model_type"],
         figure(entry[entry["metric"]], entry["metric"]),
-        interval(entry["ci95"], entry["metric"]),
+        interval(entry.get("ci95"), entry["metric"]),
         f"{entry['min_ade']:.3f}",
         f"{entry['min_fde']:.3f}",
         ",".join(map(str, epochs)),
-        f"{entry['train_seconds']:,.0f} s",
+        f"{entry['train_seconds']:,.0f} s" if "train_seconds" in entry else "-",
     )

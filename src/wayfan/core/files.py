@@ -1,9 +1,10 @@
 """Atomic writes, locks and small JSON files."""
 
 import errno
+import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -53,6 +54,17 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise WayfanError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def find_in(folders: Sequence[Path], place: str) -> Path:
+    """In full, from the first of the folders where it exists; or else from the first."""
+    paths = [folder / Path(place).expanduser() for folder in folders]
+    return next(filter(Path.exists, paths), paths[0]).resolve()
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

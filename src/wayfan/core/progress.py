@@ -3,6 +3,8 @@
 import logging
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from tqdm import tqdm
@@ -10,6 +12,31 @@ from tqdm import tqdm
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 15
+
+
+class _Lines(logging.Handler):
+    """Log lines on standard error, above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
+
+
+@contextmanager
+def reporting(verbose: bool = True) -> Iterator[None]:
+    """Show notes, warnings and progress meanwhile, or none of them."""
+    own = logging.getLogger("wayfan")
+    handlers = own.handlers
+    propagate = own.propagate
+    level = own.level
+    own.handlers = [_Lines()]
+    own.propagate = False
+    own.setLevel(logging.INFO if verbose else logging.ERROR)
+    try:
+        yield
+    finally:
+        own.handlers = handlers
+        own.propagate = propagate
+        own.setLevel(level)
 
 
 class Progress:

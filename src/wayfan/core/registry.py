@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.files import find_in
 
 Part = TypeVar("Part")
 
@@ -92,6 +93,12 @@ def short_name(spec: str) -> str:
     """A part's name for folders, tables and keys."""
     place, name = split_spec(spec)
     return name or Path(place).stem
+
+
+def absolute_spec(spec: str, *folders: Path) -> str:
+    """With the full path of its file, if it names one."""
+    place = split_spec(spec)[0]
+    return str(find_in(folders, place)) + spec.removeprefix(place) if place.endswith(".py") else spec
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -21,8 +21,10 @@ from wayfan.datasets.data_frames.maps import MapFile
 from wayfan.datasets.data_frames.rules import FrameRules
 from wayfan.datasets.survey import QUICK_RECIPE, SCENES_TO_READ, Findings, describe_rate, describe_scenes
 from wayfan.forecasts import long_table
-from wayfan.forecasts.mixture import reduce_forecast, reducer_for
-from wayfan.io.units import Units
+from wayfan.forecasts.mixture import reduce_forecast
+from wayfan.io.units import Units, metres_in
+from wayfan.metrics.base import Metric
+from wayfan.metrics.built_in import METRICS
 
 Split = Literal["train", "val", "test"]
 
@@ -97,7 +99,7 @@ class Format:
     source_type: type[Source]
     params_type: type[DataParams] = DataParams
     title = "data in a format of your own"
-    metric: str = "min_ade"  # the score that picks the best checkpoint; lower is better
+    metric: str = "min_ade"  # names the `Metric` that picks the best checkpoint
     submission_suffix = ".csv"
     submission_modes: int | None = None  # the most modes that a submission may hold
     submission_steps: int | None = None
@@ -168,11 +170,19 @@ class Format:
         """Masks, by name, of parts of a test set whose scores are reported too."""
         return {}
 
+    @property
+    def scorer(self) -> Metric:
+        return METRICS[self.metric](metres_in(self.units))
+
+    @property
+    def max_modes(self) -> int | None:
+        return min(filter(None, (self.submission_modes, self.scorer.max_modes)), default=None)
+
     def as_submitted(self, forecast: Forecast) -> Forecast:
         """With no more modes than a submission holds. Scores are taken on this, so that runs can be compared."""
-        if self.submission_modes is None or forecast.modes.shape[1] <= self.submission_modes:
+        if (count := self.max_modes) is None or forecast.modes.shape[1] <= count:
             return forecast
-        return reduce_forecast(forecast, self.submission_modes, reducer_for(self.metric))
+        return reduce_forecast(forecast, count, self.scorer.reducer)
 
     def open(self, params: DataParams, root: Path, split: Split) -> Source:
         return self.source_type(params, root, split)

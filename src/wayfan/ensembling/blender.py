@@ -1,14 +1,16 @@
 """What the blending methods have in common."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.folds import assign_folds
+from wayfan.metrics.base import Metric
 
 ROWS_AT_ONCE = 2048
 CROSS_FIT_PARTS = 4
@@ -16,7 +18,7 @@ CROSS_FIT_PARTS = 4
 
 @dataclass(frozen=True)
 class MemberForecasts:
-    """What the members say about the same samples, in one order."""
+    """The members' forecasts of the same samples, in one order and one frame."""
 
     forecasts: Sequence[Forecast]
     embedding: np.ndarray | None = None  # float32 [N, D]: the members', side by side
@@ -32,14 +34,38 @@ class MemberForecasts:
         return (self.take(slice(start, start + ROWS_AT_ONCE)) for start in range(0, len(self), ROWS_AT_ONCE))
 
 
+@dataclass(frozen=True)
+class BlendOptions:
+    metric: Metric
+    modes: int  # of the blend
+    weights: tuple[float, ...] | None = None  # given, in place of fitted ones
+
+
 class Blender(ABC):
+    """One that is a dataclass of numbers, text and lists is stored and restored with no more code."""
+
+    takes_weights: ClassVar[bool] = False
+    needs_embedding: ClassVar[bool] = False  # then it is fitted on the training split
+
+    @classmethod
     @abstractmethod
-    def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
-        """The blend, in order, in the first member's frame."""
+    def fit(cls, members: MemberForecasts, truth: Truth | None, options: BlendOptions) -> Self:
+        """`truth` is None where there are no labels to fit on."""
 
     @abstractmethod
+    def merge(self, members: MemberForecasts) -> Forecast:
+        """The blend of a few thousand rows, in the members' frame."""
+
     def state(self) -> dict[str, Any]:
-        """What `restore_blender` needs: numbers, text and tensors."""
+        """Numbers, text and tensors, as nothing else is ever unpickled."""
+        return json.loads(json.dumps(vars(self), default=lambda array: array.tolist()))
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+    def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
+        return map(self.merge, members.chunks())
 
     def blend(self, members: MemberForecasts) -> Forecast:
         return Forecast.concatenate(list(self.blend_chunks(members)))

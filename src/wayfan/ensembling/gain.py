@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.metrics.intervals import Interval, scene_interval
+from wayfan.metrics.base import Metric
+from wayfan.metrics.intervals import Interval
 from wayfan.metrics.scores import sample_errors
 
 
@@ -16,14 +17,14 @@ class Gain:
     members: list[float]
     blend: float
     best_member: int
-    gain: float  # the best member's score less the blend's
+    gain: float  # over the best member; positive where the blend is better
     ci95: Interval | None  # of the gain, paired, by scene
 
 
-def measure_gain(blend: Forecast, members: Sequence[Forecast], truth: Truth, metric: str) -> Gain:
-    own = sample_errors(blend, truth)[metric]
-    theirs = np.array([sample_errors(m, truth)[metric] for m in members])
-    means = np.nanmean(theirs, 1)
-    gains = theirs[means.argmin()] - own
-    interval = scene_interval(gains, truth.scene_id)
-    return Gain(metric, means.tolist(), float(np.nanmean(own)), int(means.argmin()), float(np.nanmean(gains)), interval)
+def measure_gain(blend: Forecast, members: Sequence[Forecast], truth: Truth, metric: Metric) -> Gain:
+    own, *theirs = (sample_errors(forecast, truth, metric)[metric.name] for forecast in (blend, *members))
+    steps = truth.valid.sum(1)
+    scores = [metric.total(values, steps) for values in theirs]
+    best = int(np.argmin(metric.sign * np.array(scores)))
+    interval = metric.interval(own, steps, truth.scene_id, rival=theirs[best])
+    return Gain(metric.name, scores, metric.total(own, steps), best, metric.gain(own, theirs[best], steps), interval)

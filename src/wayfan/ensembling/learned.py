@@ -1,14 +1,13 @@
 """Blenders that are small networks. They are fitted by the one trainer, on arrays in memory."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.order import shuffled
-from wayfan.ensembling.blender import Blender, MemberForecasts
+from wayfan.ensembling.blender import Blender, BlendOptions, MemberForecasts
 from wayfan.models.base import Tensors, Trainable
 from wayfan.models.losses import LOSSES
 from wayfan.training.params import TrainParams
@@ -35,14 +34,27 @@ class BlendNetwork(Trainable):
 
 
 class LearnedBlender(Blender):
+    network_type: ClassVar[type[BlendNetwork]]
+
     def __init__(self, network: BlendNetwork) -> None:
         self.network = network.cpu().eval()
 
     @classmethod
-    def fit(
-        cls, kind: type[BlendNetwork], settings: dict[str, Any], members: MemberForecasts, truth: Truth | None
-    ) -> Blender:
+    def own_settings(cls, members: MemberForecasts, truth: Truth | None, options: BlendOptions) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def fit(cls, members: MemberForecasts, truth: Truth | None, options: BlendOptions) -> Self:
         """Without `truth`, the network's loss sees no labels at all."""
+        kind = cls.network_type
+        settings = {
+            "modes": options.modes,
+            "steps": members.forecasts[0].modes.shape[2],
+            "member_modes": [forecast.modes.shape[1] for forecast in members.forecasts],
+            "features": 0 if members.embedding is None else members.embedding.shape[1],
+            "loss": None if truth is None else "nll" if options.metric.name in ("nll", "rmse") else "wta",
+            **cls.own_settings(members, truth, options),
+        }
         torch.manual_seed(SEED)
         network = kind(**settings)
         arrays = network.arrays(members)
@@ -60,15 +72,19 @@ class LearnedBlender(Blender):
         trainer.fit()
         return cls(trainer.backend.model_to_validate)
 
-    def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
-        for chunk in members.chunks():
-            with torch.no_grad():
-                output = self.network(
-                    {name: torch.from_numpy(array) for name, array in self.network.arrays(chunk).items()}
-                )
-            modes = output["modes"].numpy()
-            log_confidence = output["log_confidence"].numpy()
-            yield Forecast(**chunk.forecasts[0].identity(), modes=modes, log_confidence=log_confidence)
+    def merge(self, members: MemberForecasts) -> Forecast:
+        with torch.no_grad():
+            output = self.network(
+                {name: torch.from_numpy(array) for name, array in self.network.arrays(members).items()}
+            )
+        arrays = {name: output[name].numpy() for name in ("modes", "log_confidence")}
+        return Forecast(**members.forecasts[0].identity(), **arrays)
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        network = cls.network_type(**state["settings"])
+        network.load_state_dict(state["state_dict"])
+        return cls(network)
 
     def state(self) -> dict[str, Any]:
         return {"settings": self.network.settings, "state_dict": self.network.state_dict()}

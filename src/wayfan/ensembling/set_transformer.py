@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wayfan.ensembling.blender import MemberForecasts
-from wayfan.ensembling.learned import BlendNetwork
-from wayfan.ensembling.weighted import WeightedBlender
+from wayfan.core.forecast import Truth
+from wayfan.ensembling.blender import BlendOptions, MemberForecasts
+from wayfan.ensembling.learned import BlendNetwork, LearnedBlender
+from wayfan.ensembling.weighted import WEIGHTED, WeightedBlender, default_method
 from wayfan.forecasts.mixture import pool
 from wayfan.models.base import Tensors
 from wayfan.models.parts.attention import AttentionBlock
@@ -94,6 +95,15 @@ class SetTransformer(BlendNetwork):
         centre = mean[:, :, self.waypoints]
         geometry = torch.asinh(torch.cat([points - centre, points / 10], 2)).flatten(2)
         return self.embed(torch.cat([geometry, torch.stack([confidence, _floored_log(confidence) / 4], 2)], 2))
+
+
+class SetTransformerBlender(LearnedBlender):
+    network_type = SetTransformer
+
+    @classmethod
+    def own_settings(cls, members: MemberForecasts, truth: Truth | None, options: BlendOptions) -> dict[str, Any]:
+        start = WEIGHTED[default_method(options.metric, can_be_checked=truth is not None)]
+        return {"start": start.fit(members, truth, options).state()}
 
 
 def _normalised(tokens: Tensor) -> Tensor:

@@ -6,12 +6,10 @@ import numpy as np
 from torch import nn
 
 from wayfan.ensembling.blender import MemberForecasts
-from wayfan.ensembling.learned import BlendNetwork
+from wayfan.ensembling.learned import BlendNetwork, LearnedBlender
 from wayfan.models.base import ModelParams, Tensors
 from wayfan.models.parts.heads import TrajectoryHead
 from wayfan.training.params import TrainParams
-
-MAX_ROWS_TO_FIT = 100_000
 
 
 class Stack(BlendNetwork):
@@ -42,3 +40,8 @@ class Stack(BlendNetwork):
 
     def forward(self, batch: Tensors) -> Tensors:
         return self.head(self.standardise(batch["embedding"]), batch["base_step"])
+
+
+class StackBlender(LearnedBlender):
+    network_type = Stack
+    needs_embedding = True

@@ -9,17 +9,16 @@ from wayfan.datasets import write_demo
 
 log = logging.getLogger(__name__)
 
-DEMO_FOLDER = Path("data/demo")
 
-
-def data_root(root: str | Path | None) -> Path:
+def data_root(root: str | Path | None, workspace: Path) -> Path:
     if root is not None:
         if not Path(root).exists():
             raise WayfanError(f"The data folder {root} does not exist. Check --data, or data_params.root.")
         return Path(root)
-    if not DEMO_FOLDER.exists():
-        with locked(DEMO_FOLDER.with_name(".demo.lock")):
-            if not DEMO_FOLDER.exists():
-                log.info(f"No data was given, so a simulated competition is being made in {DEMO_FOLDER}.")
-                write_demo(DEMO_FOLDER)
-    return DEMO_FOLDER
+    demo = workspace / "data/demo"
+    if not demo.exists():
+        with locked(demo.with_name(".demo.lock")):
+            if not demo.exists():
+                log.info(f"No data was given, so a simulated competition is being made in {demo}.")
+                write_demo(demo)
+    return demo

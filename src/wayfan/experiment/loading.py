@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from wayfan.core.errors import WayfanError, suggest
-from wayfan.core.files import require_version
-from wayfan.core.registry import split_spec
+from wayfan.core.files import find_in, require_version
+from wayfan.core.registry import absolute_spec
 from wayfan.core.settings import PART, PATH, Settings
 from wayfan.experiment.l5kit_style import translate
 from wayfan.experiment.schema import FORMAT_VERSION, Experiment, validate_experiment
@@ -18,45 +18,50 @@ BUNDLED = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "expe
 
 
 def load_experiment(
-    experiment: str | Path, data: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+    experiment: str | Path,
+    data: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    folder: str | Path = ".",
 ) -> Experiment:
     """Load an experiment by its name or its path.
 
     `data` replaces `data_params.root`. `overrides` maps dotted keys, such as `train_params.nb_epochs`, to values.
+    `folder` holds `experiments/` and the scene stores.
     """
-    path = find_experiment(str(experiment))
-    tree = _with_bases(path, [])
+    folder = Path(folder)
+    path = find_experiment(str(experiment), folder)
+    tree = _with_bases(path, folder, [])
     for key, value in {**(overrides or {}), **({} if data is None else {"data_params.root": str(data)})}.items():
         for name in reversed(key.split(".")):
             value = {name: value}
-        tree = _merged(tree, _with_absolute_paths(translate(value, "An override"), Path.cwd()))
+        tree = _merged(tree, _with_absolute_paths(translate(value, "An override"), Path(), folder))
     try:
-        return validate_experiment(tree)
+        return validate_experiment(tree, folder)
     except WayfanError as error:
         raise WayfanError(f"{path}{' (with overrides)' if overrides else ''}: {error}") from None
 
 
-def find_experiment(name: str, beside: Path | None = None) -> Path:
-    """A path; or a name in ./experiments, and failing that among the bundled ones. A base may lie `beside` its heir."""
-    folders = [*([beside.parent] if beside else []), Path(), Path("experiments"), BUNDLED]
+def find_experiment(name: str, folder: Path, beside: Path | None = None) -> Path:
+    """A path; or a name in experiments/, and failing that among the bundled ones. A base may lie `beside` its heir."""
+    folders = [*([beside.parent] if beside else []), folder, folder / "experiments", BUNDLED]
     endings = ("",) if name.lower().endswith(SUFFIXES) else SUFFIXES
-    for path in (folder / (name + ending) for folder in folders for ending in endings):
-        if path.is_file() and not (beside and path.samefile(beside)):
+    for path in [*(place / (name + ending) for place in folders for ending in endings), Path(name)]:
+        if path.suffix.lower() in SUFFIXES and path.is_file() and not (beside and path.samefile(beside)):
             return path
-    known = {path.stem for folder in folders[-2:] for path in folder.glob("*") if path.suffix in SUFFIXES}
+    known = {path.stem for place in folders[-2:] for path in place.glob("*") if path.suffix in SUFFIXES}
     what = f"{beside}: there is no base experiment" if beside else "There is no experiment"
     raise WayfanError(f"{what} '{name}', as a .yaml file or in experiments/. {suggest(name, known)}")
 
 
-def _with_bases(path: Path, heirs: list[Path]) -> dict[str, Any]:
+def _with_bases(path: Path, folder: Path, heirs: list[Path]) -> dict[str, Any]:
     if path.resolve() in heirs:
         raise WayfanError(f"These experiments inherit in a circle: {' -> '.join(map(str, [*heirs, path]))}.")
-    tree = _with_absolute_paths(translate(read_yaml(path), str(path)), path.parent)
+    tree = _with_absolute_paths(translate(read_yaml(path), str(path)), folder, path.parent)
     version = str(tree.pop("format_version", None) or FORMAT_VERSION)
     require_version(int(version) if version.isdecimal() and len(version) < 9 else version[:20], FORMAT_VERSION, path)
     if (base := tree.pop("base", None)) is None:
         return tree
-    return _merged(_with_bases(find_experiment(str(base), beside=path), [*heirs, path.resolve()]), tree)
+    return _merged(_with_bases(find_experiment(str(base), folder, beside=path), folder, [*heirs, path.resolve()]), tree)
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -71,13 +76,8 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _with_absolute_paths(tree: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """So that a run can be used from anywhere. A path is tried from the current folder, then from `folder`."""
-
-    def absolute(text: str) -> str:
-        path = Path(text).expanduser()
-        return str((folder / path if not path.exists() and (folder / path).exists() else path).resolve())
-
+def _with_absolute_paths(tree: dict[str, Any], *folders: Path) -> dict[str, Any]:
+    """So that a run can be used from anywhere. A path is tried from each of the folders."""
     for section, field in Experiment.model_fields.items():
         owner = field.annotation
         if not (
@@ -85,9 +85,7 @@ def _with_absolute_paths(tree: dict[str, Any], folder: Path) -> dict[str, Any]:
         ):
             continue
         texts = {key: str(value) for key, value in keys.items() if isinstance(value, str | Path)}
-        changes = {key: absolute(texts[key]) for key in owner.keys_marked(PATH) & texts.keys()}
-        for key in owner.keys_marked(PART) & texts.keys():
-            if (place := split_spec(texts[key])[0]).endswith(".py"):
-                changes[key] = absolute(place) + texts[key].removeprefix(place)
+        changes = {key: str(find_in(folders, texts[key])) for key in owner.keys_marked(PATH) & texts.keys()}
+        changes |= {key: absolute_spec(texts[key], *folders) for key in owner.keys_marked(PART) & texts.keys()}
         tree = _merged(tree, {section: changes})
     return tree

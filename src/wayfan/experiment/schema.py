@@ -1,6 +1,8 @@
 """An experiment: one section for each component, each owned by that component."""
 
+import copy
 import logging
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, SerializeAsAny
@@ -37,11 +39,19 @@ class Experiment(Settings):
     matching_params: MatchingParams = MatchingParams()
     search_params: SearchParams = SearchParams()
     adapt_params: AdaptParams = AdaptParams()
+    _folder: Path
 
     @property
     def format(self) -> Format:
         history_frames = self.model_params.history_num_frames * self.model_params.history_step_size
-        return find_format(self.data_params.format).configured(self.data_params, history_frames)
+        data_format = copy.copy(find_format(self.data_params.format).configured(self.data_params, history_frames))
+        data_format.metric = self.data_params.metric or data_format.metric
+        return data_format
+
+    @property
+    def folder(self) -> Path:
+        """The workspace that it was loaded in, which holds its scene stores and the runs that it names."""
+        return self._folder
 
     @property
     def model_type(self) -> type[Model]:
@@ -59,7 +69,7 @@ class Experiment(Settings):
         return self.model_dump(mode="json")
 
 
-def validate_experiment(tree: dict[str, Any]) -> Experiment:
+def validate_experiment(tree: dict[str, Any], folder: Path) -> Experiment:
     empty_sections = [key for key in Experiment.model_fields if tree.get(key) is None]
     tree = {key: value for key, value in tree.items() if key not in empty_sections}
     data, model = (_section(tree, name) for name in ("data_params", "model_params"))
@@ -75,7 +85,8 @@ def validate_experiment(tree: dict[str, Any]) -> Experiment:
         ),
     }
     experiment = _validated(Experiment, tree | sections)
-    LOSSES[experiment.model_params.loss]  # refuses an unknown one now, not at the first step
+    experiment._folder = folder
+    _ = LOSSES[experiment.model_params.loss], experiment.format.scorer  # unknown ones are refused now, not in training
     return experiment
 
 

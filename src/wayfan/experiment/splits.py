@@ -92,8 +92,8 @@ def warn_of_filter_mismatch(experiment: Experiment) -> None:
 
 
 def _store(experiment: Experiment, split: Split) -> SceneStore:
-    root = data_root(experiment.data_params.root)
-    return SceneStore(experiment.format.open(experiment.data_params, root, split))
+    root = data_root(experiment.data_params.root, experiment.folder)
+    return SceneStore(experiment.format.open(experiment.data_params, root, split), experiment.folder)
 
 
 def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:

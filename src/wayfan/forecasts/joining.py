@@ -11,7 +11,7 @@ from wayfan.core.forecast import Rows
 from wayfan.core.ids import as_text
 
 
-def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str) -> np.ndarray:
+def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str, may_have_more: bool = False) -> np.ndarray:
     """int [N] such that `given.take(result)` is in `wanted`'s order. Both must hold the same samples, once each."""
     keys = [_comparable(given.timestamp, wanted.timestamp), _comparable(given.track_id, wanted.track_id)]
     if given.knows_places and wanted.knows_places:
@@ -25,7 +25,7 @@ def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str) -> 
         faults.append(
             f"lacks {len(missing):,} of the {len(wanted):,} rows of {wanted_name}: {name_rows(wanted, missing)}"
         )
-    if len(extra):
+    if len(extra) and not may_have_more:
         faults.append(f"has {len(extra):,} rows that are not in {wanted_name}: {name_rows(given, extra)}")
     if faults:
         raise WayfanError(f"{given_name} {'; and it '.join(faults)}.{_rounding_hint(given.timestamp[extra])}")

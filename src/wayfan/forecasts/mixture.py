@@ -2,22 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
 from wayfan.core.forecast import Forecast, log_of
 from wayfan.core.kernels import fast_kernel
-
-Reducer = Literal["gmm", "kmeans"]
+from wayfan.metrics.base import Reducer
 
 STARTS = 4
 MAX_ITERATIONS = 30
 _SAME_MODE = 1e-6  # squared metres, summed over a path
-
-
-def reducer_for(metric: str) -> Reducer:
-    return "gmm" if metric == "nll" else "kmeans"
 
 
 def pool(forecasts: Sequence[Forecast], weights: Sequence[float] | np.ndarray | None = None) -> Forecast:

@@ -1,6 +1,7 @@
 """Bootstrap intervals that resample whole scenes. Samples of one scene are alike, so they count as one draw."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,8 +33,6 @@ class SceneSums:
         totals = np.array([total for _, total in sorted(self._totals.items()) if total[1]])
         if len(totals) < 2:
             return None
-        from scipy.special import stdtrit
-
         scenes = len(totals)
         samples = totals[:, 1].sum()
         mean = totals[:, 0].sum() / samples
@@ -42,9 +41,7 @@ class SceneSums:
         else:
             sums, counts = totals.T[:, np.random.default_rng(0).integers(scenes, size=(RESAMPLES, scenes))].sum(2)
             reach = np.percentile(sums / counts, (2.5, 97.5)) - mean
-        # Resampling a few scenes understates the spread, by as much as a normal interval falls short of Student's.
-        low, high = mean + reach * stdtrit(scenes - 1, 0.975) / 1.96 * np.sqrt(scenes / (scenes - 1))
-        return float(max(low, floor)), float(high)
+        return _widened(mean, reach, scenes, floor)
 
 
 def scene_interval(values: np.ndarray, scene_id: np.ndarray, floor: float = -np.inf) -> Interval | None:
@@ -52,3 +49,25 @@ def scene_interval(values: np.ndarray, scene_id: np.ndarray, floor: float = -np.
     sums = SceneSums()
     sums.add(values, scene_id)
     return sums.interval(floor)
+
+
+def resampled_interval(
+    statistic: Callable[[np.ndarray], float], scene_id: np.ndarray, floor: float = -np.inf
+) -> Interval | None:
+    """For a statistic of some rows that is not a mean. Very many scenes are drawn in bundles."""
+    bundle = np.unique(scene_id, return_inverse=True)[1] % MANY_SCENES
+    rows = np.split(np.argsort(bundle, kind="stable"), np.cumsum(np.bincount(bundle))[:-1])
+    if len(rows) < 2:
+        return None
+    draws = np.random.default_rng(0).integers(len(rows), size=(RESAMPLES // 5, len(rows)))
+    values = [statistic(np.concatenate([rows[index] for index in draw])) for draw in draws]
+    centre = statistic(np.arange(len(bundle)))
+    return _widened(centre, np.nanpercentile(values, (2.5, 97.5)) - centre, len(rows), floor)
+
+
+def _widened(centre: float, reach: np.ndarray, scenes: int, floor: float) -> Interval:
+    """Resampling a few scenes understates the spread, by as much as a normal interval falls short of Student's."""
+    from scipy.special import stdtrit
+
+    low, high = centre + reach * stdtrit(scenes - 1, 0.975) / 1.96 * np.sqrt(scenes / (scenes - 1))
+    return float(max(low, floor)), float(high)

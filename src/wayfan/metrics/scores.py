@@ -1,110 +1,132 @@
-"""Errors for each sample, on its available steps only, and their means. docs/scoring.md defines them."""
+"""Each sample's errors, and the scores of any number of batches."""
 
 from typing import Any
 
 import numpy as np
+from pandas.util import hash_array
 
+from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
+from wayfan.metrics.base import Metric
+from wayfan.metrics.built_in import LABELS, Rmse, mode_errors
 from wayfan.metrics.intervals import SceneSums
 
-MISS_METRES = 2.0
 _ROWS_AT_ONCE = 1024  # keeps the float64 temporaries in cache
 
 Scores = dict[str, Any]
-LABELS = {
-    "nll": "NLL",
-    "min_ade": "minADE",
-    "min_fde": "minFDE",
-    "miss_rate": "miss rate",
-    "ade_at_min_fde": "ADE at minFDE",
-    "brier_min_fde": "brier-minFDE",
-}
 
 
-def sample_errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
-    """Each metric as float64 [N], for rows in one order. Distances are NaN for a sample with no available step."""
-    slices = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(truth), _ROWS_AT_ONCE))
-    parts = [_errors(forecast.take(rows), truth.take(rows)) for rows in slices]
+def sample_errors(forecast: Forecast, truth: Truth, metric: Metric | None = None) -> dict[str, np.ndarray]:
+    """The built-in metrics and this one, each as float64 [N], for rows in one order."""
+    parts = []
+    for start in range(0, len(truth), _ROWS_AT_ONCE):
+        labels = truth.take(slice(start, start + _ROWS_AT_ONCE))
+        own = forecast.take(slice(start, start + _ROWS_AT_ONCE)).turned_to(labels.yaw)
+        parts.append(mode_errors(own, labels))
+        for name, other in other_metrics(metric).items():
+            parts[-1][name] = values = np.asarray(other.per_sample(own, labels), np.float64)
+            if values.shape != (len(own),):
+                raise WayfanError(f"{name}.per_sample gave the shape {values.shape} for {len(own)} samples.")
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
-    offset = forecast.turned_to(truth.yaw).modes.astype(np.float64) - truth.target[:, None]
-    squared = np.where(truth.valid[:, None], offset[..., 0] ** 2 + offset[..., 1] ** 2, 0)  # [N, K, T]
-    distance = np.sqrt(squared)
-    steps = truth.valid.sum(1)
-    last_step = truth.valid.shape[1] - 1 - truth.valid[:, ::-1].argmax(1)
-    is_padding = np.isneginf(forecast.log_confidence)
-    rows = np.arange(len(truth))
-    ade = np.where(is_padding, np.inf, distance.sum(2)) / np.maximum(steps, 1)[:, None]
-    fde = np.where(is_padding, np.inf, distance[rows, :, last_step])
-    min_fde = fde.min(1)
-    nearest = np.where(fde == min_fde[:, None], forecast.log_confidence, -np.inf).argmax(1)  # ties go to the likelier
-    distances = {
-        "min_ade": ade.min(1),
-        "min_fde": min_fde,
-        "miss_rate": min_fde > MISS_METRES,
-        "ade_at_min_fde": ade[rows, nearest],
-        "brier_min_fde": min_fde + (1 - forecast.confidence[rows, nearest]) ** 2,
-    }
-    return {
-        "nll": -np.logaddexp.reduce(forecast.log_confidence - squared.sum(2) / 2, axis=1),
-        **{name: np.where(steps > 0, values, np.nan) for name, values in distances.items()},
-    }
+def other_metrics(metric: Metric | None) -> dict[str, Metric]:
+    """What is scored beside `LABELS`, whose scores are plain means."""
+    others = [Rmse()] if metric is None else [Rmse(metric.unit), metric]
+    return {other.name: other for other in others if other.name not in LABELS}
 
 
-class MeanScores:
-    """Means over any number of batches. With a `metric` they have 95% intervals by scene; its own is also `ci95`."""
+class RunningScores:
+    """With `intervals`, the scores have 95% intervals by scene; the metric's own is also `ci95`."""
 
-    def __init__(self, metric: str | None = None) -> None:
+    def __init__(self, metric: Metric | None = None, intervals: bool = True) -> None:
         self.samples = 0
         self._metric = metric
-        self._by_scene = {name: SceneSums() for name in (LABELS if metric else ())}
         self._sums = dict.fromkeys(LABELS, 0.0)
         self._counts = dict.fromkeys(LABELS, 0)
+        self._by_scene = {name: SceneSums() for name in LABELS if metric and intervals}
+        # Other metrics need not be means, so their values are kept, with each sample's steps and its scene's hash.
+        self._kept: dict[str, list[np.ndarray]] = {name: [] for name in ("steps", "scene", *other_metrics(metric))}
 
     def add(self, forecast: Forecast, truth: Truth) -> None:
         self.samples += len(truth)
+        columns = sample_errors(forecast, truth, self._metric)
         has_future = truth.valid.any(1)
-        for name, errors in sample_errors(forecast, truth).items():
-            # Kaggle's mean counts a sample with no future, as 0. A distance does not exist for it.
-            counted = errors if name == "nll" else errors[has_future]
+        for name in LABELS:
+            counted = columns[name] if name == "nll" else columns[name][has_future]
             self._sums[name] += float(counted.sum())
             self._counts[name] += len(counted)
-            if self._metric:
-                self._by_scene[name].add(errors, truth.scene_id)
+        for name, sums in self._by_scene.items():
+            sums.add(columns[name], truth.scene_id)
+        columns["steps"] = truth.valid.sum(1, np.int16)
+        columns["scene"] = hash_array(truth.scene_id.astype(object)).view(np.int64)
+        for name, parts in self._kept.items():
+            parts.append(columns[name])
 
     def result(self) -> Scores:
-        means = {name: total / self._counts[name] for name, total in self._sums.items() if self._counts[name]}
-        if not self._metric:
-            return {**means, "samples": self.samples}
-        intervals = {name: sums.interval(floor=0) for name, sums in self._by_scene.items()}
-        return {**means, "samples": self.samples, "ci95": intervals[self._metric], "intervals": intervals}
+        kept = {name: np.concatenate(parts) for name, parts in self._kept.items()}
+        scores: Scores = {name: total / self._counts[name] for name, total in self._sums.items() if self._counts[name]}
+        for name, other in other_metrics(self._metric).items():
+            # A forecast that is not a number must not pass for a sample that does not count.
+            scores[name] = np.nan if np.isnan(scores["nll"]) else other.total(kept[name], kept["steps"])
+        scores["samples"] = self.samples
+        if (metric := self._metric) is None:
+            return scores
+        scores |= {"metric": metric.name, "lower_is_better": metric.lower_is_better}
+        if intervals := {name: sums.interval(floor=0) for name, sums in self._by_scene.items()}:
+            if metric.name not in intervals:
+                intervals[metric.name] = metric.interval(kept[metric.name], kept["steps"], kept["scene"])
+            scores |= {"ci95": intervals[metric.name], "intervals": intervals}
+        return scores
 
     def state_dict(self) -> dict[str, Any]:
-        by_scene = {name: sums.state_dict() for name, sums in self._by_scene.items()}
-        return {"samples": self.samples, "sums": dict(self._sums), "counts": dict(self._counts), "by_scene": by_scene}
+        return {
+            "samples": self.samples,
+            "sums": dict(self._sums),
+            "counts": dict(self._counts),
+            "by_scene": {name: sums.state_dict() for name, sums in self._by_scene.items()},
+            "kept": {name: np.concatenate(parts).tolist() for name, parts in self._kept.items()},
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """A state that lacks some metric, as an earlier release's does, is ignored: scoring starts again."""
+        if state.get("kept", {}).keys() != self._kept.keys():
+            return
         self.samples = state["samples"]
         self._sums = dict(state["sums"])
         self._counts = dict(state["counts"])
+        self._kept = {name: [np.array(values)] for name, values in state["kept"].items()}
         for name, sums in self._by_scene.items():
             sums.load_state_dict(state["by_scene"][name])
 
 
-def score(forecast: Forecast, truth: Truth) -> Scores:
-    means = MeanScores()
-    means.add(forecast, truth)
-    return means.result()
+def score(forecast: Forecast, truth: Truth, metric: Metric | None = None) -> Scores:
+    running = RunningScores(metric, intervals=False)
+    running.add(forecast, truth)
+    return running.result()
+
+
+def figure(value: float, metric: str) -> str:
+    """Distances to the millimetre, as good models differ by less than a centimetre."""
+    return f"{value:.2f}" if metric == "nll" else f"{value:.3f}"
 
 
 def describe(scores: Scores, simulated: bool = False) -> str:
-    recall = "; recall {recall_at_1:.3f} at 1 and {recall_at_5:.3f} at 5, among {group_size}"
-    extras = [recall.format(**scores)] if "recall_at_1" in scores else []
-    extras += [f".\n  On {name}: {describe(own)}" for name, own in scores.get("subsets", {}).items()]
-    return (
-        f"NLL {scores['nll']:.2f}, minADE {scores['min_ade']:.3f} m, minFDE {scores['min_fde']:.3f} m, "
-        f"brier-minFDE {scores['brier_min_fde']:.3f}, miss rate {scores['miss_rate']:.3f} "
-        f"on {scores['samples']:,} {'simulated ' if simulated else ''}samples{''.join(extras)}"
-    )
+    """Each score, with constant velocity's on the same samples in brackets."""
+    units = {"nll": "", "min_ade": " m", "min_fde": " m", "brier_min_fde": "", "miss_rate": ""}
+    metric = scores.get("metric", "nll")
+    if metric not in units:
+        units = {metric: "", "min_ade": " m", "min_fde": " m"}
+    baseline = scores.get("baseline", {})
+    parts = []
+    for name, unit in units.items():
+        beside = f" ({figure(baseline[name], name)})" if name in baseline else ""
+        parts.append(f"{(LABELS | {'rmse': Rmse.label}).get(name, name)} {figure(scores[name], name)}{unit}{beside}")
+    text = f"{', '.join(parts)} on {scores['samples']:,} {'simulated ' if simulated else ''}samples"
+    if baseline:
+        text += " (constant velocity in brackets)"
+    if gap := scores.get("selection_gap"):
+        text += f"; choosing each fold's best epoch on that fold may flatter it by up to {figure(gap, metric)}"
+    if "recall_at_1" in scores:
+        text += "; recall {recall_at_1:.3f} at 1 and {recall_at_5:.3f} at 5, among {group_size}".format(**scores)
+    return text + "".join(f".\n  On {name}: {describe(own)}" for name, own in scores.get("subsets", {}).items())

@@ -44,10 +44,10 @@ class TrialRunner:
     ranks: Ranks
 
     def error_of(self, model: Model) -> float:
-        """Infinite for a model that has diverged."""
-        return float(
-            np.nan_to_num(self.evaluator.errors(model, self.reward_samples)[self.evaluator.metric], nan=math.inf)
-        )
+        """Lower is better, whatever the metric. Infinite for a model that has diverged."""
+        metric = self.evaluator.metric
+        cost = metric.sign * self.evaluator.errors(model, self.reward_samples)[metric.name]
+        return float(np.nan_to_num(cost, nan=math.inf))
 
     def shared_trainer(self, model: Model, callback: Callback, stopper: Stopper) -> Trainer:
         own = self.train_params

@@ -8,7 +8,8 @@ from pathlib import Path
 from wayfan.data.store import SceneStore
 from wayfan.experiment.schema import Experiment
 from wayfan.metrics.scores import Scores, describe
-from wayfan.runs.run import Fold, Run
+from wayfan.runs.oof import Fold
+from wayfan.runs.run import Run
 from wayfan.training.checkpoints import Checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ class CheckpointManager:
         self._fold = fold
         self._experiment = experiment
         self._store = val_store
-        self._metric = experiment.format.metric
+        self._metric = experiment.format.scorer
 
     def take_over(self, resumed: Checkpoint) -> None:
         """Mend what an earlier process may have left half done."""
@@ -37,12 +38,15 @@ class CheckpointManager:
             write_checkpoint(checkpoint, [self.checkpoints.last])
             return
         entry = checkpoint["history"][-1]
-        is_best = entry.get(self._metric, math.inf) < (self.best[self._metric] if self.best else math.inf)
+        is_best = self._cost(entry) < self._cost(self.best or {})
         best = [self.checkpoints.best] if is_best else []
         write_checkpoint(checkpoint, [*best, *self._numbered(checkpoint), self.checkpoints.last])
         self.best = entry if is_best else self.best
         self._update_metrics(checkpoint, is_best)
         log.info(self._summary(entry, is_best))
+
+    def _cost(self, entry: Scores) -> float:
+        return self._metric.sign * entry[self._metric.name] if self._metric.name in entry else math.inf
 
     def _numbered(self, checkpoint: Checkpoint) -> list[Path]:
         """The numbered file that is due at the end of this checkpoint's epoch, if any."""
@@ -51,11 +55,11 @@ class CheckpointManager:
 
     def _update_metrics(self, latest: Checkpoint, is_new_best: bool) -> None:
         """Keep oof/ true to the best checkpoint. Scores that predict.py made for it, on all samples, are kept."""
-        metrics = self._run.read_metrics()
+        metrics = self._run.oof.read_metrics()
         epoch = metrics.get("epoch") if self._fold is None else metrics.get("fold_epochs", {}).get(str(self._fold))
         is_stale = is_new_best or (epoch is not None and epoch != (self.best or {}).get("epoch"))
         if is_stale:
-            self._run.retire_forecasts(self._fold)
+            self._run.oof.retire(self._fold)
         if self.best is None or self._fold is not None:  # a run with folds is scored on its OOF files
             return
         if is_stale or not metrics:
@@ -63,12 +67,12 @@ class CheckpointManager:
             root = self._experiment.data_params.root
             scores = {name: value for name, value in self.best.items() if name not in ("train_loss", "step")}
             metrics = {**scores, "root": root, "data": store.fingerprint, "simulated": store.simulated}
-        self._run.write_metrics(metrics | {"train_seconds": round(latest["seconds"], 1)})
+        self._run.oof.write_metrics(metrics | {"train_seconds": round(latest["seconds"], 1)})
 
     def _summary(self, entry: Scores, is_best: bool) -> str:
         parts = [f"train loss {entry['train_loss']:.2f}"] if "train_loss" in entry else []
-        if self._metric in entry:
-            parts.append(f"validation {describe(entry, self._store.simulated)}{' (best)' * is_best}")
+        if self._metric.name in entry:
+            parts.append(f"validation {describe(entry, self._store.simulated)}{' (best)' if is_best else ''}")
         if interval := entry.get("ci95"):
-            parts.append(f"95% interval of {self._metric} {interval[0]:.4g} to {interval[1]:.4g}")
+            parts.append(f"95% interval of {self._metric.name} {interval[0]:.4g} to {interval[1]:.4g}")
         return f"Epoch {entry['epoch']}: {'; '.join(parts)}"

@@ -36,9 +36,9 @@ class PredictorInput:
 class FrameSamples:
     """Makes one experiment's samples. It keeps the latest maps, as Lyft's takes seconds to read."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, inputs: tuple[str, ...] | None = None) -> None:
         self._experiment = experiment
-        self._inputs = inputs_of(experiment.model_type, experiment.model_params)
+        self._inputs = inputs_of(experiment.model_type, experiment.model_params) if inputs is None else inputs
         self._read_map = experiment.format.map_reader(experiment.data_params)
         self._maps: dict[Path, MapFile] = {}
         self._store: SceneStore | None = None  # one that holds those maps
@@ -52,7 +52,7 @@ class FrameSamples:
         if self._store is None:
             maps = [file.road_map for file in self._maps.values()]
             source = FrameSource(scenes, maps, frame.step_seconds, frame.exact_velocity)
-            store = self._store = SceneStore(source, in_memory=True)
+            store = self._store = SceneStore(source, None)
         else:
             store = self._store.with_scenes(scenes)
         return Samples(store, SampleIndex(store, 0, 0), self._experiment.layout(frame.step_seconds), self._inputs)

@@ -28,7 +28,7 @@ Memory = dict[str, int | None]
 class Manifest:
     """Each process that trains adds a launch, as code and machines may differ from one to the next."""
 
-    def __init__(self, folder: Path, backend: Backend, first_step: int) -> None:
+    def __init__(self, folder: Path, workspace: Path, backend: Backend, first_step: int) -> None:
         self._path = folder / "run.json"
         self._earlier = []
         with suppress(WayfanError, KeyError, TypeError):  # a record that cannot be read is begun again
@@ -43,7 +43,7 @@ class Manifest:
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
             "precision": backend.placement.precision,
             "versions": _versions(),
-            "git": _git_state(Path.cwd()) or _git_state(Path(wayfan.__file__).parent, "__init__.py"),
+            "git": _git_state(workspace) or _git_state(Path(wayfan.__file__).parent, "__init__.py"),
         }
 
     def write(self, checkpoint: Checkpoint, best: Scores | None, memories: list[Memory]) -> None:

@@ -16,7 +16,7 @@ from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.models.base import Model
 from wayfan.runs.leaks import refuse_leak
-from wayfan.runs.run import Fold, Run
+from wayfan.runs.run import Fold, Run, Workspace
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, weights_to_predict_with
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,11 @@ def set_starting_weights(model: Model, experiment: Experiment, fold: Fold, held_
     model.load_pretrained()
     if (source := experiment.train_params.init_from) is None:
         return None
-    path = Path(source) if source.endswith(".pt") else _best_of_run(Run.existing(source), fold)
+    path = (
+        experiment.folder / source
+        if source.endswith(".pt")
+        else _best_of_run(Workspace(experiment.folder).existing(source), fold)
+    )
     checkpoint = read_checkpoint(path)
     if "model_state_dict" not in checkpoint:
         raise WayfanError(f"init_from: {path} holds no model's weights. Name a trained run or one of its checkpoints.")

@@ -1,22 +1,29 @@
 """Decide what a training command does with a run that already exists: carry it on, set it aside, or refuse."""
 
 import logging
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.files import read_json, require_version, write_json
 from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.loading import find_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import Fingerprints
-from wayfan.runs.run import SET_ASIDE, Fold, Run, folds_of
+from wayfan.experiment.yaml_files import read_yaml
+from wayfan.metrics.scores import Scores
+from wayfan.runs.run import SET_ASIDE, Fold, Run, Workspace, folds_of
 from wayfan.training.checkpoints import read_checkpoint, set_aside
 
 log = logging.getLogger(__name__)
 
 DEFAULT_FOLDS = 5
+_OVERRIDES = "overrides.json"
 
 
 @dataclass(frozen=True)
@@ -24,20 +31,43 @@ class TrainOptions:
     fold: int | Literal["all"] | None = None
     continue_epoch: int | None = None
     fresh: bool = False
+    overridden: Sequence[str] = ()  # the keys that --set gave
+    on_epoch: Callable[[Scores], object] | None = None
 
     @property
     def restarts_one_fold(self) -> bool:
         return self.fresh and isinstance(self.fold, int)
 
 
-def find_experiment_or_run(name: str) -> Path:
+def find_experiment_or_run(name: str | Path, workspace: Workspace) -> Path:
     """An experiment's file; or, when only a run has this name, the experiment that the run keeps."""
     try:
-        return find_experiment(name)
+        return find_experiment(str(name), workspace.folder).absolute()
     except WayfanError:
-        if name not in [run.name for run in Run.all()]:
+        if Path(name).name not in [run.name for run in workspace.runs()]:
             raise
-        return Run(name).experiment_path
+        return workspace.run(name).experiment_path.absolute()
+
+
+def remembered_overrides(run: Run, options: TrainOptions) -> dict[str, Any]:
+    """The keys that --set gave the run before, with the values that it keeps, so that they need not be repeated."""
+    path = run.folder / _OVERRIDES
+    if (options.fresh and not options.restarts_one_fold) or not (
+        path.exists() and run.exists() and run.has_checkpoints()
+    ):
+        return {}
+    stored = read_json(path)
+    require_version(stored.get("format_version"), 1, path)
+    kept = read_yaml(run.experiment_path)
+    values = {}
+    for key in stored["keys"]:
+        with suppress(KeyError, TypeError):  # such as a key of another model type, which had no effect
+            values[key] = reduce(getitem, key.split("."), kept)
+    return values
+
+
+def remember_overrides(run: Run, keys: Iterable[str]) -> None:
+    write_json(run.folder / _OVERRIDES, {"format_version": 1, "keys": list(keys)})
 
 
 def with_data_of(run: Run, experiment: Experiment, options: TrainOptions) -> Experiment:
@@ -56,7 +86,7 @@ def with_data_of(run: Run, experiment: Experiment, options: TrainOptions) -> Exp
 
 def is_same_run(run: Run, experiment: Experiment, fingerprints: Fingerprints) -> bool:
     try:
-        return not run.blend_path.exists() and not (run.exists() and _differences(run, experiment, fingerprints))
+        return not run.is_ensemble and not (run.exists() and _differences(run, experiment, fingerprints))
     except WayfanError:
         return False
 
@@ -66,12 +96,12 @@ def prepare_run_folder(
 ) -> None:
     """Set the old run aside if asked, and otherwise make sure that it may be carried on."""
     if options.restarts_one_fold and is_same_run(run, experiment, fingerprints):
-        run.retire_forecasts(folds[0])
+        run.oof.retire(folds[0])
         if (folder := run.checkpoints(folds[0]).folder).exists():
             log.info(f"Moved {folder} to {set_aside([folder], run.folder / SET_ASIDE)}.")
     elif options.fresh:
         run.set_aside()
-    elif run.blend_path.exists():
+    elif run.is_ensemble:
         raise WayfanError(f"The run '{run.name}' is an ensemble. Choose another --name, or set it aside with --fresh.")
     elif run.has_checkpoints() and not run.exists():
         raise WayfanError(f"{run.folder} holds checkpoints but no experiment.yaml. Use another --name, or --fresh.")

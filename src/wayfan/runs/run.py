@@ -1,29 +1,25 @@
-"""A run: a name, the experiment that it keeps, and the folders of its outputs."""
+"""Where things lie: a workspace holds every output folder, and a run is one name in each of them."""
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from wayfan.core.errors import WayfanError, suggest
-from wayfan.core.files import locked, read_json, write_json
+from wayfan.core.files import locked
 from wayfan.core.registry import short_name
 from wayfan.experiment.loading import SUFFIXES, load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import write_yaml
+from wayfan.runs.oof import Fold, OofFolder
 from wayfan.training.checkpoints import CheckpointFolder, set_aside
 
 log = logging.getLogger(__name__)
 
-CHECKPOINTS, OOF, SUBMISSIONS, TENSORBOARD = map(Path, ("checkpoints", "oof", "submissions", "tensorboard"))
 SET_ASIDE = "set-aside"
-TEST_METRICS = "test_metrics.json"
-METRICS_VERSION = 1
-
-Fold = int | None  # None for a run with a plain validation split
 
 
 def folds_of(experiment: Experiment) -> list[Fold]:
@@ -31,35 +27,49 @@ def folds_of(experiment: Experiment) -> list[Fold]:
 
 
 @dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    runs_folder: Path | None = None  # for runs that were copied out of checkpoints/
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.runs_folder or self.folder / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.folder / "tensorboard"
+
+    def run(self, text: str | Path) -> "Run":
+        """From a run's name, its folder, or an experiment's path."""
+        path = Path(text)
+        return Run(path.stem if path.suffix.lower() in SUFFIXES else path.name, self)
+
+    def existing(self, text: str | Path) -> "Run":
+        run = self.run(text)
+        if not run.exists():
+            hint = suggest(run.name, [other.name for other in self.runs()]) or "Train it first."
+            raise WayfanError(f"There is no run '{run.name}' in {self.checkpoints.absolute()}. {hint}")
+        return run
+
+    def experiment_of(self, run: str | None, data: str | Path | None = None) -> Experiment | None:
+        return None if run is None else self.existing(run).experiment(data)
+
+    def runs(self) -> list["Run"]:
+        return [Run(path.parent.name, self) for path in sorted(self.checkpoints.glob("*/experiment.yaml"))]
+
+
+@dataclass(frozen=True)
 class Run:
     name: str
-    home: Path = Path()  # the folder that holds checkpoints/, oof/ and the rest
+    workspace: Workspace
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w .,+=@()-]{0,99}", self.name) or self.name == SET_ASIDE:
             raise WayfanError(f"'{self.name}' cannot name a run. Use letters, digits, '_', '-' and '.', with --name.")
 
-    @classmethod
-    def named_after(cls, text: str) -> Self:
-        """From a run's name, its folder, or an experiment's path."""
-        path = Path(text)
-        return cls(path.stem if path.suffix.lower() in SUFFIXES else path.name)
-
-    @classmethod
-    def existing(cls, text: str) -> Self:
-        run = cls.named_after(text)
-        if not run.exists():
-            hint = suggest(run.name, [other.name for other in cls.all()]) or "Train it first."
-            raise WayfanError(f"There is no run '{run.name}' in {CHECKPOINTS.absolute()}. {hint}")
-        return run
-
-    @classmethod
-    def all(cls) -> list[Self]:
-        return [cls(path.parent.name) for path in sorted(CHECKPOINTS.glob("*/experiment.yaml"))]
-
     @property
     def folder(self) -> Path:
-        return self.home / CHECKPOINTS / self.name
+        return self.workspace.checkpoints / self.name
 
     @property
     def experiment_path(self) -> Path:
@@ -67,20 +77,31 @@ class Run:
 
     @property
     def blend_path(self) -> Path:
-        """Only an ensemble has this file."""
         return self.folder / "ensemble.pt"
 
     @property
-    def oof(self) -> Path:
-        return self.home / OOF / self.name
+    def is_ensemble(self) -> bool:
+        return self.blend_path.exists()
+
+    @property
+    def oof(self) -> OofFolder:
+        every = self.workspace.folder / "oof"
+        return OofFolder(every / self.name, every / SET_ASIDE / self.name)
 
     def exists(self) -> bool:
         return self.experiment_path.is_file()
 
-    def experiment(self, data: str | Path | None = None) -> Experiment:
-        return load_experiment(self.experiment_path, data)
+    def is_taken(self) -> bool:
+        return self.has_checkpoints() or self.is_ensemble
+
+    def experiment(self, data: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> Experiment:
+        return load_experiment(self.experiment_path.absolute(), data, overrides, self.workspace.folder)
 
     def keep(self, experiment: Experiment) -> None:
+        """A file that means the same is left as an earlier release wrote it, as saved episodes hash its keys."""
+        with suppress(WayfanError):
+            if self.experiment().as_dict() == experiment.as_dict():
+                return
         write_yaml(self.experiment_path, experiment.as_dict())
 
     def checkpoints(self, fold: Fold) -> CheckpointFolder:
@@ -90,50 +111,13 @@ class Run:
         return bool({*self.folder.glob("*.pt"), *self.folder.glob("fold*/*.pt")} - {self.blend_path})
 
     def tensorboard(self, experiment: Experiment, fold: Fold) -> Path:
-        folder = self.home / TENSORBOARD / short_name(experiment.model_params.model_type) / self.name
+        folder = self.workspace.tensorboard / short_name(experiment.model_params.model_type) / self.name
         return folder if fold is None else folder / f"fold{fold}"
-
-    def oof_file(self, fold: Fold, variant: str = "") -> Path:
-        return self.oof / variant / ("val.parquet" if fold is None else f"fold{fold}.parquet")
-
-    def oof_files(self, variant: str = "") -> list[Path]:
-        folder = self.oof / variant
-        return [
-            *folder.glob("val.parquet"),
-            *sorted(folder.glob("fold?.parquet")),
-            *sorted(folder.glob("fold??.parquet")),
-        ]
-
-    def submission(self, experiment: Experiment, variant: str = "") -> Path:
-        name = f"{self.name}{'-' if variant else ''}{variant}{experiment.format.submission_suffix}"
-        return self.home / SUBMISSIONS / name
-
-    def metrics_path(self, variant: str = "") -> Path:
-        return self.oof / variant / "metrics.json"
-
-    def read_metrics(self) -> dict[str, Any]:
-        """Empty if there are none that can be read: they can always be made again."""
-        try:
-            return read_json(self.metrics_path())
-        except WayfanError:
-            return {}
-
-    def retire_forecasts(self, fold: Fold) -> None:
-        """For when the best checkpoint changes: what was forecast and scored with the former one no longer stands."""
-        (self.oof / TEST_METRICS).unlink(missing_ok=True)
-        if self.oof_file(fold).exists():
-            stale = list(filter(Path.exists, [self.oof_file(fold), self.metrics_path()]))
-            set_aside(stale, self.home / OOF / SET_ASIDE / self.name)
-        elif fold is None:
-            self.metrics_path().unlink(missing_ok=True)
-
-    def write_metrics(self, metrics: dict[str, Any], variant: str = "") -> None:
-        write_json(self.metrics_path(variant), {**metrics, "format_version": METRICS_VERSION})
 
     @contextmanager
     def claimed(self, folds: Sequence[Fold] | None = None) -> Iterator[None]:
         """Keep other processes from writing these folds, or any part of the run. Two folds may train at once."""
-        locks = self.home / CHECKPOINTS / ".locks" / self.name
+        locks = self.workspace.checkpoints / ".locks" / self.name
         names = {f"{fold}.lock" for fold in folds or [None]}
         busy = f"Another process is already writing the run '{self.name}'. Wait for it, or choose another --name."
         with ExitStack() as stack:
@@ -142,7 +126,8 @@ class Run:
             yield
 
     def set_aside(self) -> None:
-        for folder in [self.oof, *(self.home / TENSORBOARD).glob(f"*/{self.name}"), self.folder]:
+        logs = self.workspace.tensorboard
+        homes = {self.oof.folder: self.oof.folder.parent, **dict.fromkeys(logs.glob(f"*/{self.name}"), logs)}
+        for folder, home in (homes | {self.folder: self.folder.parent}).items():
             if folder.exists():
-                shelf = set_aside([folder], self.home / folder.relative_to(self.home).parts[0] / SET_ASIDE)
-                log.info(f"Moved {folder} to {shelf / self.name}.")
+                log.info(f"Moved {folder} to {set_aside([folder], home / SET_ASIDE) / self.name}.")

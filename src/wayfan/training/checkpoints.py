@@ -12,6 +12,7 @@ import torch
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.files import PARTIAL_SUFFIX, explaining_write_errors, require_version, write_bytes
+from wayfan.metrics.base import Metric
 
 log = logging.getLogger(__name__)
 
@@ -124,13 +125,13 @@ class CheckpointFolder:
             shelf = set_aside(later, self.folder / "set-aside")
             log.info(f"Moved {first_few([path.name for path in later])} to {shelf}.")
 
-    def restore_best(self, history: list[dict[str, float]], metric: str) -> Checkpoint | None:
+    def restore_best(self, history: list[dict[str, float]], metric: Metric) -> Checkpoint | None:
         """The best checkpoint. If `best.pt` was set aside, the best of the numbered ones takes its place."""
         if not self.best.exists():
-            saved = [entry for entry in history if metric in entry and entry["epoch"] in self.epochs()]
+            saved = [entry for entry in history if metric.name in entry and entry["epoch"] in self.epochs()]
             if not saved:
                 return None
-            epoch = min(saved, key=lambda entry: entry[metric])["epoch"]
+            epoch = min(saved, key=lambda entry: metric.sign * entry[metric.name])["epoch"]
             write_checkpoint(read_checkpoint(self.numbered(int(epoch))), [self.best])
         return read_checkpoint(self.best)
 

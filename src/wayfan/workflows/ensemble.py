@@ -1,174 +1,232 @@
-"""Make an ensemble: keep a fitted blend as a run, and write its OOF forecasts and its submission."""
+"""Make an ensemble: fit a blend on what its members did not train on, measure its gain, and keep it as a run."""
 
 import logging
 import re
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from wayfan.core.errors import WayfanError
-from wayfan.core.forecast import Forecast
-from wayfan.datasets import format_of_submission, name_of_format
-from wayfan.ensembling.blender import Blender
-from wayfan.ensembling.gain import Gain
-from wayfan.ensembling.methods import NETWORKS, Method, default_method
-from wayfan.ensembling.weighted import WeightedBlender
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.progress import reporting
+from wayfan.core.registry import absolute_spec, short_name
+from wayfan.ensembling.aligning import align
+from wayfan.ensembling.blender import Blender, BlendOptions, MemberForecasts, cross_fit
+from wayfan.ensembling.gain import Gain, measure_gain
+from wayfan.ensembling.learned import LearnedBlender
+from wayfan.ensembling.methods import BLENDERS
+from wayfan.ensembling.weighted import default_method
 from wayfan.experiment.data_root import data_root
-from wayfan.experiment.schema import Experiment, validate_experiment
-from wayfan.runs.members import (
-    EnsembleMember,
-    FileMember,
-    HeldOut,
-    Member,
-    RunMember,
-    find_member,
-    opinions_of_test,
-)
-from wayfan.runs.oof import score_oof, write_scored, write_submission
-from wayfan.runs.run import Run
+from wayfan.experiment.schema import Experiment
+from wayfan.metrics.scores import Scores
+from wayfan.runs.ensemble import EnsembleCheckpoint, gather
+from wayfan.runs.forecaster import Forecaster, HeldOut
+from wayfan.runs.opening import open_forecaster, open_together
+from wayfan.runs.run import Run, Workspace
 from wayfan.training.checkpoints import write_checkpoint
-from wayfan.workflows.blend_fitting import fit_on_held_out, fit_without_labels, held_out_opinions, measure
+from wayfan.workflows.predict import refuse_to_overwrite, submission_path, write_submission
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class BlendRequest:
-    members: Sequence[str]
-    method: str | None = None
-    name: str | None = None
-    data: Path | None = None
-    out: Path | None = None
-    weights: Sequence[float] | None = None
-    no_labels: bool = False
+MAX_ROWS_TO_STACK = 100_000
+_NO_LABELS = "a member has no held-out forecasts, as a file of test forecasts never has"
 
 
 @dataclass(frozen=True)
-class BlendResult:
-    run: Run
+class EnsembleResult:
+    name: str
     members: list[str]
     weights: Sequence[float] | None
-    gain: Gain | None
-    simulated: bool
+    gain: Gain | None  # None, like `metrics`, where some member has no held-out forecasts
+    metrics: Scores | None
     submission: Path | None
 
 
-def ensemble(request: BlendRequest) -> BlendResult:
-    members = [find_member(text, request.data) for text in request.members]
-    experiment = _shared_experiment(members, request.data)
-    method = _method(request, experiment, members)
-    run = Run(request.name or _default_name(method, members))
-    submission = request.out or run.submission(experiment)
-    with run.claimed():
-        _refuse_to_replace(run, submission, members)
-        if (held_out := held_out_opinions(members)) is None:
-            test = opinions_of_test(members)
-            blender = fit_without_labels(method, test)
-            gain = None
-            _keep(run, experiment, request, method, members, blender)
-            forecasts: Iterator[Forecast] | None = blender.blend_chunks(test)
-        else:
+def ensemble(
+    members: Sequence[str | Path],
+    *,
+    method: str | None = None,
+    name: str | None = None,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    weights: Sequence[float] | None = None,
+    no_labels: bool = False,
+    folder: str | Path = ".",
+    verbose: bool = True,
+) -> EnsembleResult:
+    """As `ensemble.py`, for runs, ensembles and submission files of the workspace `folder`."""
+    if isinstance(members, str) or len(members) < 2:
+        raise WayfanError("An ensemble needs at least two members.")
+    workspace = Workspace(Path(folder))
+    with reporting(verbose):
+        forecasters = open_together(members, workspace, data)
+        experiment = _shared_experiment(forecasters)
+        held_out = _held_out(forecasters)
+        method = absolute_spec(
+            method or default_method(experiment.format.scorer, held_out is not None), Path(), workspace.folder
+        )
+        kind = BLENDERS[method]
+        run = Run(name or _default_name(method, forecasters), workspace)
+        submission: Path | None
+        submission = path = Path(out) if out else submission_path(run.name, experiment)
+        with run.claimed():
+            _refuse_to_replace(run, forecasters)
+            refuse_to_overwrite(path, forecasters)
             began = time.monotonic()
-            blender, blend = fit_on_held_out(method, members, *held_out)
-            gain = measure(blend, members, *held_out, experiment.format)
-            _keep(run, experiment, request, method, members, blender)
-            _write_oof(run, experiment, blend, held_out[1], gain, time.monotonic() - began)
-            can_submit = request.out is not None or _has_test_split(experiment)
-            forecasts = EnsembleMember(run, None).test_chunks() if can_submit else None
-        if forecasts is not None:
-            write_submission(submission, experiment, forecasts)
-    return BlendResult(
-        run,
-        [member.name for member in members],
-        blender.weights if isinstance(blender, WeightedBlender) else None,
-        gain,
-        simulated=held_out is not None and held_out[1].provenance.simulated,
-        submission=None if forecasts is None else submission,
-    )
+            if no_labels and method != "set_transformer":
+                raise WayfanError("--no-labels goes with --method set_transformer.")
+            if held_out is None and issubclass(kind, LearnedBlender) and not no_labels:
+                raise WayfanError(
+                    f"{method} cannot be fitted: {_NO_LABELS}. Use gmm, or set_transformer with --no-labels."
+                )
+            forecasts = gather(forecasters, "test")[0] if held_out is None else held_out[0]
+            options = _options(kind, experiment, forecasts, weights)
+            if held_out is None:
+                log.warning(f"The gain cannot be measured, nor weights fitted: {_NO_LABELS}.")
+                blender = kind.fit(forecasts, None, options)
+            else:
+                blender, blend = _fit(kind, options, forecasters, *held_out, no_labels)
+            stored: EnsembleCheckpoint = {
+                "method": method,
+                "members": [(member.name, member.fingerprint) for member in forecasters],
+                "data": None if data is None else str(Path(data).resolve()),
+                "blender": blender.state(),
+            }
+            run.set_aside()
+            write_checkpoint(dict(stored), [run.blend_path])
+            run.keep(experiment)
+            gain = metrics = None
+            if held_out is None:
+                write_submission(path, experiment, blender.blend_chunks(forecasts))
+            else:
+                kept = open_forecaster(run.name, workspace)
+                gain, metrics = _write_oof(kept, blend, *held_out, time.monotonic() - began)
+                if out or _can_submit(kept):
+                    write_submission(path, experiment, (batch.forecast for batch in kept.predict("test")))
+                else:
+                    submission = None
+    names = [member.name for member in forecasters]
+    return EnsembleResult(run.name, names, getattr(blender, "weights", None), gain, metrics, submission)
 
 
-def _keep(
-    run: Run, experiment: Experiment, request: BlendRequest, method: Method, members: Sequence[Member], blender: Blender
-) -> None:
-    stored = {
-        "method": method.name,
-        "members": [(member.name, member.fingerprint) for member in members],
-        "data": request.data and str(request.data.resolve()),
-        "blender": blender.state(),
-    }
-    run.set_aside()
-    write_checkpoint(stored, [run.blend_path])
-    run.keep(experiment)
-
-
-def _shared_experiment(members: Sequence[Member], data: Path | None) -> Experiment:
-    """The ensemble keeps its first run's experiment, for its data and its horizon."""
-    runs = [member for member in members if isinstance(member, RunMember)]
-    if not runs:
-        name = name_of_format(format_of_submission(Path(members[0].name)))
-        return validate_experiment({"data_params": {"format": name, "root": data and str(data.resolve())}})
+def _shared_experiment(members: Sequence[Forecaster]) -> Experiment:
+    """The ensemble keeps its first run's experiment, for its data, its horizon and its metric."""
+    runs = [member for member in members if member.has_frames] or members[:1]
     spacing = {member.name: member.experiment.model_params.future_step_size for member in runs}
     if len(set(spacing.values())) > 1:
         raise WayfanError(f"The members differ in future_step_size: {spacing}.")
     return runs[0].experiment
 
 
-def _method(request: BlendRequest, experiment: Experiment, members: Sequence[Member]) -> Method:
-    data_format = experiment.format
-    count = len(members)
-    are_runs = all(isinstance(member, RunMember) for member in members)
-    name = request.method or default_method(data_format.metric, can_be_checked=are_runs)
-    if count < 2:
-        raise WayfanError("An ensemble needs at least two members.")
-    if request.no_labels and name != "set_transformer":
-        raise WayfanError("--no-labels goes with --method set_transformer.")
-    weights = None
-    if request.weights is not None:
-        if name in NETWORKS:
-            raise WayfanError("--weights goes with --method paired, gmm or kmeans.")
-        if len(request.weights) != count or not any(request.weights):
-            raise WayfanError(f"--weights needs {count} numbers, one for each member, and not all 0.")
-        weights = tuple(weight / sum(request.weights) for weight in request.weights)
-    return Method(name, data_format.submission_modes, data_format.metric, weights, uses_labels=not request.no_labels)
+def _held_out(members: Sequence[Forecaster]) -> tuple[MemberForecasts, HeldOut] | None:
+    """The members' forecasts of samples that they did not train on, if all have them, and the first member's own."""
+    found = {}
+    for member in sorted(members, key=lambda member: member.has_frames):  # those that may have none come first
+        if (part := member.held_out()) is None:
+            return None
+        found[member.name] = part
+    parts = [found[member.name] for member in members]
+    first = parts[0].provenance
+    for member, own in zip(members, (part.provenance for part in parts), strict=True):
+        faults = []
+        if own.data != first.data:
+            faults.append(f"they were validated on different data (fingerprints {own.data} and {first.data})")
+        if own.folds != first.folds:
+            faults.append(f"they have {own.folds or 'no folds'} and {first.folds or 'no folds'}")
+        if faults:
+            raise WayfanError(
+                f"'{member.name}' cannot be blended with '{members[0].name}': {'; '.join(faults)}. "
+                "Give them the same data_params."
+            )
+    return MemberForecasts(align([part.forecast for part in parts], [member.name for member in members])), parts[0]
 
 
-def _default_name(method: Method, members: Sequence[Member]) -> str:
-    stems = [member.name if isinstance(member, RunMember) else Path(member.name).stem for member in members]
-    name = re.sub(r"[^\w.+-]", "_", f"{method.name}-{'+'.join(stems)}")
+def _default_name(method: str, members: Sequence[Forecaster]) -> str:
+    name = re.sub(r"[^\w.+-]", "_", f"{short_name(method)}-{'+'.join(member.stem for member in members)}")
     return name if len(name) <= 80 else f"{name[:70]}-{zlib.crc32(name.encode()):08x}"
 
 
-def _refuse_to_replace(run: Run, submission: Path, members: Sequence[Member]) -> None:
+def _refuse_to_replace(run: Run, members: Iterable[Forecaster]) -> None:
     if run.has_checkpoints():
         raise WayfanError(f"'{run.name}' is a trained run. Choose another --name for the ensemble.")
     for member in members:
-        if isinstance(member, FileMember) and submission.exists() and submission.samefile(member.path):
-            raise WayfanError(f"The blend would overwrite its member {member.path}. Choose another --name or --out.")
-        if isinstance(member, EnsembleMember):
-            if member.run == run:
-                raise WayfanError(f"The ensemble '{run.name}' cannot be a member of itself. Choose another --name.")
-            _refuse_to_replace(run, submission, member.members())
+        if member.name == run.name:
+            raise WayfanError(f"The ensemble '{run.name}' cannot be a member of itself. Choose another --name.")
+        _refuse_to_replace(run, member.members())
 
 
-def _write_oof(run: Run, experiment: Experiment, blend: Forecast, first: HeldOut, gain: Gain, seconds: float) -> None:
-    provenance = replace(first.provenance, weights=EnsembleMember(run, None).fingerprint)
-    ends = np.cumsum(list(first.rows_in_files.values()))
-    for (name, count), end in zip(first.rows_in_files.items(), ends, strict=True):
-        rows = slice(end - count, end)
-        fold = re.search(r"\d+", name)
-        batches = [(blend.take(rows), first.truth.take(rows))]
-        write_scored(run.oof / name, batches, fold and int(fold[0]), provenance, experiment.format)
-    scores = score_oof(run.oof_files(), experiment)
-    run.write_metrics(scores | {"train_seconds": round(seconds, 1), "ensemble": asdict(gain)})
+def _options(
+    kind: type[Blender], experiment: Experiment, members: MemberForecasts, weights: Sequence[float] | None
+) -> BlendOptions:
+    modes = experiment.format.max_modes or max(forecast.modes.shape[1] for forecast in members.forecasts)
+    if weights is None:
+        return BlendOptions(experiment.format.scorer, modes)
+    if not kind.takes_weights:
+        raise WayfanError("--weights goes with --method paired, gmm or kmeans.")
+    if len(weights) != len(members.forecasts) or not any(weights) or min(weights) < 0:
+        raise WayfanError(
+            f"--weights needs {len(members.forecasts)} numbers from 0, one for each member, and not all 0."
+        )
+    return BlendOptions(experiment.format.scorer, modes, tuple(float(weight / sum(weights)) for weight in weights))
 
 
-def _has_test_split(experiment: Experiment) -> bool:
+def _fit(
+    kind: type[Blender],
+    options: BlendOptions,
+    members: Sequence[Forecaster],
+    forecasts: MemberForecasts,
+    first: HeldOut,
+    no_labels: bool,
+) -> tuple[Blender, Forecast]:
+    """The blender to predict with; and a blend of the held-out samples, none by a blender fitted on its scene."""
+    truth = first.truth
+    if kind.needs_embedding:
+        if first.provenance.folds:
+            raise WayfanError("stack cannot use these runs: their folds' embeddings are not comparable. Use gmm.")
+        blender = kind.fit(*gather(members, "train", True, MAX_ROWS_TO_STACK), options)
+        return blender, blender.blend(gather(members, "val", True)[0])
+    if options.weights or len(set(truth.scene_id)) < 2:
+        if not options.weights:
+            log.warning("One held-out scene is too few to both fit and measure, so the blend uses no labels.")
+        blender = kind.fit(forecasts, None, options)
+        return blender, blender.blend(forecasts)
+
+    def fit(own: MemberForecasts, labels: Truth) -> Blender:
+        return kind.fit(own, None if no_labels else labels, options)
+
+    log.info(f"Fitting the blend on {len(truth):,} held-out samples.")
+    return fit(forecasts, truth), cross_fit(fit, forecasts, truth)
+
+
+def _write_oof(
+    kept: Forecaster, blend: Forecast, members: MemberForecasts, first: HeldOut, seconds: float
+) -> tuple[Gain, Scores]:
+    data_format = kept.experiment.format
+    submitted, *rivals = map(data_format.as_submitted, (blend, *members.forecasts))
+    gain = measure_gain(submitted, rivals, first.truth, data_format.scorer)
+    if gain.gain <= 1e-6 * abs(gain.blend):
+        log.warning(f"The blend is no better than its best member, '{kept.members()[gain.best_member].name}'.")
+    provenance = replace(first.provenance, weights=kept.fingerprint)
+    start = 0
+    for fold, count in first.rows_in_folds.items():
+        rows = slice(start, start + count)
+        kept.oof.write(fold, [(blend.take(rows), first.truth.take(rows))], provenance, data_format)
+        start += count
+    return gain, kept.score_oof(
+        list(first.rows_in_folds), {"train_seconds": round(seconds, 1), "ensemble": asdict(gain)}
+    )
+
+
+def _can_submit(kept: Forecaster) -> bool:
+    experiment = kept.experiment
     try:
-        experiment.format.open(experiment.data_params, data_root(experiment.data_params.root), "test")
+        if files := [member.name for member in kept.members() if not member.has_frames]:
+            raise WayfanError(f"{files[0]} holds forecasts of the held-out samples, not of the test set.")
+        experiment.format.open(
+            experiment.data_params, data_root(experiment.data_params.root, experiment.folder), "test"
+        )
     except WayfanError as error:
         log.warning(f"No submission was written: {error}")
         return False

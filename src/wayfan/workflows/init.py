@@ -6,22 +6,20 @@ from typing import Any
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import write_bytes
-from wayfan.core.registry import split_spec
+from wayfan.core.registry import absolute_spec
 from wayfan.datasets import find_format, format_name, recognise
 from wayfan.datasets.survey import Findings
 from wayfan.experiment.commented import commented_yaml
 from wayfan.experiment.loading import load_experiment
-from wayfan.runs.run import Run
+from wayfan.runs.run import Workspace
 
 
-def init(paths: Sequence[Path], name: str, overrides: Mapping[str, Any]) -> tuple[Path, Findings]:
+def init(paths: Sequence[Path], name: str, workspace: Workspace, overrides: Mapping[str, Any]) -> tuple[Path, Findings]:
     """`overrides` are dotted keys. Those of `data_params` are settled before anything is guessed."""
-    target = Path("experiments") / f"{Run.named_after(name).name}.yaml"
+    target = workspace.folder / "experiments" / f"{workspace.run(name).name}.yaml"
     overrides = dict(overrides)
     if spec := overrides.pop("data_params.format", None):
-        place = split_spec(spec := format_name(spec))[0]
-        absolute = str(Path(place).resolve()) if place.endswith(".py") else place
-        overrides["data_params.format"] = absolute + spec.removeprefix(place)
+        overrides["data_params.format"] = absolute_spec(format_name(spec), workspace.folder)
     given = {
         key.removeprefix("data_params."): value for key, value in overrides.items() if key.startswith("data_params.")
     }
@@ -32,16 +30,16 @@ def init(paths: Sequence[Path], name: str, overrides: Mapping[str, Any]) -> tupl
     for key, value in overrides.items():
         section, _, leaf = key.rpartition(".")
         (found.tree.setdefault(section, {}) if section else found.tree)[leaf] = value
-    _write(target, commented_yaml(found.tree, [*found.facts, *found.notes]).encode())
+    _write(target, workspace, commented_yaml(found.tree, [*found.facts, *found.notes]).encode())
     return target, found
 
 
-def _write(target: Path, content: bytes) -> None:
+def _write(target: Path, workspace: Workspace, content: bytes) -> None:
     if target.exists() and target.read_bytes() != content:
         raise WayfanError(f"{target} exists already, and is left as it is. Choose another --name, or remove it.")
     write_bytes(target, content)
     try:
-        load_experiment(target)
+        load_experiment(target.absolute(), folder=workspace.folder)
     except WayfanError:
         target.unlink()
         raise

@@ -1,86 +1,122 @@
-"""What predict.py writes, for a trained run and an ensemble alike."""
+"""Forecast a split: held-out samples into oof/, or the test set as a submission."""
 
-from collections.abc import Iterable
-from functools import partial
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
+from wayfan.analysis.baseline import baseline_scores
 from wayfan.core.errors import WayfanError
-from wayfan.core.files import read_json, write_json
 from wayfan.core.forecast import Forecast
+from wayfan.core.progress import reporting
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_split
 from wayfan.forecasts.joining import match_rows
-from wayfan.forecasts.oof import read_oof, read_provenance
-from wayfan.runs.members import EnsembleMember
-from wayfan.runs.oof import BEST, predict_test, refresh_oof, trained_folds, write_submission
-from wayfan.runs.predictor import CheckpointChoice
-from wayfan.runs.run import METRICS_VERSION, TEST_METRICS, Run
+from wayfan.forecasts.long_table import regridded
+from wayfan.metrics.scores import Scores
+from wayfan.runs.forecaster import Forecaster
+from wayfan.runs.opening import open_forecaster
+from wayfan.runs.run import Workspace
+from wayfan.runs.trained_run import CheckpointChoice
+from wayfan.training.distributed.launch import Launch, joined
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.inference import truth_of
 from wayfan.workflows.submissions import score_with_subsets
 
-
-def validate(
-    run: Run, data: Path | None, choice: CheckpointChoice, out: Path | None, ranks: Ranks = SOLO
-) -> dict[str, Any]:
-    """Forecast the held-out samples into oof/, and also to `out` as a submission. Returns their scores."""
-    experiment = run.experiment(data)
-    if _is_ensemble(run, choice):
-        metrics = ranks.on_first(lambda: _ensemble_scores(run, data))
-    else:
-        metrics = refresh_oof(run, experiment, trained_folds(run, experiment), choice, ranks)
-    if out is not None:
-        forecasts = (forecast for path in run.oof_files(choice.variant) for forecast, _ in read_oof(path))
-        ranks.on_first(lambda: write_submission(out, experiment, forecasts))
-    return metrics
+log = logging.getLogger(__name__)
 
 
-def submit(
-    run: Run, data: Path | None, choice: CheckpointChoice, out: Path | None, ranks: Ranks = SOLO
-) -> tuple[Path, dict[str, Any] | None]:
-    """The submission; and, on the first rank, its scores if the test split has labels."""
-    experiment = run.experiment(data)
-    path = out or run.submission(experiment, choice.variant)
-    write = partial(_write_and_score, run, experiment, choice, path)
-    if _is_ensemble(run, choice):
-        return path, ranks.on_first(lambda: write(EnsembleMember(run, data).test_chunks()))
-    forecasts = (batch.forecast for batch in predict_test(run, experiment, choice, ranks))
-    return path, ranks.consume_on_first(forecasts, write)
+@dataclass(frozen=True)
+class PredictResult:
+    name: str
+    metrics: Scores | None  # None for a test split with no labels
+    submission: Path | None
+    oof: Path  # the folder of its held-out forecasts
 
 
-def _write_and_score(
-    run: Run, experiment: Experiment, choice: CheckpointChoice, path: Path, forecasts: Iterable[Forecast]
-) -> dict[str, Any] | None:
-    samples = open_split(experiment, "test")
-    truth = truth_of(samples.batch(samples.evenly_spaced(), inputs=()))
-    if not truth.valid.any():
-        write_submission(path, experiment, forecasts)
-        return None
-    parts = list(map(experiment.format.as_submitted, forecasts))
-    write_submission(path, experiment, parts)
-    forecast = Forecast.concatenate(parts)
-    forecast = forecast.take(match_rows(forecast, truth, str(path), "the test split"))
-    scores = score_with_subsets(forecast, truth, experiment.format)
-    scores |= {"data": samples.store.fingerprint, "simulated": samples.store.simulated}
-    write_json(run.oof / choice.variant / TEST_METRICS, {**scores, "format_version": METRICS_VERSION})
-    return scores
+def predict(
+    run: str | Path,
+    *,
+    split: Literal["val", "test"] = "val",
+    epoch: int | str | Sequence[int | str] = "best",
+    tta: bool = False,
+    data: str | Path | None = None,
+    like: str | None = None,
+    out: str | Path | None = None,
+    folder: str | Path = ".",
+    verbose: bool = True,
+    launch: Launch | None = None,
+) -> PredictResult:
+    """As `predict.py`, for a run, an ensemble or a submission file of the workspace `folder`."""
+    epochs = tuple(dict.fromkeys([epoch] if isinstance(epoch, int | str) else epoch))
+    if split not in ("val", "test") or not all(isinstance(own, int) or own in ("best", "last") for own in epochs):
+        raise WayfanError(f"split is val or test, and epoch a number, best or last; not {split!r} and {epoch!r}.")
+    workspace = Workspace(Path(folder))
+    path = None if out is None else Path(out)
+    with reporting(verbose), joined(launch) as ranks:
+        choice = CheckpointChoice(epochs, tta)
+        forecaster = open_forecaster(run, workspace, data=data, choice=choice, like=workspace.experiment_of(like, data))
+        if split == "test":
+            path = path or submission_path(forecaster.stem, forecaster.experiment)
+        if path is not None:
+            refuse_to_overwrite(path, [forecaster])
+        if path is not None and split == "test":
+            metrics = _submit(forecaster, path, ranks)
+        else:
+            metrics = validated = forecaster.validate(ranks)
+            if path is not None:
+                forecasts = (own for own, _ in forecaster.held_out_batches(validated.get("folds", [None])))
+                ranks.on_first(lambda: write_submission(path, forecaster.experiment, forecasts))
+    return PredictResult(forecaster.name, metrics, path, forecaster.oof.folder)
 
 
-def _ensemble_scores(run: Run, data: Path | None) -> dict[str, Any]:
-    experiment = run.experiment(data)
-    EnsembleMember(run, data).members()
-    if not run.oof_files():
-        raise WayfanError(f"The ensemble '{run.name}' has no held-out forecasts, as one of its members has none.")
-    split = open_split(experiment, "train" if experiment.data_params.folds else "val")
-    if read_provenance(run.oof_files()[0]).data != split.store.fingerprint:
-        raise WayfanError(f"The ensemble '{run.name}' was fitted on other data. Run ensemble.py with this --data.")
-    return read_json(run.metrics_path())
+def submission_path(stem: str, experiment: Experiment) -> Path:
+    return experiment.folder / "submissions" / f"{stem}{experiment.format.submission_suffix}"
 
 
-def _is_ensemble(run: Run, choice: CheckpointChoice) -> bool:
-    if run.blend_path.exists() and choice != BEST:
-        raise WayfanError(
-            f"'{run.name}' is an ensemble of its members' best checkpoints: --epoch and --tta do not apply."
+def refuse_to_overwrite(path: Path, forecasters: Iterable[Forecaster]) -> None:
+    for forecaster in forecasters:
+        own = forecaster.experiment.folder / forecaster.name
+        if own.is_file() and path.exists() and path.samefile(own):
+            raise WayfanError(f"The submission would overwrite its member {own}. Choose another --name or --out.")
+        refuse_to_overwrite(path, forecaster.members())
+
+
+def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[Forecast]) -> None:
+    """Forecasts with more modes than the competition takes are reduced to that many."""
+    data_format = experiment.format
+    window = experiment.model_params
+    if window.future_step_size != 1:
+        raise WayfanError(f"A submission needs every step, but future_step_size is {window.future_step_size}.")
+    if data_format.submission_steps not in (None, window.future_num_frames):
+        log.warning(
+            f"{path} will have {window.future_num_frames} steps; the competition wants {data_format.submission_steps}."
         )
-    return run.blend_path.exists()
+    data_format.write_submission(path, map(data_format.as_submitted, forecasts))
+
+
+def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores | None:
+    """Write the submission. Returns its scores, on the first rank, if the test split has labels."""
+    experiment = forecaster.experiment
+    data_format = experiment.format
+
+    def write_and_score(forecasts: Iterable[Forecast]) -> Scores | None:
+        has_data = forecaster.has_frames or experiment.data_params.root is not None
+        samples = open_split(experiment, "test") if has_data else None
+        if samples is None or not (truth := truth_of(samples.batch(samples.evenly_spaced(), inputs=()))).valid.any():
+            write_submission(path, experiment, forecasts)
+            return None
+        parts = list(map(data_format.as_submitted, forecasts))
+        write_submission(path, experiment, parts)
+        forecast = Forecast.concatenate(parts)
+        forecast = forecast.take(match_rows(forecast, truth, str(path), "the test split"))
+        scores = score_with_subsets(
+            regridded(forecast, truth, data_format.units), truth, data_format, data_format.scorer
+        )
+        scores["baseline"] = baseline_scores([(samples, samples.evenly_spaced())], data_format.scorer)
+        scores |= {"data": samples.store.fingerprint, "simulated": samples.store.simulated}
+        forecaster.oof.write_metrics(scores, "test_metrics.json")
+        return scores
+
+    return ranks.consume_on_first((batch.forecast for batch in forecaster.predict("test", ranks)), write_and_score)

@@ -6,21 +6,23 @@ from pathlib import Path
 from wayfan.analysis.report.page import render
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import write_bytes
-from wayfan.runs.run import Run
-from wayfan.workflows.open_run import open_run
+from wayfan.runs.opening import open_together
+from wayfan.runs.run import Workspace
+from wayfan.workflows.open_run import evaluate
 
-REPORTS = Path("reports")
 MAX_RUNS = 16
 _MAX_STEM = 100
 
 
-def write_report(names: Sequence[str], data: Path | None, out: Path | None) -> Path:
-    runs = list(dict.fromkeys(Run.existing(name).name for name in names))
+def write_report(names: Sequence[str], workspace: Workspace, data: Path | None, out: Path | None) -> Path:
+    runs = list({run.name: run for run in open_together(names, workspace, data)}.values())
     if len(runs) > MAX_RUNS:
         raise WayfanError(f"A report holds up to {MAX_RUNS} runs, not {len(runs)}. wayfan leaderboard lists them all.")
-    stem = "+".join(runs)
-    path = out or REPORTS / f"{stem if len(stem) <= _MAX_STEM else f'{runs[0]}+{len(runs) - 1}-more'}.html"
+    stem = "+".join(run.stem for run in runs)
+    if len(stem) > _MAX_STEM:
+        stem = f"{runs[0].stem}+{len(runs) - 1}-more"
+    path = out or workspace.folder / "reports" / f"{stem}.html"
     if path.is_dir():
         raise WayfanError(f"{path} is a folder. Give --out a file's name, as in {path / 'report.html'}.")
-    write_bytes(path, render([open_run(run, data) for run in runs]).encode(errors="replace"))
+    write_bytes(path, render([evaluate(run) for run in runs]).encode(errors="replace"))
     return path

@@ -1,32 +1,74 @@
-"""Score a submission, or check it without labels. Neither needs PyTorch."""
+"""Score a submission, or check it without labels. PyTorch is imported only where the tracks are at hand."""
 
+import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
+from wayfan.core.progress import reporting
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
 from wayfan.datasets import find_format, format_of_labels, format_of_submission
-from wayfan.datasets.base import Format
+from wayfan.datasets.base import Format, Split
 from wayfan.experiment.data_root import data_root
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.long_table import regridded
 from wayfan.forecasts.oof import is_oof, read_provenance, read_whole_oof
-from wayfan.io.units import Units
-from wayfan.metrics.scores import Scores, score
+from wayfan.io.units import Units, metres_in
+from wayfan.metrics.base import Metric
+from wayfan.metrics.built_in import METRICS
+from wayfan.metrics.scores import Scores
+from wayfan.metrics.scores import score as score_of
+
+if TYPE_CHECKING:
+    from wayfan.experiment.schema import Experiment
+
+log = logging.getLogger(__name__)
 
 
-def score_submission(
-    submission: Path, truth_path: Path, units: Units = "m", format_spec: str | None = None
-) -> dict[str, Any]:
-    """Either file may be an OOF file, which holds both a forecast and its truth, and knows the data's units."""
-    units = next((read_provenance(path).units for path in (truth_path, submission) if is_oof(path)), units)
-    named = find_format(format_spec).with_units(units) if format_spec else None
+def score(
+    submission: str | Path,
+    truth: str | Path,
+    *,
+    units: Units = "m",
+    format: str | None = None,
+    metric: str | None = None,
+    like: str | None = None,
+    folder: str | Path = ".",
+    verbose: bool = True,
+) -> Scores:
+    """As `wayfan score`. `like` names a run of the workspace `folder`, which gives the format, metric and tracks.
+
+    Either file may be an OOF file, which holds both a forecast and its truth, and knows the data's units.
+    """
+    with reporting(verbose):
+        experiment = None
+        if like is not None:
+            from wayfan.runs.run import Workspace
+
+            experiment = Workspace(Path(folder)).existing(like).experiment()
+            units = experiment.format.units
+        paths = [Path(submission), Path(truth)]
+        units = next((read_provenance(path).units for path in reversed(paths) if is_oof(path)), units)
+        named = find_format(format).with_units(units) if format else experiment.format if experiment else None
+        forecast, labels = _read_pair(paths[0], paths[1], units, named)
+        scorer = METRICS[metric or (named or labels.format or Format).metric](metres_in(units))
+        scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
+        try:
+            scores["baseline"] = _baseline(labels, Path(truth), experiment, Path(folder), scorer)
+        except WayfanError:
+            log.info("Constant velocity's scores need the tracks behind these labels. --like RUN names a run on them.")
+    return scores | {"simulated": labels.simulated}
+
+
+def _read_pair(submission: Path, truth_path: Path, units: Units, named: Format | None) -> tuple[Forecast, "_Labels"]:
+    """The forecast, in the order and the frames of the labels."""
     if is_oof(submission):
         forecast = read_whole_oof([submission])[0]
     else:
@@ -40,23 +82,56 @@ def score_submission(
         forecast = forecast.take(order)
     if not truth.valid.any():
         raise WayfanError(f"{truth_path} has no available step, so there are no labels to score against.")
-    forecast = regridded(forecast, truth, units)
-    return {**score_with_subsets(forecast, truth, labels.format), "simulated": labels.simulated}
+    return regridded(forecast, truth, units), labels
 
 
-def score_with_subsets(forecast: Forecast, truth: Truth, data_format: Format | None) -> Scores:
+def score_with_subsets(forecast: Forecast, truth: Truth, data_format: Format | None, metric: Metric) -> Scores:
     masks = data_format.subsets(truth) if data_format else {}
-    subsets = {name: score(forecast.take(mask), truth.take(mask)) for name, mask in masks.items() if mask.any()}
-    return score(forecast, truth) | ({"subsets": subsets} if subsets else {})
+    subsets = {
+        name: score_of(forecast.take(mask), truth.take(mask), metric) for name, mask in masks.items() if mask.any()
+    }
+    return score_of(forecast, truth, metric) | ({"subsets": subsets} if subsets else {})
 
 
-def check_submission(submission: Path, data: Path | None, format_spec: str | None = None) -> Forecast:
+def _baseline(
+    labels: "_Labels", path: Path, experiment: "Experiment | None", workspace: Path, metric: Metric
+) -> Scores:
+    """Constant velocity's scores. Without an experiment, the labels must lie in their run's or data set's folder."""
+    data = path if path.is_dir() else path.parent
+    run_file = data.resolve().parent.parent / "checkpoints" / data.resolve().name / "experiment.yaml"
+    is_at_hand = labels.format.recognises(data) if labels.format else run_file.exists()
+    if experiment is None and not is_at_hand:
+        raise WayfanError(f"{path} lies apart from its tracks.")
+    from wayfan.analysis.baseline import constant_velocity
+    from wayfan.experiment.loading import load_experiment
+    from wayfan.experiment.schema import validate_experiment
+    from wayfan.experiment.splits import open_split
+
+    truth = labels.truth
+    if experiment is None and labels.format:
+        window = {"future_num_frames": truth.valid.shape[1]}
+        keys = labels.format.params_for(data.resolve()).model_dump()
+        experiment = validate_experiment({"data_params": keys, "model_params": window}, workspace)
+    experiment = experiment or load_experiment(run_file, folder=workspace)
+    splits: list[Split] = ["test", "train" if experiment.data_params.folds else "val"]
+    for split in splits if labels.format else splits[1:]:
+        with suppress(WayfanError):
+            samples = open_split(experiment, split)
+            rows = Rows(**identify(samples.store, samples.views(samples.evenly_spaced())))
+            forecast = constant_velocity(samples, match_rows(rows, truth, split, str(path), may_have_more=True))
+            if forecast.modes.shape[2] == truth.valid.shape[1]:
+                scores = score_of(regridded(forecast, truth, experiment.format.units), truth, metric)
+                return {name: value for name, value in scores.items() if isinstance(value, float)}
+    raise WayfanError(f"No split has the samples of {path}.")
+
+
+def check_submission(submission: Path, workspace: Path, data: Path | None, format_spec: str | None = None) -> Forecast:
     """Refuse what the competition's server would. With `data`, the rows must be exactly its test set's."""
-    data = data and data_root(data)
+    data = data and data_root(data, workspace)
     data_format = find_format(format_spec) if format_spec else format_of_submission(submission, data=data)
     forecast = data_format.read_submission(submission)
     data_format.require_complete(submission, forecast)
-    wanted = forecast if data is None else _test_rows(data_format, data, forecast)
+    wanted = forecast if data is None else _test_rows(data_format, workspace, data, forecast)
     match_rows(forecast, wanted, str(submission), f"the test set in {data}")
     return forecast
 
@@ -75,10 +150,10 @@ def _read_labels(path: Path, forecast: Forecast, units: Units, named: Format | N
     return _Labels(data_format.truth_for(path, forecast), data_format, data_format.is_simulated(path))
 
 
-def _test_rows(data_format: Format, data: Path, forecast: Forecast) -> Rows:
+def _test_rows(data_format: Format, workspace: Path, data: Path, forecast: Forecast) -> Rows:
     if (rows := data_format.test_rows(data, forecast)) is not None:
         return rows
     params = data_format.params_for(data)
-    store = SceneStore(data_format.open(params, data_root(params.root), "test"))
+    store = SceneStore(data_format.open(params, data_root(params.root, workspace), "test"), workspace)
     index = SampleIndex(store, params.min_history, params.min_future)
     return Rows(**identify(store, plain_views(store, *index.locate(np.arange(len(index))))))

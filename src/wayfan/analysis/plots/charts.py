@@ -18,7 +18,6 @@ from wayfan.analysis.plots import style
 from wayfan.analysis.plots.style import BLUE, GREY, add_legend, panels, styled
 from wayfan.analysis.traits import SLICES, describe_samples, slice_labels
 from wayfan.data.samples import Samples
-from wayfan.metrics.scores import LABELS
 
 AXIS_LABELS = {"speed": "speed (m/s)", "turning": "turning", "kind": "class", "history": "steps of history"}
 MIN_MODES_IN_BAND = 30  # the share won by fewer is mostly noise
@@ -31,7 +30,7 @@ _DOTS: dict[str, Any] = {"linestyle": "none", "markersize": 6}
 def plot_learning(*runs: Evaluation) -> Figure:
     """The training loss and the headline validation score after each epoch, with a line for each fold."""
     figure, axes = _chart(2)
-    labels = {"train_loss": "training loss", runs[0].metric: f"validation {LABELS[runs[0].metric]}"}
+    labels = {"train_loss": "training loss", runs[0].metric: f"validation {runs[0].scorer.label}"}
     for ax, (column, label) in zip(axes, labels.items(), strict=True):
         for run, look in _looks(runs):
             if column in run.curves:
@@ -63,7 +62,8 @@ def plot_horizon(*runs: Evaluation) -> Figure:
 def plot_slices(*runs: Evaluation) -> Figure:
     """The headline error by speed, turning, class and history length. The number of cases is under each slice."""
     figure, axes = _chart(len(SLICES))
-    metric = runs[0].metric
+    metric = runs[0].scorer
+    steps = runs[0].steps
     spacing = min(0.14, 0.8 / len(runs))
     errors = pd.DataFrame(dict(enumerate(matched_errors(run, runs[0]) for run in runs)))
     for ax, by in zip(axes, SLICES, strict=True):
@@ -72,12 +72,13 @@ def plot_slices(*runs: Evaluation) -> Figure:
         cases = groups.size()
         for place, (_, look) in enumerate(_looks(runs)):
             places = np.arange(len(cases)) + (place - (len(runs) - 1) / 2) * spacing
-            ax.plot(places, groups[place].mean(), **look | _DOTS)
+            totals = groups[place].apply(lambda own: metric.total(own.to_numpy(), steps[own.index]))
+            ax.plot(places, totals, **look | _DOTS)
         _logarithmic_if_wide(ax)
         if ax.get_yscale() == "linear":
             ax.set_ylim(0, 1.08 * ax.dataLim.ymax or 1)
         ax.set_xticks(range(len(cases)), [f"{name}\n{count:,}" for name, count in cases.items()], fontsize=7.5)
-        ax.set(xlabel=AXIS_LABELS[by], ylabel=LABELS[metric], xlim=(-0.6, max(len(cases), 3) - 0.4))
+        ax.set(xlabel=AXIS_LABELS[by], ylabel=metric.label, xlim=(-0.6, max(len(cases), 3) - 0.4))
     add_legend(figure, {run.name: Line2D([], [], **look | _DOTS) for run, look in _looks(runs)})
     return figure
 
@@ -98,7 +99,7 @@ def plot_calibration(*runs: Evaluation) -> Figure:
 
 @styled
 def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
-    """Each scene's error under two runs. Above the diagonal, the first is better."""
+    """Each scene's error under two runs. Above the diagonal, the first has the lower score."""
     scenes = compare(first, second, "scene_id")
     figure, (ax,) = _chart(1, height=4.2)
     size = 8 + 40 * scenes["cases"] / scenes["cases"].max()
@@ -106,7 +107,7 @@ def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
     limits = (0, 1.05 * scenes[["first", "second"]].max(axis=None) or 1)
     (diagonal,) = ax.plot(limits, limits, color=GREY, linewidth=0.8)
     ax.set(xlim=limits, ylim=limits, aspect="equal")
-    ax.set(xlabel=f"{LABELS[first.metric]} of {first.name}", ylabel=f"{LABELS[first.metric]} of {second.name}")
+    ax.set(xlabel=f"{first.scorer.label} of {first.name}", ylabel=f"{first.scorer.label} of {second.name}")
     ax.set_title(f"{first.name} is better in {(scenes['gain'] > 0).sum():,} of {len(scenes):,} scenes")
     add_legend(figure, {"a scene, sized by its cases": dots, "equal": diagonal})
     return figure

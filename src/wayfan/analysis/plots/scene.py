@@ -13,7 +13,6 @@ from wayfan.analysis.plots.style import Handles, add_legend, in_metres, panels, 
 from wayfan.analysis.surroundings import Surroundings
 from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
-from wayfan.metrics.scores import LABELS
 
 MAX_PANELS = 64
 ASPECT = 4 / 3
@@ -98,7 +97,7 @@ def _gallery(source: Evaluation | Samples, cases: list[int], columns: int, width
         view = SceneView(ax, case_of(source, case))
         handles |= view.draw()
         score = (
-            f": {LABELS[source.metric]} {source.errors[source.metric][case]:,.2f}"
+            f": {source.scorer.label} {source.errors[source.metric][case]:,.2f}"
             if isinstance(source, Evaluation)
             else ""
         )

@@ -18,7 +18,6 @@ from wayfan.analysis.plots import charts
 from wayfan.analysis.plots.scene import plot_gallery
 from wayfan.analysis.plots.style import encode
 from wayfan.analysis.report import tables
-from wayfan.metrics.scores import LABELS
 
 GALLERY_CASES = 6
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
@@ -52,7 +51,7 @@ def _have_same_cases(first: Evaluation, second: Evaluation) -> bool:
 
 
 def _contest(runs: list[Evaluation]) -> dict[str, Any]:
-    best, *others = runs = sorted(runs, key=lambda run: run.errors[run.metric].mean())
+    best, *others = runs = sorted(runs, key=lambda run: run.scorer.sign * run.score)
     baseline = best.baseline
     first_part = best.parts[0]
     return {
@@ -64,7 +63,7 @@ def _contest(runs: list[Evaluation]) -> dict[str, Any]:
         "min_scenes": tables.MIN_SCENES,
         "seconds": best.seconds_ahead[-1],
         "has_folds": first_part.fold is not None,
-        "metric": LABELS[best.metric],
+        "metric": best.scorer.label,
         "scores": tables.score_table(runs, baseline),
         "pairs": tables.pair_table(best, [*others, baseline]),
         "learning": any("train_loss" in run.curves for run in runs) and _address(charts.plot_learning(*runs)),

@@ -10,7 +10,7 @@ import pandas as pd
 from wayfan.analysis.errors import by_slice, compare, scores
 from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.traits import SLICES
-from wayfan.metrics.scores import LABELS
+from wayfan.metrics.built_in import LABELS
 
 MIN_SCENES = 5  # resampling fewer gives intervals that are far too narrow
 _SHARES = ("share_of_error", "confidence", "likeliest", "nearest", "won", "against baseline")

@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 from wayfan.cli import flags
@@ -34,25 +35,26 @@ def run(args: Namespace) -> int:
 
     stopper = Stopper(max_duration=args.max_duration)  # its clock includes the imports below
 
-    from wayfan.experiment.loading import load_experiment
-    from wayfan.runs.run import Run
+    from wayfan.runs.run import Run, Workspace
     from wayfan.training.distributed.launch import joined
     from wayfan.workflows.adapt.adaptable import open_adaptable
     from wayfan.workflows.adapt.adapted_run import save_adapted
     from wayfan.workflows.adapt.episodes import run_episodes
 
     _refuse_idle_flags(args)
-    run = Run.existing(args.run)
+    run = Workspace(Path()).existing(args.run)
     given = {key: getattr(args, key) for key in ("method", "shots", "episodes")}
     overrides = overrides_of(args) | {f"adapt_params.{key}": value for key, value in given.items() if value is not None}
-    experiment = load_experiment(run.experiment_path, args.data, overrides)
+    experiment = run.experiment(args.data, overrides)
     with joined(launch_of(args)) as ranks:
         if (source := open_adaptable(run, experiment, args.fold, args.fresh, stopper, ranks)) is None:
             report = None
         elif args.tracks is None:
             report = run_episodes(source, args.split, args.fresh, stopper)
         else:
-            report = save_adapted(source, args.tracks, Run(args.name or f"{run.name}_adapted"), args.fresh, stopper)
+            report = save_adapted(
+                source, args.tracks, Run(args.name or f"{run.name}_adapted", run.workspace), args.fresh, stopper
+            )
     if ranks.is_first and args.json:
         print(json.dumps({"is_finished": report is not None, **(report or {})}, indent=2))
     elif ranks.is_first and report:
@@ -82,7 +84,7 @@ def _episodes_text(report: dict[str, Any]) -> str:
     verdict = "Adapting helps" if low > 0 else "Adapting makes it worse" if high < 0 else "No gain is shown"
     return (
         f"{report['run']}, {report['method']}, {report['shots']}-shot: {report['episodes']} episodes on "
-        f"{'simulated ' * report['simulated']}{report['split']} data ({first_few(report['sites'])})\n"
+        f"{'simulated ' if report['simulated'] else ''}{report['split']} data ({first_few(report['sites'])})\n"
         f"{table([('', 'before', 'after', 'gain', '95% interval'), *rows])}\n{verdict}, by {report['metric']}."
     )
 
@@ -95,6 +97,6 @@ def _adapted_text(report: dict[str, Any]) -> str:
     where = "their validation split" if report["scored_on"] == "val" else "those same tracks, which flatters it"
     return (
         f"Saved the run '{report['run']}': {report['adapted_from']}, adapted by {report['method']} to "
-        f"{report['shots']:,} {'simulated ' * report['simulated']}tracks.\n"
+        f"{report['shots']:,} {'simulated ' if report['simulated'] else ''}tracks.\n"
         f"{report['metric']} went from {report['before']:.4f} to {report['after']:.4f} on {where}."
     )

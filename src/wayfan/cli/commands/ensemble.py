@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 
 from wayfan.cli import flags, tables
 
-METHODS = ("paired", "gmm", "kmeans", "set_transformer", "stack")
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("members", nargs="+", metavar="RUN", help="runs, or submission files")
-    parser.add_argument("--method", choices=METHODS, help="(default: the one that suits the data set's metric)")
+    parser.add_argument(
+        "--method", help="paired, gmm, kmeans, set_transformer, stack or file.py:Class (default: by the metric)"
+    )
     parser.add_argument("--name", metavar="RUN", help="the new run's name (default: METHOD-FIRST+SECOND)")
     flags.add_data(parser)
     flags.add_out(parser, "the submission (default: submissions/RUN.csv)")
@@ -20,13 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from wayfan.workflows.ensemble import BlendRequest, ensemble
+    from wayfan.workflows.ensemble import ensemble
 
-    result = ensemble(
-        BlendRequest(args.members, args.method, args.name, args.data, args.out, args.weights, args.no_labels)
-    )
+    given = {key: getattr(args, key) for key in ("method", "name", "data", "out", "weights", "no_labels")}
+    result = ensemble(args.members, **given)
     print(tables.blend_report(result))
-    print(f"Saved as the run '{result.run.name}'." + (f" Wrote {result.submission}." if result.submission else ""))
+    print(f"Saved as the run '{result.name}'." + (f" Wrote {result.submission}." if result.submission else ""))
 
 
 def _weights(text: str) -> list[float]:

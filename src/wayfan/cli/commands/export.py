@@ -1,6 +1,7 @@
 """Write a run's network as one ONNX file, checked against PyTorch."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from wayfan.cli import flags
 
@@ -16,10 +17,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from wayfan.cli.tables import table
-    from wayfan.runs.run import Run
+    from wayfan.runs.run import Workspace
     from wayfan.workflows.export import export
 
-    path, graph = export(Run.existing(args.run), args.fold, args.data, args.out)
+    path, graph = export(args.run, Workspace(Path()), args.fold, args.data, args.out)
     print(table(graph.signature, text_columns=4))
     print(
         f"Wrote {path} ({len(graph.content) / 1e6:.1f} MB). In onnxruntime it is within {graph.error:.1e} m of PyTorch."

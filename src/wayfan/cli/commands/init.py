@@ -13,8 +13,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from wayfan.runs.run import Workspace
     from wayfan.workflows.init import init
 
-    path, found = init(args.paths, args.name, overrides_of(args))
+    path, found = init(args.paths, args.name, Workspace(Path()), overrides_of(args))
     print("\n".join([*found.facts, *(f"Note: {note}" for note in found.notes)]))
     print(f"Wrote {path}. Next: wayfan train {path.stem}, then wayfan predict {path.stem} --split test")

@@ -7,7 +7,7 @@ from wayfan.cli.launch_flags import add_launch_flags, launch_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("run", metavar="RUN", help="a run, an ensemble or a submission file")
     parser.add_argument("--split", choices=("val", "test"), default="val", help="(default: val)")
     parser.add_argument(
         "--epoch",
@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the checkpoint (default: best); several, as in 8,9,10, are merged",
     )
     flags.add_data(parser)
+    flags.add_like(parser)
     flags.add_out(parser, "the submission (default for test: submissions/RUN.csv)")
     parser.add_argument("--tta", action="store_true", help="merge in the forecasts of mirrored scenes")
     add_launch_flags(parser)
@@ -24,21 +25,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
-    from wayfan.runs.predictor import CheckpointChoice
-    from wayfan.runs.run import Run
-    from wayfan.training.distributed.launch import joined
-    from wayfan.workflows import predict
+    from wayfan.workflows.predict import predict
 
-    run = Run.existing(args.run)
-    choice = CheckpointChoice(tuple(dict.fromkeys(args.epoch or ["best"])), args.tta)
-    with joined(launch_of(args)) as ranks:
-        if args.split == "test":
-            path, scores = predict.submit(run, args.data, choice, args.out, ranks)
-            report = f"{run.name}, on the test split: {describe(scores, scores['simulated'])}.\n" if scores else ""
-            report += f"Wrote {path}."
-        else:
-            metrics = predict.validate(run, args.data, choice, args.out, ranks)
-            written = f"{run.oof / choice.variant}/{f' and {args.out}' if args.out else ''}"
-            report = f"{run.name}: {describe(metrics, metrics['simulated'])}.\nWrote {written}."
-    if ranks.is_first:
-        print(report)
+    launch = launch_of(args)
+    given = {key: getattr(args, key) for key in ("split", "tta", "data", "like", "out")}
+    result = predict(args.run, **given, epoch=args.epoch or "best", launch=launch)
+    if not launch.ranks().is_first:
+        return
+    if result.metrics:
+        where = ", on the test split" if args.split == "test" else ""
+        print(f"{result.name}{where}: {describe(result.metrics, result.metrics['simulated'])}.")
+    written = [f"{result.oof}/" if args.split == "val" else None, result.submission]
+    print(f"Wrote {' and '.join(map(str, filter(None, written)))}.")

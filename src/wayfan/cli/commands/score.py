@@ -14,12 +14,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or a benchmark's folder")
     parser.add_argument("--units", choices=UNITS, default="m", help="of two long tables (default: m)")
     flags.add_format(parser)
+    parser.add_argument("--metric", help="the headline score: a name, or file.py:Class (default: the format's)")
+    flags.add_like(parser)
     flags.add_json(parser)
 
 
 def run(args: Namespace) -> None:
     from wayfan.metrics.scores import describe
-    from wayfan.workflows.submissions import score_submission
+    from wayfan.workflows.submissions import score
 
-    scores = score_submission(args.submission, args.truth, args.units, args.format)
+    scores = score(
+        args.submission, args.truth, units=args.units, format=args.format, metric=args.metric, like=args.like
+    )
     print(json.dumps(scores) if args.json else f"{args.submission}: {describe(scores, scores['simulated'])}.")

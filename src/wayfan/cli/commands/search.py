@@ -1,6 +1,7 @@
 """Search for an experiment's best augmentation policy, and train with it."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from wayfan.cli import flags
 from wayfan.cli.launch_flags import add_launch_flags, launch_of
@@ -24,12 +25,14 @@ def run(args: Namespace) -> int:
     stopper = Stopper(args.max_steps, args.max_duration)  # its clock includes the imports below
 
     from wayfan.experiment.loading import load_experiment
-    from wayfan.runs.run import Run
+    from wayfan.runs.run import Run, Workspace
     from wayfan.training.distributed.launch import joined
     from wayfan.workflows.search.record import default_run, find_experiment_or_search
     from wayfan.workflows.search.search import search
 
-    experiment = load_experiment(find_experiment_or_search(args.experiment), args.data, overrides_of(args))
+    workspace = Workspace(Path())
+    run = Run(args.name, workspace) if args.name else default_run(args.experiment, workspace)
+    experiment = load_experiment(find_experiment_or_search(args.experiment, workspace), args.data, overrides_of(args))
     with joined(launch_of(args)) as ranks:
-        search(Run(args.name) if args.name else default_run(args.experiment), experiment, args.fresh, stopper, ranks)
+        search(run, experiment, args.fresh, stopper, ranks)
     return stopper.exit_code

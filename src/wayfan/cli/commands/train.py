@@ -2,15 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wayfan.cli import flags
 from wayfan.cli.launch_flags import add_launch_flags, launch_of, spellings
 from wayfan.cli.overrides import add_set, overrides_of
-from wayfan.core.errors import WayfanError
-
-if TYPE_CHECKING:
-    from wayfan.experiment.schema import Experiment
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,32 +39,9 @@ def run(args: Namespace) -> int:
 
     stopper = Stopper(args.max_steps, args.max_duration)  # its clock includes the imports below
 
-    from wayfan.runs.resuming import TrainOptions
-    from wayfan.runs.run import Run
-    from wayfan.training.distributed.launch import joined
-    from wayfan.workflows.training.scheduled import gavel_lease, is_granted_to_all
-    from wayfan.workflows.training.train import train
+    from wayfan.workflows.train import Process, train
 
-    launch = launch_of(args)
-    options = TrainOptions(args.fold, args.continue_epoch, args.fresh)
-    experiment = _experiment(args, launch.ranks().size)
-    run = Run(args.name or Run.named_after(args.experiment).name, args.checkpoint_dir or Path())
-    lease = None
-    if args.enable_gavel_iterator:
-        if args.checkpoint_dir is None or args.total_steps is None:
-            raise WayfanError("--enable_gavel_iterator needs --checkpoint_dir and --total_steps, which Gavel adds.")
-        stopper.lease = lease = gavel_lease(args.checkpoint_dir, experiment, options)
-    with joined(launch) as ranks:
-        if lease is None or is_granted_to_all(lease, ranks):
-            train(run, experiment, options, stopper, ranks)
+    process = Process(stopper, launch_of(args), args.checkpoint_dir, args.total_steps, args.enable_gavel_iterator)
+    given = {key: getattr(args, key) for key in ("name", "data", "fold", "fresh", "continue_epoch")}
+    train(args.experiment, **given, overrides=overrides_of(args), process=process)
     return stopper.exit_code
-
-
-def _experiment(args: Namespace, rank_count: int) -> "Experiment":
-    from wayfan.experiment.loading import load_experiment
-    from wayfan.runs.resuming import find_experiment_or_run
-
-    overrides = overrides_of(args)
-    if args.total_steps is not None:
-        overrides["train_params.total_steps"] = -(-args.total_steps // rank_count)
-    return load_experiment(find_experiment_or_run(args.experiment), args.data, overrides)

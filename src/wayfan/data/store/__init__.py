@@ -4,13 +4,14 @@ import copy
 import hashlib
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from wayfan.core.scene import Scene
 from wayfan.data.store import map_tables, scene_tables
-from wayfan.data.store.cache import cached_columns
+from wayfan.data.store.cache import cache_folder, cached_columns
 from wayfan.data.store.columns import Columns, ColumnWriter, Schema
 from wayfan.data.store.ids import read_labels
 from wayfan.data.store.map_tables import Outlines, Pieces, write_maps
@@ -20,12 +21,12 @@ from wayfan.datasets.base import Source
 
 
 class SceneStore:
-    """Built on first use, and again whenever a source file changes. One that is `in_memory` writes no file.
+    """Built on first use, and again whenever a source file changes. Without a `workspace`, it is kept in memory.
 
     `side` has a column for each field of `Observations.side`, with the rows of `tracks`. It has a digest of its own.
     """
 
-    def __init__(self, source: Source, in_memory: bool = False) -> None:
+    def __init__(self, source: Source, workspace: Path | None) -> None:
         self.path = source.path
         self.step_seconds = source.step_seconds
         self.simulated = source.simulated
@@ -33,20 +34,21 @@ class SceneStore:
         scenes = scene_tables.SCHEMA, partial(write_scenes, source)
         maps = map_tables.SCHEMA, partial(write_maps, source)
         self.side = ColumnWriter({}).columns()
-        if in_memory:
+        if workspace is None:
             self._hold(_in_memory(*scenes), _in_memory(*maps))
             self.side = _in_memory({}, partial(write_sides, source))
         else:
+            cache = cache_folder(workspace)
             identity = f"{source.path.resolve()} {source.options}"
             map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1])
             self._hold(
-                cached_columns(source.path.stem, identity, source.scene_files, *scenes),
-                cached_columns("map", map_identity, source.map_files, *maps),
+                cached_columns(cache / source.path.stem, identity, source.scene_files, *scenes),
+                cached_columns(cache / "map", map_identity, source.map_files, *maps),
             )
             if source.side_options is not None:
-                name = f"{source.path.stem}-side"
+                place = cache / f"{source.path.stem}-side"
                 identity += source.side_options
-                self.side = cached_columns(name, identity, source.scene_files, {}, partial(write_sides, source))
+                self.side = cached_columns(place, identity, source.scene_files, {}, partial(write_sides, source))
 
     def with_scenes(self, scenes: Iterable[Scene]) -> Self:
         """A store in memory of one or more other scenes, on the same maps."""

@@ -17,15 +17,15 @@ log = logging.getLogger(__name__)
 STORE_VERSION = 1  # raise it when the columns, or what a reader puts in them, change
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("WAYFAN_CACHE") or ".wayfan")
+def cache_folder(workspace: Path) -> Path:
+    return Path(os.environ.get("WAYFAN_CACHE") or workspace / ".wayfan")
 
 
 def cached_columns(
-    name: str, identity: str, files: Sequence[Path], schema: Schema, build: Callable[[ColumnWriter], None]
+    place: Path, identity: str, files: Sequence[Path], schema: Schema, build: Callable[[ColumnWriter], None]
 ) -> Columns:
-    """The columns that `build` writes. An `identity` keeps one copy, for the current `files`."""
-    home = cache_folder() / f"{name}-{_short_hash(identity)}"
+    """The columns that `build` writes. An `identity` keeps one copy beside `place`, for the current `files`."""
+    home = Path(f"{place}-{_short_hash(identity)}")
     states = ((path.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in files for stat in [path.stat()])
     folder = home / _short_hash(repr((STORE_VERSION, *states)))
     with suppress(WayfanError):

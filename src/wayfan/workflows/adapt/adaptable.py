@@ -22,7 +22,7 @@ from wayfan.training.distributed.ranks import Ranks
 from wayfan.training.evaluator import Evaluator
 from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Stopper
-from wayfan.workflows.training.train import train
+from wayfan.workflows.training.train import train_run
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def open_adaptable(
     run: Run, experiment: Experiment, fold: Fold, fresh: bool, stopper: Stopper, ranks: Ranks
 ) -> Adaptable | None:
     """None if a matcher had to be trained first, and that was stopped."""
-    if run.blend_path.exists():
+    if run.is_ensemble:
         raise WayfanError(f"'{run.name}' is an ensemble. Adapt each of its members, and blend the new runs.")
     folds = folds_of(experiment)
     if (fold := folds[0] if fold is None else fold) not in folds:
@@ -77,11 +77,11 @@ def open_adaptable(
     own = Adaptable(run, experiment, fold, path, checkpoint, method, ranks)
     if method == "finetune" or can_match:
         return own
-    helper = Run(f"{run.name}_matching")
+    helper = run.workspace.run(f"{run.name}_matching")
     experiment = _with_matcher(run, experiment)
     is_outdated = ranks.on_first(lambda: _is_outdated(helper, experiment, fold, checkpoint))
     log.info(f"'{run.name}' cannot match by itself. The run '{helper.name}' adds a matcher, trained on episodes.")
-    train(helper, experiment, TrainOptions(fold, fresh=fresh or is_outdated), stopper, ranks)
+    train_run(helper, experiment, TrainOptions(fold, fresh=fresh or is_outdated), stopper, ranks)
     path = helper.checkpoints(fold).last
     checkpoint = ranks.on_first(lambda: read_checkpoint(path))
     return Adaptable(run, experiment, fold, path, checkpoint, method, ranks, own) if checkpoint["is_finished"] else None

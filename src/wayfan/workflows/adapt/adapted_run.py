@@ -22,7 +22,7 @@ from wayfan.runs.run import Run
 from wayfan.training.checkpoints import write_checkpoint
 from wayfan.training.stopping import Stopper
 from wayfan.workflows.adapt.adaptable import Adaptable, derived_params
-from wayfan.workflows.training.train import train
+from wayfan.workflows.training.train import train_run
 
 MAX_SCORED = 4096  # samples behind the report's before and after
 
@@ -49,14 +49,14 @@ def save_adapted(source: Adaptable, tracks: str, new: Run, fresh: bool, stopper:
             return _adapt(replace(source, experiment=experiment), samples, val, is_experiment, new, weights)
 
     report = source.ranks.on_first(adapt)
-    train(new, experiment, TrainOptions(), stopper, source.ranks)
+    train_run(new, experiment, TrainOptions(), stopper, source.ranks)
     return {"run": new.name, "adapted_from": source.run.name, "method": source.method, **report}
 
 
 def _on_data_of(name: str, own: Experiment) -> Experiment:
     """A table is resampled to the run's time step. Other formats must have that step already."""
     try:
-        data = load_experiment(name).data_params
+        data = load_experiment(name, folder=own.folder).data_params
     except WayfanError as error:
         raise WayfanError(f"--tracks {name} is neither a file of tracks nor a usable experiment. {error}") from None
     step = _step_seconds(own)
@@ -67,7 +67,9 @@ def _on_data_of(name: str, own: Experiment) -> Experiment:
 
 
 def _step_seconds(experiment: Experiment) -> float:
-    return experiment.format.open(experiment.data_params, data_root(experiment.data_params.root), "train").step_seconds
+    return experiment.format.open(
+        experiment.data_params, data_root(experiment.data_params.root, experiment.folder), "train"
+    ).step_seconds
 
 
 def _require_step(name: object, found: float, wanted: float) -> None:
@@ -78,7 +80,9 @@ def _require_step(name: object, found: float, wanted: float) -> None:
 def _whole(experiment: Experiment, path: Path, like: Samples) -> Samples:
     data = experiment.data_params
     try:
-        store = SceneStore(experiment.format.open_whole(data, data_root(data.root), path))
+        store = SceneStore(
+            experiment.format.open_whole(data, data_root(data.root, experiment.folder), path), experiment.folder
+        )
     except WayfanError as error:
         raise WayfanError(
             f"{error} The run reads the format '{data.format}'. For a table in another layout, describe it with "
@@ -94,7 +98,7 @@ def _whole(experiment: Experiment, path: Path, like: Samples) -> Samples:
 
 
 def _require_free(new: Run, fresh: bool) -> None:
-    if not fresh and (new.has_checkpoints() or new.blend_path.exists()):
+    if not fresh and new.is_taken():
         raise WayfanError(f"The run '{new.name}' exists. Choose another --name, or set it aside with --fresh.")
 
 
@@ -109,11 +113,13 @@ def _adapt(
     adapted = source.adapter().adapt(model, samples, support, source.experiment.seed)
     evaluator = source.evaluator(val if is_own_val else samples)
     chosen = evaluator.samples.evenly_spaced(MAX_SCORED)
-    before, after = (evaluator.errors(one, chosen)[evaluator.metric] for one in (source.unadapted(samples), adapted))
+    before, after = (
+        evaluator.errors(one, chosen)[evaluator.metric.name] for one in (source.unadapted(samples), adapted)
+    )
     new.set_aside()
     write_checkpoint({"model_state_dict": adapted.state_dict(), **origin}, [weights])
     scores = {
-        "metric": evaluator.metric,
+        "metric": evaluator.metric.name,
         "before": before,
         "after": after,
         "scored_on": "val" if is_own_val else "tracks",

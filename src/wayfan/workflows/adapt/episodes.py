@@ -19,7 +19,6 @@ from wayfan.data.samples import Samples
 from wayfan.datasets.base import Split
 from wayfan.experiment.splits import open_held_out, open_split
 from wayfan.runs.leaks import refuse_leak
-from wayfan.runs.run import TENSORBOARD
 from wayfan.training.loggers.tensorboard import TensorBoardLogger
 from wayfan.training.stopping import Stopper
 from wayfan.workflows.adapt.adaptable import Adaptable
@@ -86,7 +85,7 @@ class EpisodeRunner:
         adapted = self._adapter.adapt(self._model, self._evaluator.samples, episode.support, seed)
         models = self._others | {"after": adapted}
         errors = {when: self._evaluator.errors(model, episode.query) for when, model in models.items()}
-        if not all(math.isfinite(scores[self._evaluator.metric]) for scores in errors.values()):
+        if not all(math.isfinite(scores[self._evaluator.metric.name]) for scores in errors.values()):
             raise WayfanError(
                 f"Episode {number + 1} has no finite error. Lower adapt_params.lr, or set data_params.min_future to 1."
             )
@@ -101,9 +100,9 @@ class _Record:
         experiment = source.experiment
         fold = "" if source.fold is None else f"-fold{source.fold}"
         name = f"{source.method}-{split}{fold}-{experiment.adapt_params.shots}-shots"
-        self.path = source.run.oof / "adapt" / f"{name}.json"
-        self._tensorboard = TensorBoardLogger(TENSORBOARD / "adapt" / source.run.name / name)
-        self._metric = experiment.format.metric
+        self.path = source.run.oof.folder / "adapt" / f"{name}.json"
+        self._tensorboard = TensorBoardLogger(source.run.workspace.tensorboard / "adapt" / source.run.name / name)
+        self._metric = experiment.format.scorer
         self._weights = source.path
         self._logged = 0
         self._saved_at = time.monotonic()
@@ -128,10 +127,11 @@ class _Record:
 
     def update(self, outcomes: list[Outcome]) -> None:
         for number, outcome in enumerate(outcomes[self._logged :], self._logged + 1):
-            before = outcome["before"][self._metric]
-            after = outcome["after"][self._metric]
+            before = outcome["before"][self._metric.name]
+            after = outcome["after"][self._metric.name]
             self._tensorboard.scalars(
-                {"adapt/before": before, "adapt/after": after, "adapt/gain": before - after}, number
+                {"adapt/before": before, "adapt/after": after, "adapt/gain": self._metric.sign * (before - after)},
+                number,
             )
         self._logged = len(outcomes)
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
@@ -147,7 +147,8 @@ class _Record:
 
 
 def _report(source: Adaptable, split: Split, samples: Samples, outcomes: list[Outcome]) -> dict[str, Any]:
-    metric = source.experiment.format.metric
+    metric = source.experiment.format.scorer
+    others = [name for name in outcomes[0]["before"] if name != metric.name]
     return {
         "run": source.run.name,
         "method": source.method,
@@ -155,9 +156,13 @@ def _report(source: Adaptable, split: Split, samples: Samples, outcomes: list[Ou
         "sites": sorted({outcome["site"] for outcome in outcomes}),
         "shots": source.experiment.adapt_params.shots,
         "episodes": len(outcomes),
-        "metric": metric,
-        **paired_gain(outcomes, metric),
-        **({"over_no_support": paired_gain(outcomes, metric, "no_support")} if source.original else {}),
-        "other_metrics": {name: paired_gain(outcomes, name) for name in outcomes[0]["before"] if name != metric},
+        "metric": metric.name,
+        **paired_gain(outcomes, metric.name, metric.sign),
+        **(
+            {"over_no_support": paired_gain(outcomes, metric.name, metric.sign, "no_support")}
+            if source.original
+            else {}
+        ),
+        "other_metrics": {name: paired_gain(outcomes, name, 1) for name in others},
         "simulated": samples.store.simulated,
     }

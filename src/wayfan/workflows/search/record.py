@@ -12,12 +12,11 @@ from wayfan.experiment.loading import find_experiment, load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import write_yaml
 from wayfan.runs.resuming import find_experiment_or_run
-from wayfan.runs.run import SET_ASIDE, TENSORBOARD, Run
+from wayfan.runs.run import SET_ASIDE, Run, Workspace
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, set_aside, write_checkpoint
 
 log = logging.getLogger(__name__)
 
-SEARCHES = Path("searches")
 HISTORY_VERSION = 1
 
 
@@ -27,11 +26,11 @@ class SearchRecord:
 
     @property
     def folder(self) -> Path:
-        return SEARCHES / self.run.name
+        return self.run.workspace.folder / "searches" / self.run.name
 
     @property
     def lock(self) -> Path:
-        return SEARCHES / ".locks" / f"{self.run.name}.lock"
+        return self.folder.parent / ".locks" / f"{self.run.name}.lock"
 
     @property
     def experiment_path(self) -> Path:
@@ -47,7 +46,8 @@ class SearchRecord:
 
     @property
     def tensorboard(self) -> Path:
-        return TENSORBOARD / "search" / f"{self.run.name}.trials"  # apart from the run's, which --fresh may move
+        """Apart from the run's, which --fresh may move."""
+        return self.run.workspace.tensorboard / "search" / f"{self.run.name}.trials"
 
     def read(self, name: str) -> Checkpoint | None:
         path = self.folder / f"{name}.pt"
@@ -57,14 +57,19 @@ class SearchRecord:
         write_checkpoint(content, [self.folder / f"{name}.pt"])
 
     def kept(self) -> Experiment | None:
-        return load_experiment(self.experiment_path) if self.experiment_path.exists() else None
+        path = self.experiment_path.absolute()
+        return load_experiment(path, folder=self.run.workspace.folder) if path.exists() else None
 
     def begin(self, experiment: Experiment, fingerprint: str, fresh: bool) -> None:
         """Set the old search aside if asked, and otherwise make sure that it may be carried on."""
         if fresh:
             self.run.set_aside()
-            for folder in filter(Path.exists, [self.folder, self.tensorboard]):
-                log.info(f"Moved {folder} to {set_aside([folder], Path(folder.parts[0]) / SET_ASIDE) / folder.name}.")
+            for folder, home in {
+                self.folder: self.folder.parent,
+                self.tensorboard: self.tensorboard.parents[1],
+            }.items():
+                if folder.exists():
+                    log.info(f"Moved {folder} to {set_aside([folder], home / SET_ASIDE) / folder.name}.")
         elif differences := self._differences(experiment, fingerprint):
             raise WayfanError(
                 f"'{self.run.name}' was begun with other settings: {'; '.join(differences)}. "
@@ -82,7 +87,7 @@ class SearchRecord:
     def _differences(self, experiment: Experiment, fingerprint: str) -> list[str]:
         begun = self.read("shared") or self.read("shared-rank0")
         if begun is None or (kept := self.kept()) is None:
-            if self.run.has_checkpoints() or self.run.blend_path.exists():
+            if self.run.is_taken():
                 return [f"{self.run.folder} holds a run that is not from this search"]
             return []
         before = kept.search_params.model_dump()
@@ -98,17 +103,17 @@ def with_policy(experiment: Experiment, policy: Policy | None) -> Experiment:
     return experiment.model_copy(update={"augment_params": augmentation})
 
 
-def default_run(experiment: str) -> Run:
+def default_run(experiment: str, workspace: Workspace) -> Run:
     """Not the experiment's own name, which its plain run has, unless that already names a search."""
-    run = Run.named_after(experiment)
+    run = workspace.run(experiment)
     is_search = run.name.endswith("_search") or SearchRecord(run).experiment_path.exists()
-    return run if is_search else Run(f"{run.name}_search")
+    return run if is_search else workspace.run(f"{run.name}_search")
 
 
-def find_experiment_or_search(name: str) -> Path:
+def find_experiment_or_search(name: str, workspace: Workspace) -> Path:
     """An experiment's file; or, when only a search or a run has this name, the experiment that it keeps."""
     try:
-        return find_experiment(name)
+        return find_experiment(name, workspace.folder)
     except WayfanError:
-        kept = SEARCHES / Path(name).name / "experiment.yaml"
-        return kept if kept.is_file() else find_experiment_or_run(name)
+        kept = SearchRecord(workspace.run(name)).experiment_path
+        return kept if kept.is_file() else find_experiment_or_run(name, workspace)

@@ -29,7 +29,7 @@ from wayfan.training.loggers.tensorboard import TensorBoardLogger
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Callback
 from wayfan.workflows.search.record import SearchRecord, with_policy
-from wayfan.workflows.training.train import train
+from wayfan.workflows.training.train import train_run
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +154,7 @@ def _run_trials(
     settings = experiment.search_params
     learner = PolicyLearner(settings.operations, settings.policy_lr)
     logger = TensorBoardLogger(record.tensorboard)
-    state = ranks.on_first(lambda: record.read("trials")) or {"metric": runner.evaluator.metric, "history": []}
+    state = ranks.on_first(lambda: record.read("trials")) or {"metric": runner.evaluator.metric.name, "history": []}
     history = state["history"]
     if history:
         learner.load_state_dict(state["learner"])
@@ -170,7 +170,7 @@ def _run_trials(
                 return False
             _learn(learner, finished, state)
             ranks.on_first(lambda: _save(record, logger, state))
-            bar.show(f"running {runner.evaluator.metric} {-history[-1]['baseline']:.4g}")
+            bar.show(f"running {runner.evaluator.metric.name} {-history[-1]['baseline']:.4g}")
             bar.advance()
     return True
 
@@ -206,7 +206,7 @@ def _retrain(record: SearchRecord, experiment: Experiment, stopper: Stopper, ran
     policy = ranks.on_first(lambda: read_policy(record.policy_path))
     is_outdated = ranks.on_first(lambda: run.exists() and run.experiment().augment_params.policy != policy)
     log.info(f"The best policy is in {record.policy_path}. It draws most: {_favourites(policy)}.")
-    train(run, with_policy(experiment, policy), TrainOptions(fresh=is_outdated), stopper, ranks)
+    train_run(run, with_policy(experiment, policy), TrainOptions(fresh=is_outdated), stopper, ranks)
 
 
 def _favourites(policy: Policy) -> str:

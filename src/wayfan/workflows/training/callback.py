@@ -22,7 +22,14 @@ from wayfan.workflows.training.validation import Validation
 
 class RunCallback(Callback):
     def __init__(
-        self, run: Run, fold: Fold, experiment: Experiment, train: Samples, val: Samples, stopper: Stopper
+        self,
+        run: Run,
+        fold: Fold,
+        experiment: Experiment,
+        train: Samples,
+        val: Samples,
+        stopper: Stopper,
+        on_epoch: Callable[[Scores], object] | None,
     ) -> None:
         self._origin: Checkpoint = {
             "experiment": experiment.as_dict(),
@@ -33,6 +40,7 @@ class RunCallback(Callback):
         self._fold = fold
         self._experiment = experiment
         self._train = train
+        self._on_epoch = on_epoch
         self._manager = CheckpointManager(run, fold, experiment, val.store)
         self._validation = Validation(experiment, val, stopper)
         self._logs: RunLogs | None = None
@@ -61,10 +69,12 @@ class RunCallback(Callback):
         return scores
 
     def save(self, state: Callable[[], Checkpoint], ends_epoch: bool) -> None:
-        checkpoint = state() | self._origin | {"unfinished_validation": self._validation.unfinished}
+        checkpoint: Checkpoint = state() | self._origin | {"unfinished_validation": self._validation.unfinished}
         ranks = self._backend.ranks
         memories = ranks.gather(peak_memory(self._backend.placement.device))
         self.best = ranks.on_first(lambda: self._write(checkpoint, ends_epoch, memories))
+        if ends_epoch and self._on_epoch:
+            self._on_epoch({"fold": self._fold, **checkpoint["history"][-1]})
 
     def _open(self, resumed: Checkpoint | None, is_finished: bool) -> Scores | None:
         self._run.keep(self._experiment)
@@ -72,7 +82,9 @@ class RunCallback(Callback):
             self._manager.take_over(resumed)
         if not is_finished:
             first_step = resumed["step"] + 1 if resumed else 0
-            self._manifest = Manifest(self._manager.checkpoints.folder, self._backend, max(first_step - 1, 0))
+            self._manifest = Manifest(
+                self._manager.checkpoints.folder, self._experiment.folder, self._backend, max(first_step - 1, 0)
+            )
             self._logs = RunLogs(self._run, self._fold, self._experiment, first_step, self._backend.ranks.size)
         return self._manager.best
 

@@ -18,7 +18,7 @@ class RunLogs:
         if project := experiment.train_params.wandb_project:
             name = run.name if fold is None else f"{run.name}/fold{fold}"
             memory = run.checkpoints(fold).folder / "wandb.json"
-            self._wandb = WandbLogger(memory, run.home, project, name, experiment.as_dict())
+            self._wandb = WandbLogger(memory, run.workspace.folder, project, name, experiment.as_dict())
         folder = run.tensorboard(experiment, fold)
         self._tensorboard = TensorBoardLogger(folder)
         self._tensorboard.start(first_step)

@@ -10,9 +10,9 @@ from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.experiment.splits import Fingerprints, fingerprints_of, open_fold, warn_of_filter_mismatch
 from wayfan.metrics.scores import describe
 from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
-from wayfan.runs.oof import refresh_oof
-from wayfan.runs.resuming import TrainOptions, is_same_run, prepare_run_folder, with_data_of
+from wayfan.runs.resuming import TrainOptions, is_same_run, prepare_run_folder, remember_overrides, with_data_of
 from wayfan.runs.run import Fold, Run, folds_of
+from wayfan.runs.trained_run import TrainedRun
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
@@ -23,8 +23,8 @@ from wayfan.workflows.training.feeding import feed_of
 log = logging.getLogger(__name__)
 
 
-def train(run: Run, experiment: Experiment, options: TrainOptions, stopper: Stopper, ranks: Ranks = SOLO) -> None:
-    """Train every fold asked for, until each is finished or the stopper ends the call."""
+def train_run(run: Run, experiment: Experiment, options: TrainOptions, stopper: Stopper, ranks: Ranks = SOLO) -> bool:
+    """Train every fold asked for, until each is finished or the stopper ends the call. Returns which."""
     experiment = with_data_of(run, experiment, options)
     folds = _chosen_folds(experiment, options)
     warn_of_filter_mismatch(experiment)
@@ -33,15 +33,18 @@ def train(run: Run, experiment: Experiment, options: TrainOptions, stopper: Stop
     def claim() -> None:
         claims.enter_context(run.claimed(folds if is_same_run(run, experiment, fingerprints) else None))
         prepare_run_folder(run, experiment, fingerprints, options, folds)
+        if options.overridden:
+            remember_overrides(run, options.overridden)
 
     with ExitStack() as claims:
         ranks.on_first(claim)
         for fold in folds:
-            if not _train_fold(run, experiment, fold, options.continue_epoch, stopper, ranks):
-                return
+            if not _train_fold(run, experiment, fold, options, stopper, ranks):
+                return False
             if fold is not None:
-                scores = refresh_oof(run, experiment, [fold], ranks=ranks)
+                scores = TrainedRun(run, experiment, folds=[fold]).validate(ranks)
                 log.info(f"Out of fold, over folds {scores['folds']}: {describe(scores, scores['simulated'])}.")
+    return True
 
 
 def _chosen_folds(experiment: Experiment, options: TrainOptions) -> list[Fold]:
@@ -63,9 +66,12 @@ def _agreed_fingerprints(experiment: Experiment, folds: list[Fold], ranks: Ranks
     settings, first_folds = ranks.broadcast((experiment.as_dict(), folds))
     changes = []
     if not ranks.is_first:
-        first = validate_experiment(settings)
+        first = validate_experiment(settings, experiment.folder)
         changes = changes_to_result(first, experiment) or changes_to_result(experiment, first)
-        changes += ["--fold"] * (folds != first_folds) + ["the data"] * (own() != fingerprints)
+        if folds != first_folds:
+            changes.append("--fold")
+        if own() != fingerprints:
+            changes.append("the data")
     for rank, differences in enumerate(ranks.gather(changes)):
         if differences:
             raise WayfanError(f"Rank {rank} differs from rank 0 in {'; '.join(differences)}. Give all one command.")
@@ -73,18 +79,19 @@ def _agreed_fingerprints(experiment: Experiment, folds: list[Fold], ranks: Ranks
 
 
 def _train_fold(
-    run: Run, experiment: Experiment, fold: Fold, continue_epoch: int | None, stopper: Stopper, ranks: Ranks
+    run: Run, experiment: Experiment, fold: Fold, options: TrainOptions, stopper: Stopper, ranks: Ranks
 ) -> bool:
     """Returns whether it is finished."""
     title = run.name if fold is None else f"{run.name}, fold {fold}"
     samples, held_out = open_fold(experiment, fold)
     folder = run.checkpoints(fold)
+    continue_epoch = options.continue_epoch
     resumed = ranks.on_first(
         lambda: folder.latest() if continue_epoch is None else read_checkpoint(folder.find(continue_epoch))
     )
     model = new_network(experiment, samples.layout)
     inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
-    record = RunCallback(run, fold, experiment, samples, held_out, stopper)
+    record = RunCallback(run, fold, experiment, samples, held_out, stopper, options.on_epoch)
     feed = feed_of(experiment, samples)
     trainer = Trainer(model, feed.params, experiment.seed, feed.batch_at, feed.sample_count, record, stopper, ranks)
     if resumed is not None:
@@ -114,10 +121,11 @@ def _plan(trainer: Trainer, samples: Samples, held_out: Samples) -> str:
     backend = trainer.backend
     step = trainer.position.step
     weights = sum(weight.numel() for weight in backend.model.parameters())
-    shared = f", {trainer.ranks.size} ranks under {backend.name}" * (trainer.ranks.size > 1)
-    simulated = " (simulated)" * samples.store.simulated
+    shared = f", {trainer.ranks.size} ranks under {backend.name}" if trainer.ranks.size > 1 else ""
+    simulated = " (simulated)" if samples.store.simulated else ""
+    resuming = f", resuming at step {step:,}" if step else ""
     return (
         f"{weights:,} parameters on {backend.placement.device} in {backend.placement.precision}{shared}; "
         f"{len(samples):,} training and {len(held_out):,} validation samples{simulated}; "
-        f"{trainer.steps:,} steps, {trainer.steps_per_epoch:,} an epoch{f', resuming at step {step:,}' * (step > 0)}."
+        f"{trainer.steps:,} steps, {trainer.steps_per_epoch:,} an epoch{resuming}."
     )

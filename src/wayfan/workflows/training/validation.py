@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from wayfan.analysis.baseline import baseline_scores
 from wayfan.analysis.pictures import forecast_gallery
 from wayfan.core.progress import Progress
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
-from wayfan.metrics.scores import MeanScores, Scores
+from wayfan.metrics.scores import RunningScores, Scores
 from wayfan.training.backend import Backend
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.group_scores import group_scores
@@ -25,31 +26,38 @@ class Validation:
         self._experiment = experiment
         self._samples = samples
         self._stopper = stopper
+        self._baseline: Scores = {}
         self.unfinished: dict[str, Any] | None = None  # what a checkpoint keeps of one that was cut short
 
     def scores(self, backend: Backend, step: int) -> Scores | None:
         """The same on every rank. None if it was cut short, which happens only after some progress."""
         experiment = self._experiment
         ranks = backend.ranks
+        data_format = experiment.format
         chosen = self._samples.evenly_spaced(experiment.train_params.val_epoch_size)
-        means = MeanScores(experiment.format.metric)
+        running = RunningScores(data_format.scorer)
         begun = self.unfinished
         self.unfinished = None
         if begun is not None and begun["step"] == step:
-            means.load_state_dict(begun["scores"])
+            running.load_state_dict(begun["scores"])
         with (
-            Progress("Validating", len(chosen), "samples", means.samples) as bar,
-            closing(self._predict(backend, chosen[means.samples :], ranks)) as batches,
+            Progress("Validating", len(chosen), "samples", running.samples) as bar,
+            closing(self._predict(backend, chosen[running.samples :], ranks)) as batches,
         ):
             for batch in batches:
-                means.add(experiment.format.as_submitted(batch.forecast), batch.truth)
+                running.add(data_format.as_submitted(batch.forecast), batch.truth)
                 bar.advance(len(batch.truth))
-                if ranks.any(self._stopper.is_out_of_time) and means.samples < len(chosen):
-                    self.unfinished = {"step": step, "scores": means.state_dict()}
+                if ranks.any(self._stopper.is_out_of_time) and running.samples < len(chosen):
+                    self.unfinished = {"step": step, "scores": running.state_dict()}
                     return None
         model = backend.model_to_validate
         params = experiment.train_params
-        return means.result() | group_scores(model, backend.placement, params, self._samples, ranks)
+        self._baseline = self._baseline or baseline_scores([(self._samples, chosen)], data_format.scorer)
+        return (
+            running.result()
+            | {"baseline": self._baseline}
+            | group_scores(model, backend.placement, params, self._samples, ranks)
+        )
 
     def picture(self, backend: Backend) -> np.ndarray:
         """uint8 [H, W, 3]: a few forecasts on their rasters. One rank can draw it alone."""

@@ -1,0 +1,59 @@
+"""What a metric is. It picks the best epoch, fits blends and ranks runs."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+import numpy as np
+
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.metrics.intervals import Interval, resampled_interval, scene_interval
+
+Reducer = Literal["gmm", "kmeans"]
+
+
+class Metric(ABC):
+    name = ""  # its key among the scores; the class's name if not given
+    label = ""  # in tables and plots; the name if not given
+    lower_is_better = True
+    reducer: Reducer = "kmeans"  # how many modes are best reduced to a few
+    max_modes: int | None = None  # forecasts with more are reduced before they are scored or submitted
+    floor = -np.inf  # the least that it can be
+
+    def __init__(self, unit: float = 1.0) -> None:
+        self.name = self.name or type(self).__name__
+        self.label = self.label or self.name
+        self.unit = unit  # metres in one unit of the data's own coordinates
+
+    @abstractmethod
+    def per_sample(self, forecast: Forecast, truth: Truth) -> np.ndarray:
+        """float [N], and NaN for a sample that does not count. Both arguments have one order and one frame."""
+
+    def summarise(self, values: np.ndarray, steps: np.ndarray) -> float:
+        """The score, from the values [N] of the samples that count, and how many available steps each has."""
+        return float(values.mean())
+
+    @property
+    def sign(self) -> int:
+        """A score times this is a cost, which is better when lower."""
+        return 1 if self.lower_is_better else -1
+
+    def total(self, values: np.ndarray, steps: np.ndarray) -> float:
+        counts = ~np.isnan(values)
+        return float(self.summarise(values[counts], steps[counts])) if counts.any() else np.nan
+
+    def interval(
+        self, values: np.ndarray, steps: np.ndarray, scene_id: np.ndarray, rival: np.ndarray | None = None
+    ) -> Interval | None:
+        """The 95% interval, by scene, of the score; or of its gain over a rival's values for the same samples."""
+        is_mean = type(self).summarise is Metric.summarise
+        if rival is None and is_mean:
+            return scene_interval(values, scene_id, self.floor)
+        if rival is None:
+            return resampled_interval(lambda rows: self.total(values[rows], steps[rows]), scene_id, self.floor)
+        if is_mean:
+            return scene_interval(self.sign * (rival - values), scene_id)
+        return resampled_interval(lambda rows: self.gain(values[rows], rival[rows], steps[rows]), scene_id)
+
+    def gain(self, values: np.ndarray, rival: np.ndarray, steps: np.ndarray) -> float:
+        """Positive where `values` score better."""
+        return self.sign * (self.total(rival, steps) - self.total(values, steps))

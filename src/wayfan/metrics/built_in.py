@@ -1,0 +1,81 @@
+"""The built-in metrics, on each sample's available steps only. docs/scoring.md defines them."""
+
+import numpy as np
+
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.registry import Registry
+from wayfan.metrics.base import Metric
+
+MISS_METRES = 2.0
+LABELS = {
+    "nll": "NLL",
+    "min_ade": "minADE",
+    "min_fde": "minFDE",
+    "miss_rate": "miss rate",
+    "ade_at_min_fde": "ADE at minFDE",
+    "brier_min_fde": "brier-minFDE",
+}
+
+
+def mode_errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
+    """Each metric of `LABELS` as float64 [N]. Distances are NaN for a sample with no available step."""
+    offset = forecast.modes.astype(np.float64) - truth.target[:, None]
+    squared = np.where(truth.valid[:, None], offset[..., 0] ** 2 + offset[..., 1] ** 2, 0)  # [N, K, T]
+    distance = np.sqrt(squared)
+    steps = truth.valid.sum(1)
+    last_step = truth.valid.shape[1] - 1 - truth.valid[:, ::-1].argmax(1)
+    is_padding = np.isneginf(forecast.log_confidence)
+    rows = np.arange(len(truth))
+    ade = np.where(is_padding, np.inf, distance.sum(2)) / np.maximum(steps, 1)[:, None]
+    fde = np.where(is_padding, np.inf, distance[rows, :, last_step])
+    min_fde = fde.min(1)
+    nearest = np.where(fde == min_fde[:, None], forecast.log_confidence, -np.inf).argmax(1)  # ties go to the likelier
+    distances = {
+        "min_ade": ade.min(1),
+        "min_fde": min_fde,
+        "miss_rate": min_fde > MISS_METRES,
+        "ade_at_min_fde": ade[rows, nearest],
+        "brier_min_fde": min_fde + (1 - forecast.confidence[rows, nearest]) ** 2,
+    }
+    return {
+        # Kaggle's mean counts a sample with no future, as 0.
+        "nll": -np.logaddexp.reduce(forecast.log_confidence - squared.sum(2) / 2, axis=1),
+        **{name: np.where(steps > 0, values, np.nan) for name, values in distances.items()},
+    }
+
+
+class ModeError(Metric):
+    """One of `LABELS`."""
+
+    floor = 0
+
+    def per_sample(self, forecast: Forecast, truth: Truth) -> np.ndarray:
+        return mode_errors(forecast, truth)[self.name]
+
+
+class Rmse(Metric):
+    """Of the modes' weighted mean: for each coordinate, pooled over all steps, in the data's own units."""
+
+    name = "rmse"
+    label = "RMSE"
+    max_modes = 1
+    floor = 0
+
+    def per_sample(self, forecast: Forecast, truth: Truth) -> np.ndarray:
+        shares = forecast.confidence / forecast.confidence.sum(1, keepdims=True)
+        offset = (shares[:, None] @ forecast.modes.reshape(*shares.shape, -1)).reshape(
+            truth.target.shape
+        ) - truth.target
+        squared = np.where(truth.valid, offset[..., 0] ** 2 + offset[..., 1] ** 2, 0).sum(1)
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(squared / (2 * truth.valid.sum(1))) / self.unit
+
+    def summarise(self, values: np.ndarray, steps: np.ndarray) -> float:
+        return np.sqrt(np.average(values**2, weights=steps))
+
+
+_MODE_ERRORS = {
+    name: type(name, (ModeError,), {"label": label, "reducer": "gmm" if name == "nll" else "kmeans"})
+    for name, label in LABELS.items()
+}
+METRICS: Registry[type[Metric]] = Registry("metric", {**_MODE_ERRORS, "rmse": Rmse}, Metric)

@@ -1,0 +1,126 @@
+"""A fitted blend of other forecasters, kept as a run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypedDict, cast
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import digest_of
+from wayfan.core.forecast import Truth
+from wayfan.datasets.base import Split
+from wayfan.ensembling.aligning import align
+from wayfan.ensembling.blender import MemberForecasts
+from wayfan.ensembling.methods import BLENDERS
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import open_held_out
+from wayfan.forecasts.joining import match_rows
+from wayfan.forecasts.oof import read_provenance
+from wayfan.metrics.scores import Scores
+from wayfan.runs.forecaster import Forecaster, NoHeldOutError
+from wayfan.runs.frame_samples import PredictorInput
+from wayfan.runs.oof import Fold
+from wayfan.runs.run import Run, folds_of
+from wayfan.training.checkpoints import read_checkpoint
+from wayfan.training.distributed.ranks import SOLO, Ranks
+from wayfan.training.inference import Prediction
+
+
+class EnsembleCheckpoint(TypedDict):
+    method: str
+    members: list[tuple[str, str]]  # the name and the fingerprint of each
+    data: str | None  # the --data that it was fitted with
+    blender: dict[str, Any]
+
+
+class Ensemble(Forecaster):
+    model_type = "ensemble"
+
+    def __init__(self, run: Run, experiment: Experiment, open_member: Callable[[str, str | None], Forecaster]) -> None:
+        """`open_member` takes a name and a data folder. Members that have changed since the fit are refused."""
+        stored = cast(EnsembleCheckpoint, read_checkpoint(run.blend_path))
+        self.name = self.stem = run.name
+        self.experiment = experiment
+        self.oof = run.oof
+        self.blender = BLENDERS[stored["method"]].restore(stored["blender"])
+        self._run = run
+        self._members = []
+        for name, fingerprint in stored["members"]:
+            try:
+                self._members.append(open_member(name, stored["data"]))
+            except WayfanError as error:
+                raise WayfanError(
+                    f"The ensemble '{self.name}' needs '{name}' in {run.folder.parent}. Copy its folder there. {error}"
+                ) from None
+            if self._members[-1].fingerprint != fingerprint:
+                raise WayfanError(
+                    f"'{name}' has changed since the ensemble '{self.name}' was fitted. Run ensemble.py again."
+                )
+        self.has_frames = any(member.has_frames for member in self._members)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_of(self._run.blend_path)
+
+    def members(self) -> list[Forecaster]:
+        return self._members
+
+    def predict(
+        self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
+    ) -> Iterator[Prediction]:
+        gathered: list[tuple[MemberForecasts, Truth]] = []
+        ranks.on_first(lambda: gathered.append(gather(self._members, source, self.blender.needs_embedding, limit)))
+        for forecasts, truth in gathered:
+            start = 0
+            for blend in self.blender.blend_chunks(forecasts):
+                yield Prediction(blend, truth.take(slice(start, start + len(blend))))
+                start += len(blend)
+
+    def refresh_oof(self, ranks: Ranks = SOLO) -> list[Fold]:
+        """Its files are written when it is fitted, as no blender that saw a sample's scene may forecast it."""
+        folds = [fold for fold in folds_of(self.experiment) if self.oof.file(fold).exists()]
+        if not folds:
+            raise NoHeldOutError(
+                f"The ensemble '{self.name}' has no held-out forecasts, as one of its members has none."
+            )
+        samples = ranks.first_then_rest(lambda: open_held_out(self.experiment, folds[0]))
+        if read_provenance(self.oof.file(folds[0])).data != samples.store.fingerprint:
+            raise WayfanError(f"The ensemble '{self.name}' was fitted on other data. Run ensemble.py with this --data.")
+        return folds
+
+    def score_oof(self, folds: list[Fold], facts: Scores | None = None) -> Scores:
+        return super().score_oof(folds, facts or self.oof.read_metrics())
+
+
+def gather(
+    members: Sequence[Forecaster],
+    source: Split | PredictorInput,
+    with_embedding: bool = False,
+    limit: int | None = None,
+) -> tuple[MemberForecasts, Truth]:
+    """The members' forecasts, joined by id, and their truth."""
+    lead = next((member for member in members if member.has_frames), members[0])
+    forecasts = []
+    embeddings = []
+    for member in members:
+        batches = member.predict(source, limit=limit)
+        whole = Prediction.concatenate(
+            [own if with_embedding else Prediction(own.forecast, own.truth) for own in batches]
+        )
+        forecasts.append(whole.forecast)
+        if member is lead:
+            truth = whole.truth
+        if with_embedding and whole.embedding is None:
+            raise WayfanError(
+                f"'{member.name}' gives no embedding to stack: only one trained network without folds can. Use gmm."
+            )
+        if whole.embedding is not None:
+            embeddings.append(whole.embedding)
+    orders = (
+        match_rows(own, truth, f"'{member.name}'", f"'{lead.name}'")
+        for own, member in zip(forecasts, members, strict=True)
+    )
+    embedding = np.hstack([own[rows] for own, rows in zip(embeddings, orders, strict=True)]) if embeddings else None
+    files = [index for index, member in enumerate(members) if not member.has_frames]
+    names = [member.name for member in members]
+    return MemberForecasts(align(forecasts, names, files, lead.experiment.format.units), embedding), truth

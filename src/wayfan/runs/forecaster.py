@@ -1,0 +1,108 @@
+"""What a trained run, an ensemble and a submission file have in common. Every command after training takes any."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from wayfan.analysis.baseline import baseline_scores
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.data.layout import Layout
+from wayfan.datasets.base import Split
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import open_held_out
+from wayfan.forecasts.oof import Provenance, read_oof, read_provenance
+from wayfan.metrics.scores import RunningScores, Scores
+from wayfan.models.base import Model
+from wayfan.runs.frame_samples import PredictorInput
+from wayfan.runs.oof import Fold, OofFolder
+from wayfan.training.distributed.ranks import SOLO, Ranks
+from wayfan.training.inference import Prediction
+
+
+class NoHeldOutError(WayfanError):
+    """A forecaster has no forecasts of the samples that were held out of training."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    forecast: Forecast
+    truth: Truth
+    provenance: Provenance
+    rows_in_folds: dict[Fold, int]  # in the order of the rows
+
+
+class Forecaster(ABC):
+    name: str  # as `open_forecaster` takes it
+    stem: str  # for the names of its outputs
+    model_type: str
+    experiment: Experiment  # its data, horizon and metric
+    oof: OofFolder
+    has_frames = True  # whether its forecasts are in the agents' own frames, which a file's are not
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes whenever its forecasts would."""
+
+    @abstractmethod
+    def predict(
+        self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
+    ) -> Iterator[Prediction]:
+        """A split, or `limit` evenly spaced samples of it; or a data frame of tracks. The first rank gets all."""
+
+    @abstractmethod
+    def refresh_oof(self, ranks: Ranks = SOLO) -> list[Fold]:
+        """Bring the files in `oof` up to date, and say which folds they are. May raise `NoHeldOutError`."""
+
+    def members(self) -> list["Forecaster"]:
+        return []
+
+    def network(self, fold: Fold, layout: Layout) -> Callable[[], Model] | None:
+        """What loads the one network behind a fold's forecasts, if there is one."""
+        return None
+
+    def history(self, fold: Fold) -> list[Scores]:
+        """An entry for each epoch of training."""
+        return []
+
+    def validate(self, ranks: Ranks = SOLO) -> Scores:
+        """Score the held-out samples, into metrics.json."""
+        folds = self.refresh_oof(ranks)
+        return ranks.on_first(lambda: self.score_oof(folds))
+
+    def score_oof(self, folds: list[Fold], facts: Scores | None = None) -> Scores:
+        """Write metrics.json: the scores of the files as they are, beside constant velocity's and these facts."""
+        data_format = self.experiment.format
+        running = RunningScores(data_format.scorer)
+        for forecast, truth in self.held_out_batches(folds):
+            running.add(data_format.as_submitted(forecast), truth)
+        held_out = [open_held_out(self.experiment, fold) for fold in folds]
+        store = held_out[0].store
+        metrics = {
+            **({} if folds == [None] else {"folds": folds}),
+            **(facts or {}),
+            **running.result(),
+            "baseline": baseline_scores(((part, part.evenly_spaced()) for part in held_out), data_format.scorer),
+            "root": self.experiment.data_params.root,
+            "data": store.fingerprint,
+            "simulated": store.simulated,
+        }
+        self.oof.write_metrics(metrics)
+        return metrics
+
+    def held_out_batches(self, folds: Iterable[Fold]) -> Iterator[tuple[Forecast, Truth]]:
+        return (batch for fold in folds for batch in read_oof(self.oof.file(fold)))
+
+    def held_out(self) -> HeldOut | None:
+        """All the forecasts of samples that it did not train on, in memory."""
+        try:
+            folds = self.refresh_oof()
+        except NoHeldOutError:
+            return None
+        self.score_oof(folds)
+        parts = {fold: list(self.held_out_batches([fold])) for fold in folds}
+        forecasts, truths = zip(*(batch for batches in parts.values() for batch in batches), strict=True)
+        rows = {fold: sum(len(truth) for _, truth in batches) for fold, batches in parts.items()}
+        provenance = read_provenance(self.oof.file(folds[0]))
+        return HeldOut(Forecast.concatenate(forecasts), Truth.concatenate(truths), provenance, rows)

@@ -1,0 +1,63 @@
+"""From names to forecasters. Nothing else asks which kind a name is."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from wayfan.core.errors import WayfanError
+from wayfan.experiment.loading import SUFFIXES
+from wayfan.experiment.schema import Experiment
+from wayfan.runs.ensemble import Ensemble
+from wayfan.runs.forecaster import Forecaster
+from wayfan.runs.run import Workspace
+from wayfan.runs.submission_file import SubmissionFile
+from wayfan.runs.trained_run import BEST, CheckpointChoice, TrainedRun
+
+
+def open_forecaster(
+    name: str | Path,
+    workspace: Workspace,
+    *,
+    data: str | Path | None = None,
+    choice: CheckpointChoice = BEST,
+    like: Experiment | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Forecaster:
+    """A run, an ensemble or a file. `like` tells a file what its data is; `overrides` apply to every run."""
+    if (file := _file_named(name, workspace)) is None:
+        run = workspace.existing(name)
+        experiment = run.experiment(data, overrides)
+        if not run.is_ensemble:
+            return TrainedRun(run, experiment, choice)
+    if choice != BEST:
+        raise WayfanError(f"'{name}' is an ensemble or a file, with no checkpoints: --epoch and --tta do not apply.")
+    if file is not None:
+        return SubmissionFile(file, workspace, like, data)
+
+    def open_member(member: str, fitted_on: str | None) -> Forecaster:
+        return open_forecaster(member, workspace, data=data or fitted_on, like=experiment, overrides=overrides)
+
+    ensemble = Ensemble(run, experiment, open_member)
+    if like is None or ensemble.has_frames:
+        return ensemble
+    experiment = like  # an ensemble of files knows no more of its data than they do
+    return Ensemble(run, experiment, open_member)
+
+
+def open_together(names: Sequence[str | Path], workspace: Workspace, data: str | Path | None) -> list[Forecaster]:
+    """Files are taken to be about the data of the first run among them."""
+    runs = {name: open_forecaster(name, workspace, data=data) for name in names if not _file_named(name, workspace)}
+    like = next((run.experiment for run in runs.values() if run.has_frames), None)
+    runs = {name: run for name, run in runs.items() if run.has_frames}
+    return [runs.get(name) or open_forecaster(name, workspace, data=data, like=like) for name in names]
+
+
+def _file_named(name: str | Path, workspace: Workspace) -> str | None:
+    """Its path from the workspace, or else in full. None if the name is not a file's."""
+    path = Path(name)
+    for found in (path, path.absolute(), workspace.checkpoints.absolute() / path.name):
+        if (workspace.folder / found).is_file() and path.suffix.lower() not in SUFFIXES:
+            return str(found)
+    if path.suffix.lower() in (".csv", ".gz", ".parquet") and not (workspace.checkpoints / path.name).exists():
+        raise WayfanError(f"There is no file {path}.")
+    return None

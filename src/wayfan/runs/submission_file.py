@@ -1,0 +1,143 @@
+"""A file of forecasts. It answers for the rows that it holds, and for no others."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import digest_of
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.data.samples import Samples
+from wayfan.datasets import format_of_submission, name_of_format
+from wayfan.datasets.base import Format, Split
+from wayfan.experiment.schema import Experiment, validate_experiment
+from wayfan.experiment.splits import folds_fingerprint, open_held_out
+from wayfan.forecasts.joining import match_rows
+from wayfan.forecasts.long_table import COLUMNS, regridded
+from wayfan.forecasts.oof import Provenance
+from wayfan.io.typed_tables import open_table
+from wayfan.runs.forecaster import Forecaster, NoHeldOutError
+from wayfan.runs.frame_samples import FrameSamples, PredictorInput
+from wayfan.runs.oof import Fold, OofFolder
+from wayfan.runs.run import Workspace, folds_of
+from wayfan.training.distributed.ranks import SOLO, Ranks
+from wayfan.training.inference import Prediction, truth_of
+
+log = logging.getLogger(__name__)
+
+
+class SubmissionFile(Forecaster):
+    """`like` is the experiment of a run on the same data. Without one, the file's format and `data` must do."""
+
+    model_type = "file"
+    has_frames = False
+
+    def __init__(self, name: str, workspace: Workspace, like: Experiment | None, data: str | Path | None) -> None:
+        self.name = name
+        self.path = workspace.folder / name
+        self.stem = self.path.name.partition(".")[0]
+        folder = workspace.folder / "oof" / "files" / self.path.name
+        self.oof = OofFolder(folder, folder)
+        self._unused: Forecast | None = None
+        self._has_data = like is not None or data is not None
+        self._format = _reader_of(self.path, like)
+        self.experiment = like or self._own_experiment(workspace, data)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_of(self.path)
+
+    def predict(
+        self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
+    ) -> Iterator[Prediction]:
+        if isinstance(source, PredictorInput):
+            yield self._look_up(self._served, self._frame_samples(source), "the data frame")
+            return
+        forecast = self._read()
+        shape = (len(forecast), forecast.modes.shape[2])
+        nothing = {"target": np.broadcast_to(np.float32(0), (*shape, 2)), "valid": np.broadcast_to(False, shape)}
+        yield Prediction(forecast, Truth(**forecast.identity(), **nothing))
+
+    def refresh_oof(self, ranks: Ranks = SOLO) -> list[Fold]:
+        if not self._has_data:
+            raise NoHeldOutError(
+                f"{self.name} does not say which data it forecasts. Name a run beside it, or give --data."
+            )
+        return ranks.on_first(self._write_oof)
+
+    def _write_oof(self) -> list[Fold]:
+        experiment = self.experiment
+        units = experiment.format.units
+        forecast = self._read()
+        try:
+            held_out = {fold: open_held_out(experiment, fold) for fold in folds_of(experiment)}
+            parts = {
+                fold: self._look_up(forecast, samples, "the held-out samples") for fold, samples in held_out.items()
+            }
+        except WayfanError as error:
+            self._unused = forecast
+            raise NoHeldOutError(f"{error} `wayfan score` scores a file of test forecasts.") from None
+        for fold, part in parts.items():
+            store = held_out[fold].store
+            folds = folds_fingerprint(experiment, store)
+            provenance = Provenance(store.fingerprint, folds, self.fingerprint, store.simulated, units)
+            self.oof.write(fold, [(part.forecast, part.truth)], provenance, experiment.format)
+        return list(parts)
+
+    @cached_property
+    def _served(self) -> Forecast:
+        return self._read()
+
+    @cached_property
+    def _frame_samples(self) -> FrameSamples:
+        return FrameSamples(self.experiment, inputs=())
+
+    def _look_up(self, forecast: Forecast, samples: Samples, what: str) -> Prediction:
+        truth = truth_of(samples.batch(samples.evenly_spaced(), inputs=()))
+        own = forecast.take(match_rows(forecast, truth, self.name, what, may_have_more=True))
+        if own.modes.shape[2] != truth.valid.shape[1]:
+            raise WayfanError(f"{self.name} has {own.modes.shape[2]} steps, but {what} {truth.valid.shape[1]}.")
+        return Prediction(regridded(own, truth, self.experiment.format.units), truth)
+
+    def _read(self) -> Forecast:
+        """A copy that was read for another purpose is handed over, not kept: a blend holds many."""
+        forecast = self._unused or self._format.read_submission(self.path)
+        self._unused = None
+        return (
+            forecast
+            if self._format.units == "degrees"
+            else replace(forecast, modes=forecast.modes.astype(np.float32, copy=False))
+        )
+
+    def _own_experiment(self, workspace: Workspace, data: str | Path | None) -> Experiment:
+        keys = {"format": name_of_format(self._format), "root": data and str(Path(data).resolve())}
+        forecast = self._read()
+        # Nothing that is measured in metres stays within a few centimetres in every mode.
+        if (
+            forecast.knows_places
+            and (np.abs(forecast.origin) <= (180, 90)).all()
+            and np.abs(forecast.modes).max() < 0.05
+        ):
+            log.info(f"{self.name} seems to be in degrees, and is read as longitude and latitude.")
+            keys["units"] = "degrees"
+            self._format = self._format.with_units("degrees")
+        else:
+            self._unused = forecast
+        window = {"future_num_frames": forecast.modes.shape[2]}
+        return validate_experiment({"data_params": keys, "model_params": window}, workspace.folder)
+
+
+def _reader_of(path: Path, like: Experiment | None) -> Format:
+    """A run's own format reads what is neither a benchmark's file nor a long table, such as a template's layout."""
+    if like is None:
+        return format_of_submission(path)
+    with suppress(WayfanError):
+        known = format_of_submission(path, like.format.units)
+        if known.recognises_submission(path) or open_table(path, COLUMNS):
+            return known
+    return like.format

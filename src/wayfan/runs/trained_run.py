@@ -1,0 +1,198 @@
+"""The trained networks of a run, merged into one forecast: over folds, checkpoints and mirror images."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.progress import Progress
+from wayfan.core.registry import short_name
+from wayfan.data.layout import Layout
+from wayfan.data.samples import Samples
+from wayfan.datasets.base import Split
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import folds_fingerprint, open_held_out, open_split
+from wayfan.forecasts.checks import require_finite
+from wayfan.forecasts.mixture import pool, reduce_forecast
+from wayfan.forecasts.oof import Provenance, read_oof, read_provenance
+from wayfan.metrics.scores import Scores
+from wayfan.models.base import Model
+from wayfan.runs.forecaster import Forecaster
+from wayfan.runs.frame_samples import FrameSamples, PredictorInput
+from wayfan.runs.leaks import refuse_leak
+from wayfan.runs.networks import trained_network
+from wayfan.runs.oof import Fold
+from wayfan.runs.run import Run, folds_of
+from wayfan.training.checkpoints import read_checkpoint
+from wayfan.training.devices import Placement
+from wayfan.training.distributed.ranks import SOLO, Ranks
+from wayfan.training.inference import Prediction, predict_batches
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CheckpointChoice:
+    """Which checkpoints to predict with, and whether to add their forecasts of the mirrored scene."""
+
+    epochs: tuple[int | str, ...] = ("best",)
+    tta: bool = False
+
+    @property
+    def variant(self) -> str:
+        """A name that keeps these outputs apart from the best checkpoint's own, for which it is empty."""
+        epochs = [] if self.epochs == ("best",) else ["epoch-" + "+".join(map(str, self.epochs))]
+        return "-".join([*epochs, "tta"] if self.tta else epochs)
+
+
+BEST = CheckpointChoice()
+
+
+class TrainedRun(Forecaster):
+    def __init__(
+        self, run: Run, experiment: Experiment, choice: CheckpointChoice = BEST, folds: list[Fold] | None = None
+    ) -> None:
+        self.name = run.name
+        self.stem = f"{run.name}-{choice.variant}" if choice.variant else run.name
+        self.model_type = short_name(experiment.model_params.model_type)
+        self.experiment = experiment
+        self.oof = run.oof.variant(choice.variant)
+        self.folds = folds or _trained_folds(run, experiment)
+        self.paths = [run.checkpoints(fold).find(epoch) for fold in self.folds for epoch in choice.epochs]
+        self._run = run
+        self._choice = choice
+        self._served: list[Model] = []  # kept between data frames
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self._choice.variant.encode())
+        for path in self.paths:
+            digest.update(path.read_bytes())
+        return digest.hexdigest()[:16]
+
+    def predict(
+        self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
+    ) -> Iterator[Prediction]:
+        if isinstance(source, PredictorInput):
+            samples = self._frame_samples(source)
+            self._served = self._served or self.networks(samples.layout)
+            return self.forecast(samples, models=self._served)
+        return self.forecast(ranks.first_then_rest(lambda: open_split(self.experiment, source)), ranks, limit)
+
+    @cached_property
+    def _frame_samples(self) -> FrameSamples:
+        return FrameSamples(self.experiment)
+
+    def forecast(
+        self, samples: Samples, ranks: Ranks = SOLO, limit: int | None = None, models: list[Model] | None = None
+    ) -> Iterator[Prediction]:
+        """The samples in order, a batch at a time. Several ranks share the work, and each is given the whole."""
+        params = self.experiment.train_params
+        chosen = samples.evenly_spaced(limit)
+        placement = Placement.choose(params, ranks)
+        streams = [
+            predict_batches(model, placement, params, samples, chosen, mirror, ranks)
+            for model in map(placement.place, models or self.networks(samples.layout))
+            for mirror in ((False, True) if self._choice.tta else (False,))
+        ]
+        with Progress("Predicting", len(chosen), "samples") as bar:
+            for first, *others in zip(*streams, strict=True):
+                forecasts = [part.forecast for part in (first, *others)]
+                try:
+                    for forecast in forecasts:
+                        require_finite(forecast)
+                except WayfanError as error:
+                    raise WayfanError(f"{self.paths[0]}: {error} Try another --epoch.") from None
+                if others:
+                    reducer = self.experiment.format.scorer.reducer
+                    yield Prediction(
+                        reduce_forecast(pool(forecasts), forecasts[0].modes.shape[1], reducer), first.truth
+                    )
+                else:
+                    yield first
+                bar.advance(len(first.truth))
+
+    def networks(self, layout: Layout) -> list[Model]:
+        with torch.random.fork_rng(devices=[]):  # making a network seeds the caller's generator
+            return [trained_network(self.experiment, layout, read_checkpoint(path), path) for path in self.paths]
+
+    def network(self, fold: Fold, layout: Layout) -> Callable[[], Model]:
+        path = self._run.checkpoints(fold).find("best").absolute()
+        return cache(lambda: trained_network(self.experiment, layout, read_checkpoint(path), path))
+
+    def history(self, fold: Fold) -> list[Scores]:
+        return read_checkpoint(self._run.checkpoints(fold).find("last"))["history"]
+
+    def refresh_oof(self, ranks: Ranks = SOLO) -> list[Fold]:
+        for fold in self.folds:
+            TrainedRun(self._run, self.experiment, self._choice, [fold])._refresh_fold(fold, ranks)
+        return self.folds
+
+    def _refresh_fold(self, fold: Fold, ranks: Ranks) -> None:
+        samples = ranks.first_then_rest(lambda: open_held_out(self.experiment, fold))
+        store = samples.store
+        checkpoint = read_checkpoint(self.paths[0])
+        if fold is not None and store.fingerprint != checkpoint["fingerprints"]["train"]:
+            raise WayfanError(f"{store.path} is not the data that the folds of '{self.name}' divide. Check --data.")
+        refuse_leak(checkpoint, self.paths[0], samples, "Check --data.")
+        data_format = self.experiment.format
+        folds = folds_fingerprint(self.experiment, store)
+        provenance = Provenance(store.fingerprint, folds, self.fingerprint, store.simulated, data_format.units)
+        if not ranks.on_first(lambda: _is_current(self.oof.file(fold), provenance, len(samples))):
+            batches = ((batch.forecast, batch.truth) for batch in self.forecast(samples, ranks))
+            ranks.consume_on_first(batches, lambda batches: self.oof.write(fold, batches, provenance, data_format))
+
+    def score_oof(self, folds: list[Fold], facts: Scores | None = None) -> Scores:
+        """Folds that other processes have finished count too."""
+        if not self._choice.variant:
+            folds = [fold for fold in folds_of(self.experiment) if self.oof.file(fold).exists()]
+        entries = {}
+        seconds = 0.0
+        last_entries = []
+        for fold in folds:
+            # Of several merged checkpoints, the last one named is recorded, without scores that its weights outran.
+            used = read_checkpoint(self._run.checkpoints(fold).find(self._choice.epochs[-1]))
+            entry = used["history"][-1] if used["history"] else {}
+            entries[fold] = entry if entry.get("step") == used["step"] else {"epoch": used["epoch"]}
+            last = read_checkpoint(self._run.checkpoints(fold).find("last"))
+            seconds += last["seconds"]
+            last_entries += last["history"][-1:] or [{}]
+        if None in entries:  # with the scores that only the model's type can make, such as recall
+            facts = {name: value for name, value in entries[None].items() if name not in ("train_loss", "step")}
+        else:
+            facts = {"fold_epochs": {fold: entry["epoch"] for fold, entry in entries.items()}}
+            metric = self.experiment.format.scorer
+            best = np.mean([entry.get(metric.name, np.nan) for entry in entries.values()])
+            gap = metric.sign * (np.mean([entry.get(metric.name, np.nan) for entry in last_entries]) - best)
+            if self._choice.epochs == ("best",) and np.isfinite(gap):  # no score chose the last epoch
+                facts["selection_gap"] = float(gap)
+        return super().score_oof(folds, facts | {"train_seconds": round(seconds, 1)})
+
+
+def _trained_folds(run: Run, experiment: Experiment) -> list[Fold]:
+    """Those that are finished; or, if none is, those that are begun."""
+    every = folds_of(experiment)
+    begun = [fold for fold in every if run.checkpoints(fold).files()]
+    if not begun:
+        raise WayfanError(f"{run.folder} holds no checkpoint yet. Train first.")
+    if every == [None]:
+        return every
+    finished = [fold for fold in begun if read_checkpoint(run.checkpoints(fold).find("last"))["is_finished"]]
+    if finished != every:
+        log.warning(
+            f"{len(finished)} of the {len(every)} folds of '{run.name}' are finished. Using {finished or begun}."
+        )
+    return finished or begun
+
+
+def _is_current(path: Path, provenance: Provenance, rows: int) -> bool:
+    try:
+        return read_provenance(path) == provenance and sum(len(truth) for _, truth in read_oof(path)) == rows
+    except WayfanError:
+        return False
