@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.adaptation.params import MatchingParams
+from wayfan.data.inputs import with_features
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, Tensors
 from wayfan.models.parts.heads import mlp
@@ -154,7 +155,8 @@ def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
                 buffer.copy_(studied[name])
 
         def _unaided(self, episodes: Tensors) -> Tensors:
-            output = super().predict({name: episodes[name].flatten(0, 1) for name in self.inputs_for(self.params)})
+            names = with_features(self.inputs_for(self.params), self.layout)
+            output = super().predict({name: episodes[name].flatten(0, 1) for name in names})
             return {name: value.float().unflatten(0, episodes["corners"].shape[:2]) for name, value in output.items()}
 
         def _study(self, support: Tensors) -> Tensors:

@@ -36,6 +36,7 @@ _COMMENTS = {
     "default_class": "vehicle, cyclist, pedestrian or other",
     "target": "the column that marks the tracks to forecast",
     "target_values": "",
+    "features": "other columns that the model reads",
     "split_by": "scene or time",
     "parts": "stretches of each recording; the last ones are for validation",
     "split_gap": "seconds left out between them",

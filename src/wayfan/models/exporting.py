@@ -119,7 +119,12 @@ def _differences(network: _Pooled, session: Any, inputs: Arrays) -> tuple[float,
 
 
 def _signature(session: Any) -> list[tuple[str, str, str, str]]:
-    types = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(uint8)": "uint8"}
+    types = {
+        "tensor(float)": "float32",
+        "tensor(double)": "float64",
+        "tensor(uint8)": "uint8",
+        "tensor(int64)": "int64",
+    }
     return [
         (role, entry.name, types.get(entry.type, entry.type), f"[{', '.join(map(str, entry.shape))}]")
         for role, entries in (("input", session.get_inputs()), ("output", session.get_outputs()))

@@ -14,7 +14,9 @@ from wayfan.core.seeding import keyed_seed
 from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import open_fold
 from wayfan.models.base import Model
+from wayfan.models.parts.features import fit_features
 from wayfan.runs.leaks import refuse_leak
 from wayfan.runs.run import Fold, Run, Workspace
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, weights_to_predict_with
@@ -48,6 +50,8 @@ def fitting_weights(path: Path) -> Iterator[None]:
 def set_starting_weights(model: Model, experiment: Experiment, fold: Fold, held_out: Samples) -> Checkpoint | None:
     """For a run's first step; resuming never comes here. Returns the checkpoint that `init_from` names."""
     model.load_pretrained()
+    if experiment.features.columns:
+        fit_features(model, open_fold(experiment, fold)[0])
     if (source := experiment.train_params.init_from) is None:
         return None
     path = (

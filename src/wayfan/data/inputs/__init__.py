@@ -8,7 +8,7 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Rows
 from wayfan.core.registry import Registry, short_name
-from wayfan.data.inputs import agents, image, map_pieces, planes, targets
+from wayfan.data.inputs import agents, features, image, map_pieces, planes, targets
 from wayfan.data.layout import Layout
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify
@@ -20,6 +20,10 @@ BUILDERS: dict[str, Callable[[SceneStore, np.ndarray, Layout], np.ndarray]] = {
     "corners": planes.corners,
     "agent_state": agents.agent_state,
     "all_agents_state": agents.all_agents_state,
+    "agent_features": features.agent_features,
+    "all_agents_features": features.all_agents_features,
+    "agent_categories": features.agent_categories,
+    "all_agents_categories": features.all_agents_categories,
     "map_pieces": map_pieces.map_pieces,
     "occupancy": targets.occupancy,
 }
@@ -45,7 +49,15 @@ _INPUTS: Registry[Callable[..., np.ndarray]] = Registry("input", BUILDERS)
 _find_input = cache(_INPUTS.__getitem__)  # asked for each batch, and a user's file is read to find it
 
 
+def with_features(names: Sequence[str], layout: Layout) -> list[str]:
+    """These inputs, and the features that go with the states among them."""
+    kinds = {"features": layout.features.measured, "categories": layout.features.categories}
+    owners = [owner for owner in ("agent", "all_agents") if f"{owner}_state" in names]
+    return list(dict.fromkeys([*names, *(f"{owner}_{kind}" for owner in owners for kind in kinds if kinds[kind])]))
+
+
 def build_inputs(names: Sequence[str], store: SceneStore, views: np.ndarray, layout: Layout) -> dict[str, np.ndarray]:
+    names = with_features(names, layout)
     return {name if name in BUILDERS else short_name(name): _build(name, store, views, layout) for name in names}
 
 

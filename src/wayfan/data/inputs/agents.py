@@ -34,16 +34,26 @@ def all_agents_state(store: SceneStore, views: np.ndarray, layout: Layout) -> np
 
 
 def nearest_states(store: SceneStore, views: np.ndarray, layout: Layout, lags: np.ndarray) -> np.ndarray:
+    return _states(store, views, nearest_tracks(store, views, layout), lags)
+
+
+def nearest_tracks(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
+    """int [B, max_agents]: the target's track, then its neighbours', padded with -1."""
     vector = layout.vector
     chosen, distances = empty_rankings(len(views), vector.max_agents, vector.radius)
     _rank_tracks(store.tracks, views, vector.look_ahead, chosen, distances)
-    return _states(store, views, chosen, lags)
+    return chosen
+
+
+def rows_of_tracks(store: SceneStore, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """int [B, lags, 1 + N]: after one spare slot, the rows of the tracks `chosen` [B, N], or -1."""
+    rows = np.full((len(views), len(lags), chosen.shape[1] + 1), -1)
+    _find_rows(store.tracks, views, chosen, lags, np.zeros(MAX_TRACKS_IN_SCENE, np.uint16), rows)
+    return rows
 
 
 def _states(store: SceneStore, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray) -> np.ndarray:
-    """Of the tracks `chosen` [B, N], which are padded with -1."""
-    rows = np.full((len(views), len(lags), chosen.shape[1] + 1), -1)
-    _find_rows(store.tracks, views, chosen, lags, np.zeros(MAX_TRACKS_IN_SCENE, np.uint16), rows)
+    rows = rows_of_tracks(store, views, chosen, lags)
     states = np.zeros((*chosen.shape, len(lags), STATE_FEATURES), np.float32)
     _describe(store.tracks, views, lags, rows, states)
     return states

@@ -10,6 +10,7 @@ from wayfan.data.layout import Layout
 from wayfan.models.base import Model, ModelParams, Tensors
 from wayfan.models.parts.backbone import Backbone
 from wayfan.models.parts.box_track import BoxTrack
+from wayfan.models.parts.features import FeatureEncoder
 from wayfan.models.parts.heads import TrajectoryHead
 from wayfan.models.parts.pooling import Pooling, PoolingName
 from wayfan.models.parts.tracks import HistoryEncoder, present_step
@@ -38,10 +39,12 @@ class RasterModel(Model):
         self.dropout = nn.Dropout(params.dropout)
         self.boxes = BoxTrack(layout) if params.add_box_track and not params.add_agent_state else None
         self.history = None
+        self.history_features = FeatureEncoder(layout, "agent") if params.add_agent_state else None
         self.summary_features = self.pooling.features
         if params.add_agent_state or self.boxes:
             lags = self.boxes.lags if self.boxes else None
-            self.history = HistoryEncoder(layout, params.width, 2 * params.width, lags)
+            feature_width = self.history_features.width if self.history_features else 0
+            self.history = HistoryEncoder(layout, params.width, 2 * params.width, lags, feature_width)
             self.summary_features += params.width
 
     @classmethod
@@ -58,7 +61,8 @@ class RasterModel(Model):
         if self.history is None:
             return pooled, None
         state = self.boxes(batch["image"]) if self.boxes else batch["agent_state"]
-        return torch.cat([pooled, self.history(state)], 1), present_step(state, self.layout)
+        history = self.history(state, self.history_features(batch) if self.history_features else None)
+        return torch.cat([pooled, history], 1), present_step(state, self.layout)
 
     def new_head(self, features: int) -> TrajectoryHead:
         return TrajectoryHead(features, self.params, hidden=2 * self.params.width)

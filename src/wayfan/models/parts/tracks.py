@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from wayfan.data.inputs.agents import HEADING, KIND, POSITION, SIZE, VALID, VELOCITY
 from wayfan.data.layout import Layout
+from wayfan.models.parts.features import FeatureMlp
 from wayfan.models.parts.heads import mlp
 
 # Typical magnitudes, by which inputs are brought near 1
@@ -25,18 +26,25 @@ def max_over_present(features: Tensor, present: Tensor) -> Tensor:
 
 
 class HistoryEncoder(nn.Module):
-    """States [..., steps, STATE_FEATURES] to [..., width]."""
+    """States [..., steps, STATE_FEATURES] to [..., width], with what a `FeatureEncoder` of `feature_width` gives."""
 
     seconds_ago: Tensor
 
-    def __init__(self, layout: Layout, width: int, hidden: int | None = None, lags: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        width: int,
+        hidden: int | None = None,
+        lags: np.ndarray | None = None,
+        feature_width: int = 0,
+    ) -> None:
         super().__init__()
         lags = layout.history_lags if lags is None else lags - lags[0]
         seconds_ago = torch.tensor(lags * layout.step_seconds, dtype=torch.float32)
         self.register_buffer("seconds_ago", seconds_ago, persistent=False)
-        self.net = mlp(7 * len(seconds_ago) + 10, hidden or width, width)
+        self.net = FeatureMlp(mlp(7 * len(seconds_ago) + 10, hidden or width, width), feature_width)
 
-    def forward(self, state: Tensor) -> Tensor:
+    def forward(self, state: Tensor, features: Tensor | None = None) -> Tensor:
         now = state[..., 0, :]
         valid = state[..., VALID]
         velocity = now[..., None, VELOCITY]
@@ -55,4 +63,4 @@ class HistoryEncoder(nn.Module):
             now[..., SIZE] / LENGTH,
             now[..., KIND],
         ]
-        return self.net(torch.cat([changes.flatten(-2), valid, *present], -1))
+        return self.net(torch.cat([changes.flatten(-2), valid, *present], -1), features)

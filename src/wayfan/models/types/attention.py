@@ -8,6 +8,7 @@ from wayfan.data.inputs.agents import VALID
 from wayfan.data.layout import Layout
 from wayfan.models.base import Tensors
 from wayfan.models.parts.attention import AttentionBlock, HeadsParams, watch_attention
+from wayfan.models.parts.features import FeatureEncoder, split_features
 from wayfan.models.parts.heads import mlp
 from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
 from wayfan.models.parts.tracks import METRES, HistoryEncoder, present_step
@@ -30,8 +31,9 @@ class Attention(RasterModel):
         self.register_buffer("places", places / METRES, persistent=False)
         self.cell = nn.Linear(channels, width)
         self.place = mlp(2, width, width)
-        self.target = HistoryEncoder(layout, width)
-        self.neighbours = HistoryEncoder(layout, width)
+        self.feature_encoder = FeatureEncoder(layout)
+        self.target = HistoryEncoder(layout, width, feature_width=self.feature_encoder.width)
+        self.neighbours = HistoryEncoder(layout, width, feature_width=self.feature_encoder.width)
         self.norm = nn.LayerNorm(width)
         self.blocks = nn.ModuleList(AttentionBlock(width, params.num_heads) for _ in range(params.decoder_layers))
         self.head = self.new_head(self.summary_features + width)
@@ -39,10 +41,11 @@ class Attention(RasterModel):
     def forward(self, batch: Tensors) -> Tensors:
         features = self.backbone(batch["image"])[-1]
         agents = batch["all_agents_state"]
+        own_features, their_features = split_features(self.feature_encoder(batch))
         cells = self.cell(features.flatten(2).transpose(1, 2)) + self.place(self.places)
-        tokens = self.norm(torch.cat([cells, self.neighbours(agents[:, 1:])], 1))
+        tokens = self.norm(torch.cat([cells, self.neighbours(agents[:, 1:], their_features)], 1))
         present = nn.functional.pad(agents[:, 1:, 0, VALID], (cells.shape[1], 0), value=1) > 0
-        query = self.target(agents[:, :1])
+        query = self.target(agents[:, 0], own_features)[:, None]
         for block in self.blocks:
             query = block(query, tokens, present)
         summary, _ = self.summarise(features, batch)

@@ -9,6 +9,7 @@ from wayfan.data.inputs.agents import POSITION, VALID
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, ModelParams, Tensors
 from wayfan.models.losses import soft_winners
+from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, split_features
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 
 LEAST_STEP = 0.05  # metres that a step must cover to set the direction
@@ -24,13 +25,15 @@ class SocialMlpParams(ModelParams):
 class NeighbourPool(nn.Module):
     """What the neighbours do, as the target sees it: their maximum, and a mean under the target's attention."""
 
-    def __init__(self, steps: int, width: int, own_width: int) -> None:
+    def __init__(self, steps: int, width: int, own_width: int, feature_width: int) -> None:
         super().__init__()
-        self.encode = mlp(3 * steps + 13, width, width)
+        self.encode = FeatureMlp(mlp(3 * steps + 13, width, width), feature_width)
         self.query = nn.Linear(own_width, width)
         self.out = nn.Linear(2 * width, own_width)
 
-    def forward(self, own: Tensor, place: Tensor, velocity: Tensor, own_velocity: Tensor, valid: Tensor) -> Tensor:
+    def forward(
+        self, own: Tensor, place: Tensor, velocity: Tensor, own_velocity: Tensor, valid: Tensor, features: Tensor | None
+    ) -> Tensor:
         """Places [B, N, 2], velocities [B, N, S, 2] and [B, 1, S, 2], and whether each step was seen [B, N, S + 1]."""
         relative = (velocity - own_velocity) * valid[..., 1:, None]
         drift = relative.sum(2) / valid[..., 1:].sum(2, keepdim=True).clamp(min=1)
@@ -43,7 +46,7 @@ class NeighbourPool(nn.Module):
             torch.asinh(4 * drift),
             torch.exp(-2 * parting),
         ]
-        tokens = self.encode(torch.cat([*near, *moving, valid], -1))
+        tokens = self.encode(torch.cat([*near, *moving, valid], -1), features)
         present = valid[..., :1]
         interest = (tokens * self.query(own)[:, None]).sum(-1, keepdim=True) / 8 - 1e4 * (1 - present)
         attention = F.pad(interest, (0, 0, 0, 1)).softmax(1)[:, :-1]  # the extra slot is for attending to no one
@@ -58,8 +61,9 @@ class SocialMlp(Model):
         super().__init__(params, layout)
         width = params.width
         steps = max(params.history_num_frames, 1)
-        self.own = mlp(5 * steps, width, width)
-        self.neighbours = NeighbourPool(steps, max(width // 4, 8), width)
+        self.feature_encoder = FeatureEncoder(layout)
+        self.own = FeatureMlp(mlp(5 * steps, width, width), self.feature_encoder.width)
+        self.neighbours = NeighbourPool(steps, max(width // 4, 8), width, self.feature_encoder.width)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
             for _ in range(params.encoder_layers)
@@ -77,14 +81,16 @@ class SocialMlp(Model):
         velocity = -position.diff(dim=2) * (valid[..., 1:] * valid[..., :-1])[..., None] / seconds
         own = velocity[:, 0]
         swerves = torch.asinh(-8 * own.diff(dim=1)) * valid[:, 0, 2:, None]
-        features = self.own(torch.cat([own.flatten(1), swerves.flatten(1), valid[:, 0], _length(own[:, 0])], 1))
-        features = features + self.neighbours(
-            features, position[:, 1:, 0], velocity[:, 1:], velocity[:, :1], valid[:, 1:]
+        motion = torch.cat([own.flatten(1), swerves.flatten(1), valid[:, 0], _length(own[:, 0])], 1)
+        own_features, their_features = split_features(self.feature_encoder(batch, turn))
+        hidden = self.own(motion, own_features)
+        hidden = hidden + self.neighbours(
+            hidden, position[:, 1:, 0], velocity[:, 1:], velocity[:, :1], valid[:, 1:], their_features
         )
         for block in self.blocks:
-            features = features + block(features)
+            hidden = hidden + block(hidden)
         step = own[:, 0] * (self.layout.step_seconds * self.params.future_step_size)
-        output = self.head(self.norm(features), base_step=step)
+        output = self.head(self.norm(hidden), base_step=step)
         return output | {"modes": _turned(output["modes"], turn * turn.new_tensor([1, -1]))}
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:

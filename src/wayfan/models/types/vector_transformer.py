@@ -9,6 +9,7 @@ from wayfan.data.inputs.map_pieces import PIECE_FEATURES, POINTS, TAGS
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, Tensors
 from wayfan.models.parts.attention import AttentionBlock, HeadsParams, watch_attention
+from wayfan.models.parts.features import FeatureEncoder, split_features
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 from wayfan.models.parts.tracks import LENGTH, METRES, HistoryEncoder, present_step
 
@@ -39,8 +40,9 @@ class VectorTransformer(Model):
         super().__init__(params, layout)
         width = params.width
         heads = params.num_heads
-        self.target = HistoryEncoder(layout, width, hidden=4 * width)
-        self.neighbours = HistoryEncoder(layout, width)
+        self.feature_encoder = FeatureEncoder(layout)
+        self.target = HistoryEncoder(layout, width, hidden=4 * width, feature_width=self.feature_encoder.width)
+        self.neighbours = HistoryEncoder(layout, width, feature_width=self.feature_encoder.width)
         self.pieces = PieceEncoder(width)
         self.encoder = nn.ModuleList(AttentionBlock(width, heads) for _ in range(params.encoder_layers))
         self.norm = nn.LayerNorm(width)
@@ -51,8 +53,9 @@ class VectorTransformer(Model):
     def forward(self, batch: Tensors) -> Tensors:
         agents = batch["all_agents_state"]
         pieces = batch["map_pieces"]
-        target = self.target(agents[:, :1])
-        tokens = torch.cat([target, self.neighbours(agents[:, 1:]), self.pieces(pieces)], 1)
+        own_features, their_features = split_features(self.feature_encoder(batch))
+        target = self.target(agents[:, 0], own_features)[:, None]
+        tokens = torch.cat([target, self.neighbours(agents[:, 1:], their_features), self.pieces(pieces)], 1)
         present = torch.cat([agents[:, :, 0, VALID], pieces[..., TAGS].sum(-1)], 1) > 0
         for block in self.encoder:
             tokens = block(tokens, present=present)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wayfan.datasets.table.guessing.columns import choose_extras, choose_position
+from wayfan.datasets.table.guessing.features import propose_features
 from wayfan.datasets.table.guessing.grouping import choose_grouping
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.measuring import measure
@@ -21,4 +22,5 @@ def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
     choose_extras(guess)
     choose_grouping(guess)
     measure(guess)
+    propose_features(guess)
     return guess

@@ -1,0 +1,116 @@
+"""Propose `data_params.features` from the columns that have no other role."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.datasets.table.features import FeatureParams, feature_key
+from wayfan.datasets.table.files import find_files, open_tracks
+from wayfan.datasets.table.guessing import names
+from wayfan.datasets.table.guessing.foresight import Foresight
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.rows import read_rows
+
+MAX_COLUMNS = 32
+MAX_ROWS = 500_000  # that are judged
+_NO_FEATURES = re.compile(r"(^|_)(id|token|name|index|idx|unnamed|split|fold|city)(_|$)|^\d*$")
+_ANGLES = re.compile(r"(^|_)(o|facing|heading|yaw|psi|orientation|course|bearing|direction|dir)(_rad|_deg)?$")
+_VECTORS = re.compile(r"(^|_)([vad]x?|x?(vel|acc|speed)\w*|force|wind|jerk)(_|$)")
+
+Feature = tuple[str, tuple[str, ...]]  # a key of `FeatureParams`, and one column or two
+
+
+def propose_features(guess: Guess) -> None:
+    if "features" in guess.keys or not (features := _candidates(guess)):
+        return
+    try:
+        guess.rows = read_rows(guess.tables, guess.params_with({"features": _as_keys(features)}))
+    except WayfanError as error:
+        guess.notes.append(f"No other column is used as a feature, because of this: {error}")
+        return
+    rows = guess.rows[:MAX_ROWS]
+    foresight = Foresight(rows)
+    kept = []
+    for kind, columns in features:
+        if not all(rows[feature_key(name)].nunique() > 1 for name in columns):
+            continue
+        if kind == "categories" and rows[feature_key(columns[0])].nunique() > FeatureParams().max_categories:
+            continue
+        if reason := next(filter(None, (foresight.reason(name, kind == "categories") for name in columns)), None):
+            guess.notes.append(
+                f"Warning: {' and '.join(columns)} may hold the future, and is left out: {reason}. "
+                f"If it is known at the time of its row, add it to features.{kind}."
+            )
+        elif kind in ("categories", "angles") or not _repeats_place_or_time(rows, columns[0]):
+            kept.append((kind, columns))
+    if kept:
+        guess.keys["features"] = _as_keys(kept)
+        guess.notes.append(
+            f"These are used as features: {', '.join(name for _, columns in kept for name in columns)}. "
+            "Remove any that is not known when you forecast. docs/features.md says more."
+        )
+
+
+def _candidates(guess: Guess) -> list[Feature]:
+    params = guess.params
+    taken = set(params.columns)
+    taken |= {name for role in ("scene", "track", "time", "x", "y") for name in names.usual(role, guess.columns)}
+    free = [name for name in guess.columns if name not in taken and not _NO_FEATURES.search(name)]
+    free = _in_every_split(guess, [name for name in free if _is_readable(guess, name)])[:MAX_COLUMNS]
+    numeric = [name for name in free if guess.sample.is_numeric(name)]
+    features: list[Feature] = [("categories", (name,)) for name in free if name not in numeric]
+    for x in list(numeric):
+        partners = (x[:at] + "y" + x[at + 1 :] for at, letter in enumerate(x) if letter == "x")
+        if x in numeric and (y := next((name for name in partners if name in numeric), None)):
+            features.append(("vectors" if _VECTORS.search(x) else "points", (x, y)))
+            numeric = [name for name in numeric if name not in (x, y)]
+    for name in numeric:
+        if not _ANGLES.search(name):
+            features.append(("numbers", (name,)))
+        elif _is_in_heading_unit(guess, name):
+            features.append(("angles", (name,)))
+    return features
+
+
+def _is_readable(guess: Guess, column: str) -> bool:
+    with suppress(WayfanError):
+        for table in guess.tables.values():
+            table.require([column])
+        read = guess.sample.numbers if guess.sample.is_numeric(column) else guess.sample.labels
+        read(column, may_be_empty=True)
+        return True
+    return False
+
+
+def _in_every_split(guess: Guess, columns: list[str]) -> list[str]:
+    params = guess.params
+    for places in filter(None, (params.val, params.test) if columns else ()):
+        with suppress(WayfanError):  # reading that split will say what is wrong with it
+            table = open_tracks(find_files(Path(params.root or ""), places)[0], params)
+            if missing := [name for name in columns if name not in table.columns]:
+                guess.notes.append(f"{table.path.name} lacks {first_few(missing)}, so no feature is made of that.")
+            columns = [name for name in columns if name not in missing]
+    return columns
+
+
+def _is_in_heading_unit(guess: Guess, column: str) -> bool:
+    """Nothing tells the convention of an angle but that of the heading."""
+    is_small = not (np.abs(guess.sample.numbers(column, may_be_empty=True)) > 7).any()
+    return "heading_unit" in guess.keys and is_small == (guess.keys["heading_unit"] == "radians")
+
+
+def _repeats_place_or_time(rows: pd.DataFrame, column: str) -> bool:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return bool((rows[["x", "y", "time"]].corrwith(rows[feature_key(column)]).abs() > 0.999).any())
+
+
+def _as_keys(features: list[Feature]) -> dict[str, list[Any]]:
+    keys: dict[str, list[Any]] = {}
+    for kind, columns in features:
+        keys.setdefault(kind, []).append(columns[0] if len(columns) == 1 else list(columns))
+    return keys
