@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,7 +10,10 @@ from torch.nn import functional as F
 
 from wayfan.core.registry import Registry
 
-NEEDS_SCALE = ("gaussian", "laplace")
+NEEDS_SCALE = ("gaussian", "laplace", "gaussian_velocity")
+NEEDS_STEP_SCALE = ("gaussian_velocity",)
+HUBER_METRES = 0.5  # where the loss turns from squared to linear
+VELOCITY_STEPS = 10  # an error in velocity counts as the distance that it covers in so many steps
 SOFT_WINNERS_CONFIDENCE = 0.03  # a small weight, as minADE and minFDE ignore confidences
 
 
@@ -19,9 +23,30 @@ def nll(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str
 
 
 def gaussian(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
-    scale = output["scale"]
-    cost = (_offsets(output, target, valid) / scale).square() / 2 + scale.log() + math.log(2 * math.pi) / 2
+    return {"gaussian_nll": _mixture(output, _gaussian_cost(_offsets(output, target, valid), output["scale"]), valid)}
+
+
+def gaussian_velocity(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
+    """Of the positions and of the steps between them, each with its own learned scales."""
+    offsets = _offsets(output, target, valid)
+    steps, is_step = _steps(offsets, valid)
+    cost = _gaussian_cost(offsets, output["scale"]) + _gaussian_cost(steps, output["step_scale"]) * is_step
     return {"gaussian_nll": _mixture(output, cost, valid)}
+
+
+def point_loss(
+    output: Mapping[str, Tensor], target: Tensor, valid: Tensor, huber: bool = False, velocity: bool = False
+) -> dict[str, Tensor]:
+    """Of the modes' weighted mean. Every available step counts alike, as in an RMSE that is pooled over all of them."""
+    weights = output["log_confidence"].exp()[..., None, None]
+    errors = {"position": (_offsets(output, target, valid) * weights).sum(1, keepdim=True)}
+    if velocity:
+        errors["velocity"] = _steps(errors["position"], valid)[0] * VELOCITY_STEPS
+    if huber:
+        return {
+            name: F.huber_loss(error, torch.zeros_like(error), delta=HUBER_METRES) for name, error in errors.items()
+        }
+    return {name: error.square().mean() for name, error in errors.items()}
 
 
 def laplace(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
@@ -63,6 +88,16 @@ def _offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Ten
     return (output["modes"] - target[:, None]) * valid[:, None, :, None]
 
 
+def _steps(offsets: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+    """The errors of the moves to each position [B, K, T, 2], and whether both their ends are available [B, 1, T, 1]."""
+    is_step = (valid & F.pad(valid[:, :-1], (1, 0), value=True))[:, None, :, None]
+    return F.pad(offsets, (0, 0, 1, 0)).diff(dim=2) * is_step, is_step
+
+
+def _gaussian_cost(errors: Tensor, scale: Tensor) -> Tensor:
+    return (errors / scale).square() / 2 + scale.log() + math.log(2 * math.pi) / 2
+
+
 def _mixture(output: Mapping[str, Tensor], cost: Tensor, valid: Tensor) -> Tensor:
     """The mean negative log-likelihood, given each mode's own for each coordinate [B, K, T, 2]."""
     mode_cost = (cost * valid[:, None, :, None]).sum((2, 3))
@@ -70,5 +105,16 @@ def _mixture(output: Mapping[str, Tensor], cost: Tensor, valid: Tensor) -> Tenso
 
 
 LOSSES: Registry[Callable[[Mapping[str, Tensor], Tensor, Tensor], dict[str, Tensor]]] = Registry(
-    "loss", {"nll": nll, "wta": winner_takes_all, "gaussian": gaussian, "laplace": laplace}
+    "loss",
+    {
+        "nll": nll,
+        "wta": winner_takes_all,
+        "gaussian": gaussian,
+        "laplace": laplace,
+        "gaussian_velocity": gaussian_velocity,
+        "squared": point_loss,
+        "squared_velocity": partial(point_loss, velocity=True),
+        "huber": partial(point_loss, huber=True),
+        "huber_velocity": partial(point_loss, huber=True, velocity=True),
+    },
 )

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.models.base import ModelParams, Tensors
-from wayfan.models.losses import NEEDS_SCALE
+from wayfan.models.losses import NEEDS_SCALE, NEEDS_STEP_SCALE, VELOCITY_STEPS
 
 MAX_KNOTS = 12
 MIN_SCALE = 0.01  # metres
@@ -35,12 +35,14 @@ class TrajectoryHead(nn.Module):
         super().__init__()
         self.modes = params.num_modes
         self.has_scale = params.loss in NEEDS_SCALE
+        self.has_step_scale = params.loss in NEEDS_STEP_SCALE
         knots = min(params.future_num_frames, MAX_KNOTS)
         spread = F.interpolate(torch.eye(knots)[None], params.future_num_frames, mode="linear", align_corners=True)[0].T
         self.register_buffer("path_from_knots", spread.cumsum(0), persistent=False)
         self.register_buffer("scale_from_knots", spread.contiguous(), persistent=False)
         self.hidden = nn.Sequential(mlp(features, hidden, hidden), nn.ReLU())
-        self.out = nn.Linear(hidden, (1 if per_mode else self.modes) * (1 + knots * (4 if self.has_scale else 2)))
+        pairs = 1 + self.has_scale + self.has_step_scale  # of numbers, at each knot
+        self.out = nn.Linear(hidden, (1 if per_mode else self.modes) * (1 + knots * 2 * pairs))
         with torch.no_grad():
             self.out.weight.mul_(0.1)
 
@@ -57,5 +59,8 @@ class TrajectoryHead(nn.Module):
                 "embedding": embedding.flatten(1),
             }
             if self.has_scale:
-                output["scale"] = F.softplus(4 * knots[:, :, 2:] @ self.scale_from_knots.T).transpose(2, 3) + MIN_SCALE
+                scales = F.softplus(4 * knots[:, :, 2:] @ self.scale_from_knots.T).transpose(2, 3) + MIN_SCALE
+                output["scale"] = scales[..., :2]
+                if self.has_step_scale:
+                    output["step_scale"] = scales[..., 2:] / VELOCITY_STEPS
         return output
