@@ -1,6 +1,7 @@
 """Small scenes built by hand, and ways to run commands and compare what they leave."""
 
 import json
+import re
 import subprocess
 import sys
 import uuid
@@ -54,6 +55,15 @@ def sets(**sections):
     """sets(train={"nb_epochs": 3}) gives the flags for train_params.nb_epochs=3."""
     pairs = [(f"{section}_params.{key}", value) for section, keys in sections.items() for key, value in keys.items()]
     return [f"--set={key}={json.dumps(value)}" for key, value in pairs]
+
+
+def write_examples(folder="."):
+    """The files of docs/extending.md, each under the name that its docstring gives."""
+    page = (REPOSITORY / "docs/extending.md").read_text()
+    Path(folder).mkdir(exist_ok=True)
+    for code, name in re.findall(r'```python\n("""(\w+\.py):.*?)```', page, re.DOTALL):
+        Path(folder, name).write_text(code)
+    Path(folder, "history_mlp.yaml").write_text(re.search("```yaml\n(.*?)```", page, re.DOTALL)[1])
 
 
 def checkpoint(run, name="last"):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REPOSITORY, metrics, sets
+from helpers import REPOSITORY, metrics, sets, write_examples
 
 import wayfan
 from wayfan.datasets import FORMATS, scene_from_arrays
@@ -44,17 +44,19 @@ def test_the_example_format_works_from_init_to_serving(cli):
         Path("data", split).mkdir(parents=True)
         xy = np.c_[frame * (1 + track), number + track]
         np.savez(f"data/{split}/0.npz", track=track[::-1], frame=100 + frame[::-1], xy=xy[::-1])
-    Path("mine.py").write_text((REPOSITORY / "docs/examples/my_format.py").read_text())
-    assert "2 tracks and 40 rows" in cli("init", "data", "--name", "own", *sets(data={"format": "mine.py"})).out
+    write_examples()
+    assert "2 tracks and 40 rows" in cli("init", "data", "--name", "own", *sets(data={"format": "my_format.py"})).out
     cli("train", "own", "--name", "learned", *sets(train={"nb_epochs": 1, "epoch_size": 128}))
     cli("train", "own", *sets(model={"model_type": "constant_velocity"}, data={"min_history": 1}))
     assert metrics("own")["min_ade"] == pytest.approx(0, abs=1e-4)
     cli("predict", "own", "--split", "test")
     written = pd.read_csv("submissions/own.csv").query("mode == 0")
     assert written.query("track_id == 1 and step == 10")[["timestamp", "x", "y"]].values.tolist() == [[119, 58, 3]]
-    assert "2 rows are exactly" in cli("check", "submissions/own.csv", "--data", "data", "--format", "mine.py").out
+    assert "2 rows are exactly" in cli("check", "submissions/own.csv", "--data", "data", "--format", "my_format.py").out
     written.drop(columns=["mode", "confidence"]).eval("x = x + 2").to_csv("truth.csv", index=False)
-    assert '"min_ade": 2.0' in cli("score", "submissions/own.csv", "truth.csv", "--format", "mine.py", "--json").out
+    assert (
+        '"min_ade": 2.0' in cli("score", "submissions/own.csv", "truth.csv", "--format", "my_format.py", "--json").out
+    )
     tracks = pd.DataFrame({"track_id": track, "timestamp": 100 + frame, "x": xy[:, 0], "y": xy[:, 1]})
     served = wayfan.load_predictor("own").predict(tracks).query("mode == 0")
     np.testing.assert_allclose(served[["x", "y"]], written[["x", "y"]], atol=1e-4)

@@ -1,14 +1,10 @@
-import re
 from pathlib import Path
 
-from helpers import REPOSITORY, metrics
+from helpers import metrics, write_examples
 
 
 def test_the_example_in_the_docs_trains_and_submits(cli, demo, monkeypatch):
-    section = (REPOSITORY / "docs/models.md").read_text().partition("## Your own model type")[2]
-    Path("mine").mkdir()
-    for language, name in (("python", "history_mlp.py"), ("yaml", "history_mlp.yaml")):
-        Path("mine", name).write_text(re.search(f"```{language}\n(.*?)```", section, re.DOTALL)[1])
+    write_examples("mine")
     cli("train", "mine/history_mlp.yaml", "--data", demo)
     cli("train", "constant_velocity", "--data", demo)
     assert metrics("history_mlp")["nll"] < metrics("constant_velocity")["nll"]

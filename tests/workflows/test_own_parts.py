@@ -1,0 +1,92 @@
+"""The examples of docs/extending.md, from outside the package and through every command."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import checkpoint, metrics, write_examples
+
+import wayfan
+from wayfan import analysis
+
+EXPERIMENT = """
+data_params: {format: my_format.py, root: data, metric: my_metric.py, folds: 2}
+model_params: {model_type: my_input.py, loss: "my_loss.py:late_distance", num_modes: 2}
+train_params: {nb_epochs: 4, epoch_size: 640, batch_size: 32, initial_lr: 0.003, num_workers: 0}
+"""
+
+
+@pytest.fixture
+def own():
+    """Simulated walkers at constant velocity, in a folder apart from the current one."""
+    write_examples("parts")
+    Path("parts/own.yaml").write_text(EXPERIMENT)
+    rng = np.random.default_rng(0)
+    for split, scenes, frames in (("train", 8, 22), ("test", 2, 6)):
+        Path("parts/data", split).mkdir(parents=True)
+        track, frame = np.indices((5, frames)).reshape(2, -1)
+        for number in range(scenes):
+            xy = rng.normal(0, 5, (5, 2))[track] + rng.normal(0, 0.3, (5, 2))[track] * frame[:, None]
+            np.savez(f"parts/data/{split}/{split}{number}.npz", track=track, frame=frame, xy=xy)
+    return "parts/own.yaml"
+
+
+def hit_rate(run):
+    """Counted anew from the OOF files."""
+    table = pd.concat(map(pd.read_parquet, Path("oof", run).glob("fold*.parquet")))
+    modes = np.stack(table["modes"]).reshape(len(table), -1, 10, 2)
+    likeliest = modes[np.arange(len(table)), np.stack(table["confidence"]).argmax(1)]
+    return (np.linalg.norm(likeliest - np.stack(table["target"]).reshape(-1, 10, 2), axis=-1).max(1) < 1).mean()
+
+
+def test_a_format_a_metric_and_a_blender_go_through_every_command(cli, own):
+    assert "hit_rate" in cli("train", own, "--name", "good").err
+    cli("train", own, "--name", "poor", "--set", "train_params.initial_lr=1e-5")
+    cli("ensemble", "poor", "good", "--name", "picked", "--method", "parts/my_blender.py")
+    cli("ensemble", "poor", "good", "--name", "weighted")
+    scores = {run: metrics(run)["hit_rate"] for run in ("good", "poor", "picked", "weighted")}
+    assert scores == pytest.approx({run: hit_rate(run) for run in scores})
+    assert scores["picked"] == scores["good"] > scores["poor"] + 0.2
+    assert scores["weighted"] > scores["good"] - 0.05
+    assert metrics("picked")["ensemble"]["best_member"] == 1
+    assert metrics("good")["baseline"]["hit_rate"] > 0.8  # all but the agents that have only just appeared
+    for fold in ("good/fold0", "good/fold1"):
+        history = [entry["hit_rate"] for entry in checkpoint(fold)["history"]]
+        assert checkpoint(fold, "best")["epoch"] == np.argmax(history) + 1 > 1
+
+    for run in ("good", "picked"):
+        cli("predict", run, "--split", "test")
+    pd.testing.assert_frame_equal(pd.read_csv("submissions/picked.csv"), pd.read_csv("submissions/good.csv"))
+    assert analysis.compare(wayfan.open_run("good"), wayfan.open_run("poor"))["low"].item() > 0
+    cli("report", "poor", "picked")
+    page = Path("reports/poor+picked.html").read_text()
+    assert "Its gain in hit_rate" in page
+    assert page.index("<td>picked</td>") < page.index("<td>poor</td>")
+
+    Path("parts").rename("gone")  # the leaderboard imports no user's file
+    ranked = [entry["hit_rate"] for entry in json.loads(cli("leaderboard", "--json").out)]
+    assert ranked == sorted(scores.values(), reverse=True)
+
+
+def test_an_input_is_built_from_the_past_alone(own):
+    batch = wayfan.open_split(wayfan.load_experiment(own), "test").batch([0])
+    with np.load("parts/data/test/test0.npz") as file:
+        places = file["xy"][file["frame"] == 5]
+    distance = np.linalg.norm(places[1:] - places[0], axis=1)
+    assert batch.crowding.tolist() == [[(distance < metres).sum() for metres in (2, 5, 20)]]
+    Path("peek.py").write_text("def peek(context):\n    return context['occupancy']")
+    with pytest.raises(wayfan.WayfanError, match="shows the future"):
+        wayfan.open_split(wayfan.load_experiment(own), "test").batch([0], inputs=["peek.py"])
+
+
+def test_an_installed_package_adds_a_part_by_name(own, monkeypatch):
+    Path("parts/extra-1.dist-info").mkdir()
+    Path("parts/extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1")
+    Path("parts/extra-1.dist-info/entry_points.txt").write_text("[wayfan.metric]\nhits = my_metric:HitRate")
+    monkeypatch.setattr(sys, "path", [str(Path("parts").resolve()), *sys.path])
+    assert wayfan.load_experiment(own, overrides={"data_params.metric": "hits"}).format.scorer.name == "hit_rate"
+    with pytest.raises(wayfan.WayfanError, match=r"Unknown metric 'hit'\. Did you mean 'hits'"):
+        wayfan.load_experiment(own, overrides={"data_params.metric": "hit"})
