@@ -4,6 +4,7 @@ import inspect
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,15 @@ from wayfan.core.scene import RoadMap, Scene
 from wayfan.core.settings import PART, PATH, RESUMABLE, PartName, Probability, Settings, validated
 from wayfan.datasets.data_frames.maps import MapFile
 from wayfan.datasets.data_frames.rules import FrameRules
-from wayfan.datasets.survey import QUICK_RECIPE, SCENES_TO_READ, Findings, describe_rate, describe_scenes
+from wayfan.datasets.survey import (
+    QUICK_RECIPE,
+    SCENES_TO_READ,
+    TEST_SCENES_TO_READ,
+    Findings,
+    cut_like_test,
+    describe_rate,
+    describe_scenes,
+)
 from wayfan.forecasts import long_table
 from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.io.units import Units, metres_in
@@ -106,6 +115,7 @@ class Format:
     model_defaults: Mapping[str, Any] = MappingProxyType({})  # for the `model_params` that an experiment leaves out
     units: Units = "m"  # of the data's own coordinates
     test_filter: tuple[int, int] | None = None  # the min_history and min_future by which the test set was chosen
+    template_path: Path | None = None  # the organiser's sample submission, if one rules
     adaptation_split: Split = "val"  # where few-shot episodes are drawn from
     # All but the data_params of what `wayfan init` writes
     starter_experiment: Mapping[str, Any] = {"model_params": {"model_type": "vector_transformer"}} | QUICK_RECIPE
@@ -126,7 +136,8 @@ class Format:
         """An experiment that trains on the data as it is. `given` holds the `data_params` that the user settled."""
         notes: list[str] = []
         keys = self.locate(paths, notes) | dict(given)
-        source = self.open(validated(self.params_type, keys, "data_params"), Path(keys["root"]), "train")
+        params = validated(self.params_type, keys, "data_params")
+        source = self.open(params, Path(keys["root"]), "train")
         seen = [scene.observations for scene in islice(source.scenes(), SCENES_TO_READ)]
         if not seen:
             raise WayfanError(f"{source.path} holds no scenes.")
@@ -135,7 +146,15 @@ class Format:
             *describe_scenes(max(source.scene_count, len(seen)), len(seen), ((s.track_id, s.position) for s in seen)),
             describe_rate(source.step_seconds),
         ]
+        with suppress(WayfanError):  # there may be no test split
+            test = self.open(params, Path(keys["root"]), "test")
+            if "val_frames" not in keys:
+                keys |= cut_like_test(seen, islice(test.scenes(), TEST_SCENES_TO_READ), facts, notes)
         return Findings({"data_params": keys} | deepcopy(dict(self.starter_experiment)), facts, notes)
+
+    def finds_template(self, data: Path) -> bool:
+        """Whether a data set comes with a sample submission that this format would follow."""
+        return False
 
     def params_for(self, data: Path) -> DataParams:
         """For a data set that no experiment describes."""

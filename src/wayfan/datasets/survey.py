@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from wayfan.core.scene import Observations, Role, Scene
+
 SCENES_TO_READ = 200
+TEST_SCENES_TO_READ = 20
 QUICK_RECIPE: dict[str, Any] = {
     "augment_params": {"mirror": 0.5, "scale": 0.1, "drop_neighbours": 0.1},
     "train_params": {
@@ -36,6 +39,27 @@ def describe_scenes(scene_count: int, read: int, scenes: Iterable[tuple[np.ndarr
         f"{counted(scene_count, 'scene')}. {where} {counted(sum(tracks), 'track')} and {sum(rows):,} rows.",
         "Extent of a scene: up to {:,.0f} m by {:,.0f} m.".format(*np.max(extents, 0)),
     ]
+
+
+def cut_like_test(
+    train: Iterable[Observations], test: Iterable[Scene], facts: list[str], notes: list[str]
+) -> dict[str, Any]:
+    """The `data_params` that validate at the one frame at which a test's scenes are cut, if there is one."""
+    asked = {
+        int(frame) for own in (scene.observations for scene in test) for frame in own.frame[own.role == Role.REQUIRED]
+    }
+    offered = {int(frame) for own in train for frame in np.unique(own.frame[own.role == Role.CANDIDATE])}
+    if len(asked) != 1:
+        return {}
+    (frame,) = asked
+    if frame not in offered:
+        notes.append(f"Validation differs from the test: no training sample starts at frame {frame}, as its do.")
+        return {}
+    facts.append(
+        f"The test's forecasts start after {frame + 1} frames of each scene, and so do those of validation and of the "
+        "held-out part of each fold."
+    )
+    return {} if offered == asked else {"val_frames": [frame], "folds_like_val": True}
 
 
 def counted(count: int, noun: str) -> str:

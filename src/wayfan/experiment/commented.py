@@ -23,6 +23,8 @@ _COMMENTS = {
     "time_unit": "s, ms, us, ns, min, h, days, datetime or frame",
     "frame_rate": "frames a second",
     "step_seconds": "between the steps that a model sees and forecasts",
+    "step_by": "time, or rows to make each distinct time of a scene one step",
+    "max_speed": "m/s; a faster row is dropped, or its track is split there",
     "max_gap": "seconds; shorter gaps in a track are interpolated",
     "x": "",
     "y": "",
@@ -41,6 +43,16 @@ _COMMENTS = {
     "parts": "stretches of each recording; the last ones are for validation",
     "split_gap": "seconds left out between them",
     "min_future": "steps that must follow a sample in training and validation",
+    "val_frames": "where validation starts in each scene; -1 is the last frame",
+    "val_min_history": "steps that must come before a sample in validation",
+    "folds_like_val": "those two choose the held-out samples of each fold too",
+    "template": "the organiser's sample submission",
+    "template_ids": "what its columns of ids hold",
+    "template_values": "the names of its columns for the forecast",
+    "template_columns": "those of a submission",
+    "template_offset": "added to its steps, so that 1 is the first after the last row",
+    "template_start": "its steps count from the last row of the scene, or of the track",
+    "submission_modes": "forecasts are reduced to this many, then scored",
     "model_type": "docs/models.md lists the others",
     "history_num_frames": "steps before the present one",
     "future_num_frames": "",
@@ -67,5 +79,7 @@ def commented_yaml(tree: Mapping[str, Any], remarks: Sequence[str]) -> str:
 
 
 def _line(key: str, value: Any) -> str:
-    value = value[0] if isinstance(value, list) and len(value) == 1 and key in _COMMENTS else value
+    value = (
+        value[0] if isinstance(value, list) and len(value) == 1 and key in _COMMENTS and key != "val_frames" else value
+    )
     return f"{key}: {flow_yaml(value)}" + (f"  # {_COMMENTS[key]}" if _COMMENTS.get(key) else "")

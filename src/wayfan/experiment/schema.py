@@ -62,6 +62,12 @@ class Experiment(Settings):
     def features(self) -> FeatureParams:
         return getattr(self.data_params, "features", FeatureParams())
 
+    def without_template(self) -> "Experiment":
+        """For writing forecasts of anything but the test split, whose rows alone a template lists."""
+        if self.format.template_path is None:
+            return self
+        return self.model_copy(update={"data_params": self.data_params.model_copy(update={"template": None})})
+
     def layout(self, step_seconds: float) -> Layout:
         return Layout(self.model_params, self.raster_params, self.vector_params, step_seconds, self.features)
 

@@ -122,6 +122,7 @@ class Table(ABC):
 
     path: Path
     columns: list[str]
+    spelled: list[str]  # the names as a file has them
     line_word = "row"
 
     def require(self, columns: Sequence[str]) -> None:

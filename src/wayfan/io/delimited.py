@@ -53,6 +53,7 @@ class TextTable(Table):
         }
         self.quirks = [quirk for quirk, is_present in quirks.items() if is_present]  # how it differs from plain CSV
         self.columns = [name for name in names if name]
+        self.spelled = [spelling for name, spelling in zip(names, spelled, strict=True) if name]
         self._all_columns = [name or f"unnamed {index}" for index, name in enumerate(names)]
         self._decimal_mark = _decimal_mark(head[self._lines_above :], self._separator)
         if not callable(key_columns):

@@ -28,7 +28,8 @@ class ParquetTable(Table):
     """Folders named `key=value` count as columns, as that is where a partitioned table keeps them."""
 
     def __init__(self, path: Path) -> None:
-        stored = list(map(plain_name, column_names(path)))
+        self.spelled = column_names(path)
+        stored = list(map(plain_name, self.spelled))
         folders = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder)
         self._constants = {plain_name(key): unquote(value) for key, value in folders if plain_name(key) not in stored}
         self.path = path

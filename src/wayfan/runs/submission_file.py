@@ -17,6 +17,7 @@ from wayfan.datasets import format_of_submission, name_of_format
 from wayfan.datasets.base import Format, Split
 from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.experiment.splits import folds_fingerprint, open_held_out
+from wayfan.experiment.templates import template_params
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.long_table import COLUMNS, regridded
 from wayfan.forecasts.oof import Provenance
@@ -45,6 +46,8 @@ class SubmissionFile(Forecaster):
         self.oof = OofFolder(folder, folder)
         self._unused: Forecast | None = None
         self._has_data = like is not None or data is not None
+        if like is None and (params := template_params(self.path, workspace.folder, Path(data) if data else None)):
+            like = validate_experiment({"data_params": params.model_dump(mode="json")}, workspace.folder)
         self._format = _reader_of(self.path, like)
         self.experiment = like or self._own_experiment(workspace, data)
 
@@ -68,6 +71,8 @@ class SubmissionFile(Forecaster):
             raise NoHeldOutError(
                 f"{self.name} does not say which data it forecasts. Name a run beside it, or give --data."
             )
+        if self._format.template_path and self._format.recognises_submission(self.path):  # whatever ids they share
+            raise NoHeldOutError(f"{self.name} holds forecasts of the test split. `wayfan score` scores such a file.")
         return ranks.on_first(self._write_oof)
 
     def _write_oof(self) -> list[Fold]:
@@ -136,6 +141,8 @@ def _reader_of(path: Path, like: Experiment | None) -> Format:
     """A run's own format reads what is neither a benchmark's file nor a long table, such as a template's layout."""
     if like is None:
         return format_of_submission(path)
+    if like.format.template_path:
+        return like.format
     with suppress(WayfanError):
         known = format_of_submission(path, like.format.units)
         if known.recognises_submission(path) or open_table(path, COLUMNS):

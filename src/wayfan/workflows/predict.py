@@ -67,7 +67,7 @@ def predict(
             metrics = validated = forecaster.validate(ranks)
             if path is not None:
                 forecasts = (own for own, _ in forecaster.held_out_batches(validated.get("folds", [None])))
-                ranks.on_first(lambda: write_submission(path, forecaster.experiment, forecasts))
+                ranks.on_first(lambda: write_submission(path, forecaster.experiment.without_template(), forecasts))
     return PredictResult(forecaster.name, metrics, path, forecaster.oof.folder)
 
 

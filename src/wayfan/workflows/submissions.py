@@ -17,6 +17,7 @@ from wayfan.data.views import identify, plain_views
 from wayfan.datasets import find_format, format_of_labels, format_of_submission
 from wayfan.datasets.base import Format, Split
 from wayfan.experiment.data_root import data_root
+from wayfan.experiment.templates import templated_format
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.long_table import regridded
 from wayfan.forecasts.oof import is_oof, read_provenance, read_whole_oof
@@ -57,6 +58,8 @@ def score(
         paths = [Path(submission), Path(truth)]
         units = next((read_provenance(path).units for path in reversed(paths) if is_oof(path)), units)
         named = find_format(format).with_units(units) if format else experiment.format if experiment else None
+        if named is None and (named := templated_format(paths[0], Path(folder))):
+            units = named.units
         forecast, labels = _read_pair(paths[0], paths[1], units, named)
         scorer = METRICS[metric or (named or labels.format or Format).metric](metres_in(units))
         scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
@@ -125,15 +128,20 @@ def _baseline(
     raise WayfanError(f"No split has the samples of {path}.")
 
 
-def check_submission(submission: Path, workspace: Path, data: Path | None, format_spec: str | None = None) -> Forecast:
-    """Refuse what the competition's server would. With `data`, the rows must be exactly its test set's."""
+def check_submission(submission: Path, workspace: Path, data: Path | None, format_spec: str | None = None) -> str:
+    """Refuse what the competition's server would, or say what was checked. `data` rules the rows."""
     data = data and data_root(data, workspace)
-    data_format = find_format(format_spec) if format_spec else format_of_submission(submission, data=data)
+    data_format = templated_format(submission, workspace, data)
+    if data_format is None:
+        data_format = find_format(format_spec) if format_spec else format_of_submission(submission, data=data)
     forecast = data_format.read_submission(submission)
     data_format.require_complete(submission, forecast)
+    if data_format.template_path:
+        return f"Its rows, order and columns are those of {data_format.template_path}."
     wanted = forecast if data is None else _test_rows(data_format, workspace, data, forecast)
     match_rows(forecast, wanted, str(submission), f"the test set in {data}")
-    return forecast
+    ids = f"exactly the test set of {data}" if data else "not compared with a test set, as --data was not given"
+    return f"Its {len(forecast):,} rows are {ids}."
 
 
 @dataclass(frozen=True)

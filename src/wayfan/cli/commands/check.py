@@ -15,8 +15,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from wayfan.workflows.submissions import check_submission
 
-    rows = len(check_submission(args.submission, Path(), args.data, args.format))
-    ids = (
-        f"exactly the test set of {args.data}" if args.data else "not compared with a test set, as --data was not given"
-    )
-    print(f"{args.submission} is valid. Its {rows:,} rows are {ids}.")
+    print(f"{args.submission} is valid. {check_submission(args.submission, Path(), args.data, args.format)}")

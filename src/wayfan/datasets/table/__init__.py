@@ -1,14 +1,21 @@
 """Users' own tables of tracks: CSV, TSV or Parquet, mapped by `data_params`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from wayfan.core.forecast import Forecast, Truth
 from wayfan.datasets.base import DataParams, Format, Source, Split
 from wayfan.datasets.survey import Findings
 from wayfan.datasets.table.params import TableParams
-from wayfan.datasets.table.source import TableSource
+from wayfan.datasets.table.source import TableSource, template_path
+from wayfan.datasets.table.template import submission
+from wayfan.datasets.table.template.cells import open_sheet
+from wayfan.datasets.table.template.layout import Template
+from wayfan.forecasts.long_table import KEYS
+from wayfan.io.parquet import is_parquet
 from wayfan.io.units import Units
 
 
@@ -16,9 +23,53 @@ class TrackTable(Format):
     params_type = TableParams
     model_defaults = MappingProxyType({"num_modes": 6, "loss": "wta"})
 
-    def __init__(self, units: Units = "m", history_frames: int = 0) -> None:
+    def __init__(self, units: Units = "m", history_frames: int = 0, params: TableParams | None = None) -> None:
         self.units = units
         self._history_frames = history_frames
+        self._params = params or TableParams()
+        self._root = Path(self._params.root or "")
+        self.submission_modes = self._params.submission_modes
+        self.template_path = template_path(self._params, self._root)
+        if self.template_path and is_parquet(self.template_path):
+            self.submission_suffix = ".parquet"
+
+    @cached_property
+    def template(self) -> Template | None:
+        return TableSource(self._params, self._root, "test", 0).template if self.template_path else None
+
+    def finds_template(self, data: Path) -> bool:
+        from wayfan.datasets.table.guessing.organiser import has_template
+
+        return data.is_dir() and has_template(data)
+
+    def recognises_submission(self, path: Path) -> bool:
+        return self.template is not None and set(open_sheet(path).columns) >= set(self.template.header)
+
+    def write_submission(self, path: Path, forecasts: Iterable[Forecast]) -> None:
+        if self.template is None:
+            super().write_submission(path, forecasts)
+        else:
+            submission.write_filled(path, self.template, forecasts)
+
+    def read_submission(self, path: Path) -> Forecast:
+        template = self._template_of(path)
+        return super().read_submission(path) if template is None else submission.read_filled(path, template)
+
+    def require_complete(self, path: Path, forecast: Forecast) -> None:
+        if self.template is not None:
+            submission.require_same_layout(path, self.template)
+
+    def read_truth(self, path: Path) -> Truth:
+        template = self._template_of(path)
+        return super().read_truth(path) if template is None else submission.read_solution(path, template)
+
+    def _template_of(self, path: Path) -> Template | None:
+        """None for a long table, unless the template is one too."""
+        if self.template is None:
+            return None
+        columns = set(open_sheet(path).columns)
+        is_long_table = columns >= {*KEYS, "step"} and not columns >= set(self.template.header)
+        return None if is_long_table else self.template
 
     def survey(self, paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
         from wayfan.datasets.table.guessing import guess_params, starter
@@ -38,7 +89,7 @@ class TrackTable(Format):
 
     def configured(self, params: DataParams, history_frames: int) -> Format:
         assert isinstance(params, TableParams)
-        return TrackTable(params.units, history_frames)
+        return TrackTable(params.units, history_frames, params)
 
     def open(self, params: DataParams, root: Path, split: Split) -> Source:
         assert isinstance(params, TableParams)

@@ -1,13 +1,13 @@
 """Which group each scene belongs to, by a column that is constant in it, such as the game of a play."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
 from wayfan.datasets.table.params import FILE, TableParams
-from wayfan.io.cells import Table
+from wayfan.io.cells import Block, Table
 
 
 def groups_of_scenes(tables: Iterable[tuple[str, Table]], params: TableParams) -> dict[str, str]:
@@ -22,15 +22,18 @@ def groups_of_scenes(tables: Iterable[tuple[str, Table]], params: TableParams) -
             )
         for block in table.blocks():
             block = block.take(pc.not_equal(block.text(params.x), "").to_numpy(zero_copy_only=False))
-            *scene, group = (
-                pa.repeat(stem, len(block.lines)) if name == FILE else block.labels(name, may_be_empty=True)
-                for name in (*params.scene, column)
-            )
-            pairs = pa.table({"scene": pc.binary_join_element_wise(*scene, "/"), "group": group}).to_pandas()
-            for row, name, value in pairs.drop_duplicates().itertuples():
+            pairs = {"scene": joined_labels(block, stem, params.scene), "group": joined_labels(block, stem, [column])}
+            for row, name, value in pa.table(pairs).to_pandas().drop_duplicates().itertuples():
                 if groups.setdefault(name, value) != value:
                     raise WayfanError(
                         f"{table.path}, {table.line_word} {block.lines[row]}: {column} is both '{groups[name]}' and "
                         f"'{value}' in scene {name}. data_params.fold_group needs a column that is constant in a scene."
                     )
     return groups
+
+
+def joined_labels(block: Block, stem: str, columns: Sequence[str]) -> pa.Array:
+    labels = (
+        pa.repeat(stem, len(block.lines)) if name == FILE else block.labels(name, may_be_empty=True) for name in columns
+    )
+    return pc.binary_join_element_wise(*labels, "/")

@@ -62,11 +62,16 @@ def _has_no_fix(rows: pd.DataFrame, params: TableParams) -> np.ndarray:
 
 def _is_jump(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.ndarray:
     """Rows count as at least a second apart, so that noise at a high frame rate is no jump."""
+    return speeds_of(rows, params, 1) > max_speed
+
+
+def speeds_of(rows: pd.DataFrame, params: TableParams, least_seconds: float) -> np.ndarray:
+    """[N] in m/s since the row before, or NaN at the start of a track."""
     change = rows[["time", "x", "y"]].diff().to_numpy()
     shift = change[:, 1:] * metres_in(params.units)
     if params.units == "degrees":
         shift[:, 0] = ((shift[:, 0] + 180) % 360 - 180) * np.cos(np.radians(rows["y"].to_numpy()))
         shift *= _METRES_IN_DEGREE
-    seconds = np.maximum(change[:, 0] * params.seconds_in_unit, 1)
+    seconds = np.maximum(change[:, 0] * params.seconds_in_unit, least_seconds)
     follows = (rows["scene"].cat.codes.diff() == 0) & (rows["track"].cat.codes.diff() == 0)
-    return follows.to_numpy() & (np.hypot(*shift.T) > max_speed * seconds)
+    return np.hypot(*shift.T) / np.where(follows, seconds, np.nan)

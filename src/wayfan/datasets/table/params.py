@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from wayfan.core.settings import RESUMABLE
 from wayfan.datasets.base import DataParams, FrameCount
 from wayfan.datasets.table.features import Column, FeatureParams
 from wayfan.io.text import Encoding
@@ -14,6 +15,7 @@ SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 36
 
 ClassName = Literal["vehicle", "cyclist", "pedestrian", "other"]
 HeadingUnit = Literal["radians", "degrees", "compass"]
+TemplateValue = Literal["x", "y", "confidence", "value"]  # a `value` is x or y, as its row's {axis} says
 
 
 def _as_list(value: Any) -> list[str]:
@@ -68,6 +70,15 @@ class TableParams(DataParams):
     classes: dict[Annotated[str, BeforeValidator(str)], ClassName] = Field(default_factory=dict)
     default_class: ClassName = "other"
     target_values: Texts = ("1", "true", "yes", "y", "t", "x")
+
+    # Training reads none of these. Those that are left out are worked out from the template.
+    template: Annotated[str | None, RESUMABLE] = None  # the organiser's sample submission, under `root`
+    template_ids: Annotated[dict[Column, str], RESUMABLE] = Field(default_factory=dict)
+    template_values: Annotated[dict[TemplateValue, str], RESUMABLE] = Field(default_factory=dict)
+    template_columns: Annotated[Texts | None, RESUMABLE] = None
+    template_offset: Annotated[int | None, RESUMABLE] = None
+    template_start: Annotated[Literal["scene", "track"] | None, RESUMABLE] = None
+    submission_modes: PositiveInt | None = None  # forecasts are reduced to this many before they are scored
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

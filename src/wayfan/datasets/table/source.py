@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.resampling import ALWAYS_BRIDGED, TrackRows, track_rows_of
 from wayfan.datasets.table.rows import read_rows
 from wayfan.datasets.table.side import side_of, side_options
+from wayfan.datasets.table.template.ends import ends_of
+from wayfan.datasets.table.template.layout import Template, read_template
 from wayfan.io.cells import Table
 from wayfan.io.typed_tables import FrameTable
 from wayfan.io.units import to_metres
@@ -32,7 +35,7 @@ MAX_STRETCH = 4  # of a clock that is stepped by rows
 _FEW_FILES = 5
 # The keys that pick among samples, or that say where the data lies, and so do not change what is stored
 _NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "folds"}
-_NOT_STORED |= {"val_frames", "val_min_history", "folds_like_val"}
+_NOT_STORED |= {"val_frames", "val_min_history", "folds_like_val", "submission_modes"}
 _NOT_STORED |= {"features"}  # they have a table of their own
 
 
@@ -57,6 +60,11 @@ class TableSource(Source):
         self.scene_files = list(self._files.values())
         self.map_files = []
         self.scene_count = len(self.scene_files)
+        self._template_path = template_path(params, root) if split == "test" else None
+        if self._template_path is not None:
+            if not self._template_path.is_file():
+                raise WayfanError(f"There is no file {self._template_path}. Check --data, and data_params.template.")
+            self.scene_files.append(self._template_path)
         self.options = f"{split} {history * (split == 'test')} {params.model_dump_json(exclude=_NOT_STORED)}"
         self.side_options = side_options(params)
 
@@ -66,11 +74,11 @@ class TableSource(Source):
     def scenes(self) -> Iterator[Scene]:
         params = self._params
         if self._split == "test":
-            yield from _test_scenes(self.recordings(), params, self._history)
+            yield from _test_scenes(self._asked_recordings(), params, self._history)
             return
         groups = {}
         if self._is_grouped:
-            groups = groups_of_scenes(((name, self._open(name)) for name in self._files), params)
+            groups = groups_of_scenes(self.tables(), params)
         for name, seen in self.recordings(groups):
             for part_name, part in self._own_parts(parts_of(name, seen, params)):
                 for scene in labelled_scenes(part_name, part, params, self.step_seconds):
@@ -94,6 +102,27 @@ class TableSource(Source):
         if gaps:
             _refuse_other_rate(self.path, gaps, self.step_seconds)
 
+    def tables(self) -> Iterator[tuple[str, Table]]:
+        return ((name, self._open(name)) for name in self._files)
+
+    @cached_property
+    def ends(self) -> pd.DataFrame:
+        return ends_of(self.recordings(), self._params)
+
+    @cached_property
+    def template(self) -> Template | None:
+        return None if self._template_path is None else read_template(self._template_path, self._params, self.ends)
+
+    def _asked_recordings(self) -> Iterator[tuple[str, TrackRows]]:
+        """A template overrules `target`."""
+        if self.template is None:
+            yield from self.recordings()
+            return
+        asked = self.template.ends.groupby("@scene")["@track"].agg(list)
+        for name, seen in self.recordings():
+            if name in asked.index:
+                yield name, replace(seen, is_target=pd.Index(seen.track).isin(asked[name]))
+
     def _open(self, name: str) -> Table:
         return open_tracks(self._files[name], self._params)
 
@@ -113,6 +142,13 @@ class TableSource(Source):
             return parts
         first_val = first_validation_part(self._params)
         return parts[first_val:] if self._split == "val" else parts[:first_val]
+
+
+def template_path(params: TableParams, root: Path) -> Path | None:
+    """A root that is a file, as in `--data newer.csv`, has nothing under it."""
+    if params.template is None or (root.is_file() and not Path(params.template).is_absolute()):
+        return None
+    return root / params.template
 
 
 def frame_scenes(frame: pd.DataFrame, params: TableParams, history: int) -> Iterator[Scene]:

@@ -8,8 +8,10 @@ from wayfan.datasets.table.guessing.columns import choose_extras, choose_positio
 from wayfan.datasets.table.guessing.features import propose_features
 from wayfan.datasets.table.guessing.grouping import choose_grouping
 from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.irregular import choose_remedies
 from wayfan.datasets.table.guessing.measuring import measure
 from wayfan.datasets.table.guessing.opening import open_files
+from wayfan.datasets.table.guessing.organiser import note_unused, place_template
 from wayfan.datasets.table.guessing.origins import apply_origin
 
 
@@ -23,4 +25,7 @@ def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
     choose_grouping(guess)
     measure(guess)
     propose_features(guess)
+    choose_remedies(guess)
+    place_template(guess)
+    note_unused(guess, paths)
     return guess

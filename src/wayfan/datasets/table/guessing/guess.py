@@ -21,6 +21,7 @@ class Guess:
     tables: dict[str, Table] = field(default_factory=dict)  # those that were read, by stem
     file_count: int = 0  # of all training files
     rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # as `read_rows` gives them
+    copied_from: list[str] = field(default_factory=list)  # names of files that gave keys, and are not read again
     usual_frame_rate: float | None = None  # of the data set that the table seems to be from
 
     @property

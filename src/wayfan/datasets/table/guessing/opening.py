@@ -10,6 +10,7 @@ from wayfan.datasets.places import sort_into_splits, split_named
 from wayfan.datasets.table.files import by_stem, find_files, tables_in
 from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.organiser import set_aside
 from wayfan.datasets.table.guessing.origins import supply_header
 from wayfan.io.cells import Table, plain_name
 from wayfan.io.delimited import NoHeaderError, TextTable
@@ -21,8 +22,8 @@ _FORECAST_COLUMNS = {"mode", "confidence", "step"}
 
 
 def open_files(guess: Guess, paths: Sequence[Path]) -> None:
-    if len(paths) == 1 and paths[0].is_dir():
-        paths = _parts_of_folder(guess, paths[0])
+    is_folder = len(paths) == 1 and paths[0].is_dir()
+    paths = _parts_of_folder(guess, paths[0]) if is_folder else set_aside(guess, paths)
     if len(paths) == 1 and paths[0].exists():
         guess.keys.setdefault("root", str(paths[0].resolve()))
     else:
@@ -43,7 +44,8 @@ def open_files(guess: Guess, paths: Sequence[Path]) -> None:
 
 def _parts_of_folder(guess: Guess, folder: Path) -> list[Path]:
     """The folder; or its files and folders one by one, if some are other splits or are not tables of tracks."""
-    files = tables_in(folder)
+    every = tables_in(folder)
+    files = set_aside(guess, every)
     others = [file for file in files if len(files) <= FILES_TO_SORT and not _holds_tracks(guess, file)]
     tracks = _without(guess, files, others, "no columns of positions and times were found in them")
     # Some competitions keep each future in a file of its own, where the frames count from 1 again.
@@ -54,6 +56,11 @@ def _parts_of_folder(guess: Guess, folder: Path) -> list[Path]:
         return tracks
     tops = list(dict.fromkeys(folder / file.relative_to(folder).parts[0] for file in files))
     has_splits = any(split_named(top.name) in ("val", "test") for top in tops)
+    if len(files) < len(every):
+        tops = files if any(file.parent != folder for file in set(every) - set(files)) else tops
+        if len(tops) == 1:
+            guess.keys = {"root": str(folder.resolve()), "train": tops[0].relative_to(folder).as_posix()} | guess.keys
+        return tops
     return tops if has_splits and len(tops) > 1 else [folder]
 
 

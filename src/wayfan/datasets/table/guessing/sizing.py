@@ -1,4 +1,4 @@
-"""Choose a split and a window that a table's tracks are long enough for."""
+"""Choose a split and a window that a table's tracks are long enough for, and that match the test's if there is one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +8,16 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.datasets import motion
+from wayfan.datasets.base import MAX_RELIABLE_FRAMES
 from wayfan.datasets.table.cutting import first_validation_part, parts_of
+from wayfan.datasets.table.guessing.irregular import FEW_SCENES
+from wayfan.datasets.table.guessing.like_test import Task
 from wayfan.datasets.table.guessing.measuring import rounded
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.resampling import LONGEST_ABSENCE, TrackRows
 
-FEW_SCENES = 5  # with fewer, each is split by time
+MOST = 0.8  # of scenes, for a rule to count as the competition's
+LONGEST_HISTORY = 49  # steps
 HISTORY_SECONDS = 2
 FUTURE_SECONDS = 3
 
@@ -24,30 +28,116 @@ class Sizing:
     future: int
     keys: dict[str, Any]  # of `data_params`
     reach: float  # metres that a brisk agent covers in the future's time
+    facts: list[str]
+    notes: list[str]
 
 
-def size_for(recordings: Sequence[TrackRows], scene_count: int, params: TableParams, step: float) -> Sizing:
+def size_for(
+    recordings: Sequence[TrackRows], scene_count: int, params: TableParams, step: float, task: Task | None
+) -> Sizing:
     history = int(np.clip(round(HISTORY_SECONDS / step), 8, 30)) - 1
     future = int(np.clip(round(FUTURE_SECONDS / step), 12, 100))
+    is_by_time = _splits_by_time(params, scene_count)
+    frame = None
+    is_future_known = False
+    if task is not None:
+        frame, stated = (None, task.longest) if is_by_time else _cut_of_scenes(recordings, step, task)
+        future = stated or future
+        is_future_known = stated > 0
+        history = _history_of(task, frame, history)
+    min_future = future if task is None or task.horizons is None else int(task.horizons.min())
     keys: dict[str, Any] = {"split_by": "scene"}
     length = _usual_length(recordings, step)
-    if _splits_by_time(params, scene_count):
+    if is_by_time:
         keys, length = _time_split(recordings, params, step, history + 1 + future)
     if length < 3:
         raise WayfanError(
             f"The tracks are too short to train and validate on: most have {length} steps on one side of the split. "
             "To forecast them with a run that was trained on others, use `wayfan predict RUN --split test --data PATH`."
         )
-    if length < history + 1 + future:
-        future = int(0.6 * length)
-        history = length - future - 1
-    return Sizing(history, future, keys | {"min_future": future}, future * step * _brisk_speed(recordings))
+    if frame is None and length < history + 1 + min_future:
+        if not is_future_known or length < min_future + 2:
+            min_future = int(0.6 * length)
+        future = future if is_future_known else min_future
+        history = length - min_future - 1
+    keys["min_future"] = min_future
+    sizing = Sizing(history, future, keys, future * step * _brisk_speed(recordings), [], [])
+    if task is not None:
+        most_past = history if frame is not None else min(history + 1, length - min_future - 1)
+        past = min(int(np.quantile(task.pasts, 0.02, method="lower")), most_past)
+        _validate_like(task, frame, past, sizing, is_future_known)
+    return sizing
+
+
+def _cut_of_scenes(recordings: Sequence[TrackRows], step: float, task: Task) -> tuple[int | None, int]:
+    """The frame at which the test cuts a scene, if training scenes are such scenes whole; and the horizon, or 0."""
+    lasts = np.array([round(seen.seconds.max() / step) for seen in recordings])
+    start = _usual(task.frames)
+    room = _usual(lasts) - start
+    is_fixed = np.mean(task.frames == start) >= MOST
+    if task.horizons is None:
+        is_rest = is_fixed and np.mean(lasts == _usual(lasts)) >= MOST
+        return (start, room) if is_rest and 0 < room <= min(8 * (start + 1), MAX_RELIABLE_FRAMES) else (None, 0)
+    horizon = _usual(task.horizons)
+    if is_fixed and horizon <= room <= 2 * horizon + start:
+        return start, task.longest
+    if not is_fixed and abs(room - horizon) <= max(horizon / 2, start / 4):
+        return -1 - horizon, task.longest
+    return None, task.longest
+
+
+def _history_of(task: Task, frame: int | None, usual_history: int) -> int:
+    past = int(np.quantile(task.pasts, 0.9, method="higher"))
+    if frame is not None:
+        return min(past, LONGEST_HISTORY)
+    # The test's first row has no velocity, but a window in a longer track has one: so that row is not shown.
+    return max(past - 1, 0) if past <= max(usual_history + 1, 20) else usual_history
+
+
+def _validate_like(task: Task, frame: int | None, past: int, sizing: Sizing, is_future_known: bool) -> None:
+    """Adds the keys that choose validation's samples, and says what they do."""
+    sizing.keys.update({"val_min_history": past, "folds_like_val": True} | ({} if past else {"min_history": 0}))
+    where = "wherever a track has"
+    if frame is not None:
+        sizing.keys["val_frames"] = [frame]
+        place = f"after {frame + 1} frames" if frame >= 0 else f"{-1 - frame} frames before its end"
+        where = f"in each scene once, {place}, for tracks that have"
+    horizons = task.horizons if task.horizons is not None else np.array([sizing.future])
+    ahead = f", and go {_span(horizons)} ahead" if is_future_known else ""
+    sizing.facts.append(f"The test's forecasts start after {_span(task.pasts + 1)} of their track{ahead}.")
+    sizing.facts.append(
+        f"So validation, and the held-out part of each fold, starts {where} {past + 1} steps behind and "
+        f"{sizing.keys['min_future']} ahead. Training takes every window."
+    )
+    if task.horizons is None:
+        why = "what is left of a training scene" if is_future_known else "only a guess"
+        sizing.notes.append(
+            f"No sample submission says how far the test goes, so {sizing.future} steps is {why}: "
+            "see future_num_frames and min_future."
+        )
+    elif np.ptp(horizons):
+        sizing.notes.append(
+            f"Validation differs from the test: it scores the steps that there are, up to {sizing.future}, and the "
+            f"template asks for {_span(horizons)}."
+        )
+    if sizing.keys["min_future"] < horizons.min():
+        sizing.notes.append(
+            f"Validation differs from the test: most tracks are too short to follow for {horizons.min()} steps."
+        )
+
+
+def _usual(counts: np.ndarray) -> int:
+    return int(np.quantile(counts, 0.5, method="lower"))
+
+
+def _span(counts: np.ndarray) -> str:
+    return f"{counts.min()} to {counts.max()} steps" if np.ptp(counts) else f"{counts[0]} steps"
 
 
 def _splits_by_time(params: TableParams, scene_count: int) -> bool:
     if "split_by" in params.model_fields_set:
         return params.split_by == "time"
-    return scene_count < FEW_SCENES and not params.val
+    return scene_count < FEW_SCENES and not params.val and params.fold_group == "scene"
 
 
 def _time_split(

@@ -6,42 +6,56 @@ from typing import Any
 import numpy as np
 
 from wayfan.datasets.survey import QUICK_RECIPE, Findings, counted, describe_rate, describe_scenes
+from wayfan.datasets.table.cutting import first_validation_part
 from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.like_test import read_task
 from wayfan.datasets.table.guessing.sizing import Sizing, size_for
+from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import recordings
 
 
 def survey_table(guess: Guess) -> Findings:
+    task = read_task(guess)
     params = guess.params
     step = params.step or 0
     seen = [own for _, own in recordings(guess.rows, params, list(guess.tables.values()))]
     scene_count = round(len(seen) * guess.file_count / len(guess.tables))
-    sizing = size_for(seen, scene_count, params, step)
+    sizing = size_for(seen, scene_count, params, step, task)
     keys = {key: value for key, value in (sizing.keys | guess.keys).items() if value is not None}
     roles = ("scene", "track", "time", "x", "y", "heading", "length", "width", "agent_class", "target")
     columns = ", ".join(
         f"{role} = {' + '.join(np.atleast_1d(keys[role]).astype(str))}" for role in roles if role in keys
     )
     units = params.units if isinstance(params.units, str) else f"units of {params.units:g} m"
-    validation = ", ".join(params.val) if params.val else f"a share of {params.val_share:g}, by {keys['split_by']}"
+    validation = ", ".join(params.val) if params.val else _held_out(guess.params_with(sizing.keys), scene_count)
     facts = [
         f"Found a table of tracks in {params.root}: {counted(guess.file_count, 'file')}.",
         *describe_scenes(scene_count, len(seen), ((own.number, own.position) for own in seen)),
         describe_rate(step) + f" Time is in {params.time_unit}, and positions are in {units}.",
         f"Columns: {columns}.",
         f"A sample sees {sizing.history + 1} steps and forecasts {sizing.future}. Validation takes {validation}.",
+        *(task.facts if task else ()),
+        *sizing.facts,
     ]
-    return Findings({"data_params": keys, **_recipe(sizing)}, facts, guess.notes)
+    return Findings({"data_params": keys, **_recipe(sizing, params)}, facts, guess.notes + sizing.notes)
 
 
-def _recipe(sizing: Sizing) -> dict[str, Any]:
+def _held_out(params: TableParams, scene_count: int) -> str:
+    if params.split_by == "time":
+        return f"the last {1 - first_validation_part(params) / params.parts:.0%} of each scene"
+    if params.fold_group != "scene":
+        return f"the scenes of about {params.val_share:.0%} of the values of {params.fold_group}, and of at least one"
+    return f"{max(round(params.val_share * scene_count), 1) / scene_count:.0%} of the scenes"
+
+
+def _recipe(sizing: Sizing, params: TableParams) -> dict[str, Any]:
     reach = max(sizing.reach, 1)
     return {
         "model_params": {
             "model_type": "vector_transformer",
             "history_num_frames": sizing.history,
             "future_num_frames": sizing.future,
-            "num_modes": 6,
+            "num_modes": params.submission_modes or 6,
         },
         "vector_params": {"max_agents": 8, "max_map_pieces": 1, "radius": round(2 * reach)},
         "raster_params": {"raster_size": 64, "pixel_size": float(f"{reach / 32:.2g}")},

@@ -1,0 +1,62 @@
+"""Keys for tracks that are not as regular as a model takes them to be: stretched clocks, dropped rows and jumps."""
+
+import numpy as np
+
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.measuring import rounded
+from wayfan.datasets.table.jumps import describe_wild, speeds_of, wild_rows
+from wayfan.datasets.table.resampling import ALWAYS_BRIDGED
+
+FEW_SCENES = 5
+LONGEST_BRIDGE = 6  # steps
+_SLOWEST_JUMP = 200  # m/s, and at least ten times a brisk agent's speed
+
+
+def choose_remedies(guess: Guess) -> None:
+    _choose_clock(guess)
+    _bridge_dropped_rows(guess)
+    _choose_max_speed(guess)
+
+
+def _choose_clock(guess: Guess) -> None:
+    """Scenes that all have one number of frames were cut by rows, and their organiser scores by rows."""
+    params = guess.params
+    times = guess.rows.groupby("scene", observed=True)["time"].unique()
+    counts = set(map(len, times))
+    if "step_by" in guess.keys or len(times) < FEW_SCENES or len(counts) > 1:
+        return
+    steps = np.concatenate([np.diff(np.sort(own)) for own in times]) * params.seconds_in_unit / (params.step or 1)
+    is_even = np.mean(np.abs(steps - np.rint(steps)) < 0.03) > 0.98
+    if is_even or not 0.7 < np.median(steps) < 1.4:  # agents on clocks of their own have many more times than frames
+        return
+    guess.keys["step_by"] = "rows"
+    guess.notes[:] = [note for note in guess.notes if not note.startswith("The steps are uneven")]
+    guess.notes.append(
+        f"The clock is uneven, but every scene has {counts.pop()} times, so each of them is one step. "
+        "If the competition counts seconds, not rows, set step_by to time."
+    )
+
+
+def _bridge_dropped_rows(guess: Guess) -> None:
+    params = guess.params
+    step = params.step or 1
+    gaps = guess.rows["time"].diff()[guess.rows.duplicated(["scene", "track"])] * params.seconds_in_unit / step
+    dropped = gaps[gaps.between(ALWAYS_BRIDGED, LONGEST_BRIDGE + 0.5)]
+    if "max_gap" not in guess.keys and len(dropped) > 0.01 * len(gaps):
+        guess.keys["max_gap"] = rounded((round(dropped.max()) + 0.5) * step, 3)
+        guess.notes.append(
+            f"{len(dropped) / len(gaps):.0%} of the rows follow a short gap in their track. Those gaps are "
+            "interpolated, in a sample's own history and labels: see max_gap."
+        )
+
+
+def _choose_max_speed(guess: Guess) -> None:
+    params = guess.params
+    speeds = speeds_of(guess.rows, params, 0)
+    limit = params.max_speed or rounded(max(10 * np.quantile(speeds[speeds >= 0], 0.9), _SLOWEST_JUMP), 1)
+    is_wild = wild_rows(guess.rows, params, limit)
+    if is_wild.any() and guess.keys.setdefault("max_speed", limit):
+        guess.notes.append(
+            f"{describe_wild(guess.rows[is_wild], list(guess.tables.values()))} A stray row is dropped, and a track "
+            "that jumps and stays is split there: see max_speed."
+        )

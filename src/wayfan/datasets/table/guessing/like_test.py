@@ -1,0 +1,107 @@
+"""Read from the test split and the template what the competition asks, so that validation can ask the same."""
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wayfan.datasets.survey import SCENES_TO_READ, counted
+from wayfan.datasets.table.groups import joined_labels
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.source import TableSource
+from wayfan.datasets.table.template.ends import ends_of
+from wayfan.datasets.table.template.layout import Template
+
+_MOST_ROLES = 10  # values of a column that may say who is scored
+
+
+@dataclass(frozen=True)
+class Task:
+    """One entry for each forecast of the test that starts at the end of its scene."""
+
+    frames: np.ndarray  # int [N], where it starts in its scene
+    pasts: np.ndarray  # int [N], steps of its own track before that
+    horizons: np.ndarray | None = None  # int [N], if a template says
+    longest: int = 0  # steps that the template needs; a track that ends early needs more than its horizon
+    modes: int | None = None
+    facts: tuple[str, ...] = ()
+
+
+def read_task(guess: Guess) -> Task | None:
+    """Settles the template's keys, and notes what validation cannot copy."""
+    params = guess.params
+    if not (params.test or params.template):
+        return None
+    source = TableSource(params, Path(params.root or ""), "test", 0)
+    if (template := source.template) is None:
+        ends = ends_of(islice(source.recordings(), SCENES_TO_READ), params)
+        asked = _at_scene_ends(guess, ends[ends["@is_target"]])
+        return Task(asked["@frame"].to_numpy(), asked["@past"].to_numpy()) if len(asked) else None
+    settled = template.params.model_dump(mode="json", exclude_none=True)
+    guess.keys |= {key: value for key, value in settled.items() if key.startswith("template_")}
+    _, modes, longest, _ = template.is_asked.shape
+    guess.keys.setdefault("submission_modes", modes)
+    is_asked = template.is_asked[:, 0, :, 0]
+    horizons = longest - is_asked[:, ::-1].argmax(1)
+    asked = _at_scene_ends(guess, template.ends.assign(**{"@horizon": horizons}))
+    if (is_asked.sum(1) < horizons)[asked.index].any():
+        guess.notes.append("Validation differs from the test: it scores every step, and the template only some.")
+    _choose_targets(guess, source, template, asked["@past"].min())
+    ids = ", ".join(f"{column} = {pattern}" for column, pattern in template.params.template_ids.items())
+    fact = (
+        f"The submission follows {params.template}: {counted(len(template.place), 'row')} for "
+        f"{counted(len(horizons), 'track')}, with {counted(modes, 'mode')}. Its ids are read as {ids}."
+    )
+    return Task(*(asked[name].to_numpy() for name in ("@frame", "@past", "@horizon")), longest, modes, (fact,))
+
+
+def _at_scene_ends(guess: Guess, asked: pd.DataFrame) -> pd.DataFrame:
+    """All of them, if tracks end at times of their own."""
+    is_early = asked["@steps_left"] > 0
+    if not 0 < is_early.mean() < 0.5:
+        return asked
+    guess.notes.append(
+        f"Validation differs from the test: {is_early.mean():.0%} of the test's forecasts are of tracks that end "
+        "before their scene does, and validation takes only tracks that go on."
+    )
+    return asked[~is_early]
+
+
+def _choose_targets(guess: Guess, source: TableSource, template: Template, least_past: int) -> None:
+    """If the template asks for only some of the tracks, look for a column that says which."""
+    ends = source.ends.set_index(["@scene", "@track"])
+    ends["@is_asked"] = ends.index.isin(pd.MultiIndex.from_frame(template.ends[["@scene", "@track"]]))
+    is_eligible = (ends["@steps_left"] == 0) & (ends["@past"] >= least_past)
+    ends = ends[is_eligible | ends["@is_asked"]]
+    share = (ends["@is_asked"] & ends["@is_target"]).sum() / (ends["@is_asked"] | ends["@is_target"]).sum()
+    if share > 0.95:
+        return
+    params = guess.params
+    columns = [name for name in guess.columns if len(guess.values(name)) <= _MOST_ROLES and name not in params.scene]
+    rows = pd.concat(
+        pd.DataFrame(
+            {name: block.labels(name, may_be_empty=True).to_pandas() for name in columns if name in table.columns}
+            | {
+                key: joined_labels(block, stem, own).to_pandas()
+                for key, own in zip(ends.index.names, (params.scene, params.track), strict=True)
+            }
+        )
+        for stem, table in islice(source.tables(), SCENES_TO_READ)
+        for block in islice(table.blocks(), 1)
+    ).join(ends["@is_asked"], on=list(ends.index.names), how="inner")
+    for column in sorted(set(columns) & set(rows), key=lambda name: (name != params.agent_class, name)):
+        marks = set(rows[column][rows["@is_asked"]].dropna())
+        is_known = marks and {mark.lower() for mark in marks} <= guess.values(column)
+        if "target" not in guess.keys and is_known and not rows[column][~rows["@is_asked"]].isin(marks).any():
+            guess.keys |= {"target": column, "target_values": sorted(marks)}
+            guess.notes.append(
+                f"The template asks for just the tracks whose {column} is {' or '.join(sorted(marks))}, so only "
+                "those are trained on and scored: see target."
+            )
+            return
+    guess.notes.append(
+        f"Validation differs from the test: only {share:.0%} of the tracks that either scores are scored by both. "
+        "If a column says which the template asks for, set target and target_values."
+    )

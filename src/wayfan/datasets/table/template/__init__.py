@@ -1,0 +1,1 @@
+"""The organiser's sample submission, which rules the ids, rows, order and columns of a forecast file."""

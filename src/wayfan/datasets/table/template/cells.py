@@ -1,0 +1,52 @@
+"""A template, or a file that is laid out like one, as text."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wayfan.core.errors import WayfanError
+from wayfan.io.cells import Block, Table
+from wayfan.io.typed_tables import open_table
+
+MAX_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Sheet:
+    table: Table
+    block: Block  # all the rows
+
+    def labels(self, columns: list[str]) -> pd.DataFrame:
+        cells = {name: self.block.labels(name, may_be_empty=True).to_numpy(zero_copy_only=False) for name in columns}
+        return pd.DataFrame(cells, pd.RangeIndex(len(self.block.lines)), dtype=object)
+
+    def place(self, row: int) -> str:
+        return f"{self.table.path}, {self.block.line_word} {self.block.lines[row]}"
+
+
+def open_sheet(path: Path, encoding: str | None = None) -> Table:
+    """The header is the first line of several cells, none of which is a number."""
+
+    def is_header(cells: list[str]) -> bool:
+        return sum(map(bool, cells)) > 1 and not any(re.fullmatch(r"[\d_]+", cell) for cell in cells)
+
+    return open_table(path, is_header, encoding=encoding)
+
+
+def read_sheet(path: Path, encoding: str | None = None) -> Sheet:
+    table = open_sheet(path, encoding)
+    table.require(table.columns)
+    blocks = []
+    for block in table.blocks():
+        blocks.append(block)
+        if sum(len(block.lines) for block in blocks) * len(table.columns) > MAX_CELLS:
+            raise WayfanError(f"{path} has more than {MAX_CELLS:,} cells, the limit for a template.")
+    if not blocks:
+        raise WayfanError(f"{path} has a header but no rows.")
+    cells = pa.concat_batches([block.cells for block in blocks])
+    lines = np.concatenate([block.lines for block in blocks])
+    return Sheet(table, Block(path, cells, lines, blocks[0].line_word, blocks[0].decimal_mark))

@@ -1,0 +1,41 @@
+"""Where each track of a test split ends, which is where its forecast starts."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from wayfan.datasets.table.cutting import track_ends
+from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.resampling import TrackRows
+
+
+def ends_of(recordings: Iterable[tuple[str, TrackRows]], params: TableParams) -> pd.DataFrame:
+    """A row for each track. Beside the data's own id columns it has these, whose `@` no column of the data can have.
+
+    `@scene`, `@track` and `@label`, the last time, as in a forecast; `@is_target`; and in steps, `@past` from the
+    track's first row to its last, `@frame` from the scene's first row to that, and `@steps_left` to the scene's last.
+    """
+    parts = []
+    for name, seen in recordings:
+        last = track_ends(seen)
+        starts = np.flatnonzero(np.diff(seen.number, prepend=-1))
+        first = starts[np.searchsorted(starts, last, "right") - 1]
+        frame = np.rint(seen.seconds / (params.step or 1)).astype(np.int64)
+        parts.append(
+            {
+                "@scene": np.full(len(last), name, object),
+                "@track": seen.track[last],
+                "@label": seen.label[last],
+                "@is_target": seen.is_target[last],
+                "@past": frame[last] - frame[first],
+                "@frame": frame[last],
+                "@steps_left": frame.max() - frame[last],
+            }
+        )
+    ends = pd.DataFrame({key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+    for joined, columns in (("@scene", params.scene), ("@track", params.track)):
+        pieces = ends[joined].str.rsplit("/", n=len(columns) - 1) if len(columns) > 1 else None
+        for index, column in enumerate(columns):
+            ends[column] = ends[joined] if pieces is None else pieces.str[index]
+    return ends

@@ -1,0 +1,135 @@
+"""Write a forecast as a template asks for it, and read such a file back."""
+
+import math
+from collections.abc import Iterable
+from contextlib import nullcontext
+from gzip import GzipFile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.files import atomic_write
+from wayfan.core.forecast import Forecast, Truth, anchor, log_of
+from wayfan.datasets.table.template.cells import Sheet, read_sheet
+from wayfan.datasets.table.template.layout import Template
+from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_unit_sums
+from wayfan.forecasts.joining import match_rows
+from wayfan.forecasts.mixture import reduce_forecast
+from wayfan.io.parquet import write_tables
+from wayfan.io.units import from_metres, metres_in, to_metres
+
+
+def filled(template: Template, forecast: Forecast) -> pa.Table:
+    """Modes go likeliest first. If there are too few, the likeliest is repeated with no confidence."""
+    count, modes, steps, _ = template.is_asked.shape
+    if forecast.modes.shape[2] < steps:
+        raise WayfanError(
+            f"{template.path} asks for {steps} steps, but the forecast has {forecast.modes.shape[2]}. "
+            f"Train with model_params.future_num_frames: {steps}."
+        )
+    require_finite(forecast)
+    forecast = forecast.take(match_rows(forecast, template.samples, "The forecast", str(template.path)))
+    if forecast.modes.shape[1] > modes:
+        forecast = reduce_forecast(forecast, modes, "kmeans")
+    order = np.argsort(-forecast.log_confidence, axis=1, kind="stable")
+    is_real = np.arange(modes) < (forecast.log_confidence > -np.inf).sum(1, keepdims=True)
+    chosen = (np.arange(count)[:, None], np.take_along_axis(order, np.arange(modes) * is_real, 1))
+    confidence = forecast.confidence[chosen] * is_real
+    units = template.params.units
+    decimals = 11 if units == "degrees" else 6 + math.ceil(math.log10(np.max(metres_in(units))))  # a micrometre
+    grid = np.empty(template.is_asked.shape)
+    grid[..., :2] = from_metres(forecast.in_world(forecast.modes[chosen][:, :, :steps]), units).round(decimals)
+    grid[..., 2] = (confidence / confidence.sum(1, keepdims=True))[..., None]
+    cells = dict(zip(template.values, grid.ravel()[template.place].T.copy(), strict=True))
+    cells |= {name: template.sheet.block.cells[name] for name in template.copied}
+    return pa.table({spelling: cells[name] for name, spelling in template.header.items()})
+
+
+def write_filled(path: Path, template: Template, forecasts: Iterable[Forecast]) -> None:
+    """Parquet or CSV, by the name's ending. The organiser's ids are written just as they are."""
+    if path.suffix.lower() in (".tsv", ".xlsx", ".json", ".zip", ".bz2", ".zst"):
+        raise WayfanError(f"Cannot write {path}: forecasts go to a .csv, .csv.gz or .parquet file.")
+    if path.exists() and path.samefile(template.path):
+        raise WayfanError(f"{path} is the template itself. Choose another --out.")
+    table = filled(template, Forecast.concatenate(list(forecasts)))
+    if path.suffix.lower() in (".parquet", ".pq"):
+        write_tables(path, [table])
+        return
+    with atomic_write(path) as raw, GzipFile("", "wb", 1, raw) if path.suffix == ".gz" else nullcontext(raw) as file:
+        table.to_pandas().to_csv(file, index=False, lineterminator="\n")
+
+
+def read_filled(path: Path, template: Template) -> Forecast:
+    """Rows may be in any order. A step that the template does not ask for repeats the nearest before it."""
+    grid = _read_grid(path, template, is_solution=False)
+    confidence = np.fmax.reduce(grid[..., 2], 2)
+    if not template.is_asked[..., 2].any():
+        confidence[:] = 1 / confidence.shape[1]
+    if (confidence < 0).any() or (grid[..., 2] < confidence[..., None]).any():
+        raise WayfanError(f"{path}: a confidence is negative, or differs between the steps of its mode.")
+    frames, modes = anchor(_in_metres(grid[..., :2], template))
+    log_confidence = log_of(np.maximum(confidence, LEAST_CONFIDENCE))
+    forecast = Forecast(**(template.samples.identity() | frames), modes=modes, log_confidence=log_confidence)
+    require_unit_sums(path, forecast)
+    return forecast
+
+
+def read_solution(path: Path, template: Template) -> Truth:
+    """Labels in the template's own layout. An empty cell is not available."""
+    points = _read_grid(path, template, is_solution=True)[:, :1, :, :2]
+    frames, target = anchor(_in_metres(points, template)[:, 0])
+    return Truth(**(template.samples.identity() | frames), target=target, valid=np.isfinite(points[:, 0]).all(-1))
+
+
+def require_same_layout(path: Path, template: Template) -> None:
+    sheet = read_sheet(path)
+    if sheet.table.spelled != list(template.header.values()):
+        raise WayfanError(
+            f"{path} has the columns {first_few(sheet.table.spelled, limit=12)}, but {template.path} asks for "
+            f"{first_few(list(template.header.values()), limit=12)}, in that order and spelling."
+        )
+    is_moved = _order(sheet, template) != np.arange(len(template.place))
+    if is_moved.any():
+        raise WayfanError(f"{sheet.place(is_moved.argmax())}: the rows are not in the order of {template.path}.")
+
+
+def _read_grid(path: Path, template: Template, is_solution: bool) -> np.ndarray:
+    """[N, K, T, CHANNELS] in the data's units, with NaN where nothing is given."""
+    sheet = read_sheet(path, template.params.encoding if is_solution else None)  # wayfan itself writes UTF-8
+    sheet.table.require(list(template.header))
+    order = _order(sheet, template)
+    grid = np.full(template.is_asked.size, np.nan)
+    grid[template.place] = np.stack([sheet.block.numbers(name, is_solution) for name in template.values], 1)[order]
+    return grid.reshape(template.is_asked.shape)
+
+
+def _order(sheet: Sheet, template: Template) -> np.ndarray:
+    """int [rows]: where each of the template's rows is in the sheet. Rows with equal ids go by their order."""
+
+    def keys(cells: pd.DataFrame) -> pd.MultiIndex:
+        cells = cells.assign(**{"@": 0})
+        return pd.MultiIndex.from_frame(cells.assign(**{"@": cells.groupby(list(cells)).cumcount()}))
+
+    given = sheet.labels(template.copied)
+    wanted = template.sheet.labels(template.copied)
+    order = keys(given).get_indexer(keys(wanted))
+    if len(missing := np.flatnonzero(order < 0)):
+        raise WayfanError(
+            f"{sheet.table.path} lacks {len(missing):,} of the {len(order):,} rows of {template.path}, the first being "
+            f"{first_few(wanted.iloc[missing[0]].tolist())}."
+        )
+    if len(extra := np.setdiff1d(np.arange(len(given)), order)):
+        raise WayfanError(
+            f"{sheet.place(extra[0])}: this row is repeated, or is not in {template.path} ({len(extra):,} are so)."
+        )
+    return order
+
+
+def _in_metres(points: np.ndarray, template: Template) -> np.ndarray:
+    """Points [N, K, T, 2], with no NaN left."""
+    paths = pd.DataFrame(np.moveaxis(points, 2, 0).reshape(points.shape[2], -1)).ffill().bfill().fillna(0)
+    points = np.moveaxis(paths.to_numpy().reshape(points.shape[2], *points.shape[:2], 2), 0, 2)
+    return to_metres(points, template.params.units)

@@ -1,0 +1,33 @@
+"""Find the settings under which a file follows an organiser's template, for commands that name no experiment."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.settings import validated
+from wayfan.datasets import find_format, recognise
+from wayfan.datasets.base import DataParams, Format
+from wayfan.experiment.yaml_files import read_yaml
+
+
+def template_params(submission: Path, workspace: Path, data: Path | None = None) -> DataParams | None:
+    """Those of an experiment on `data`, or else as `init` reads it. With no `data`, of one that the file fits."""
+    for path in sorted(workspace.glob("experiments/*.y*ml"), key=lambda path: (path.stem != submission.stem, path)):
+        with suppress(WayfanError):  # a broken experiment is not this command's to report
+            keys = read_yaml(path).get("data_params")
+            if not isinstance(keys, dict) or not keys.get("template"):
+                continue
+            data_format = find_format(keys.get("format", ""))
+            params = validated(data_format.params_type, keys)
+            if data is None and data_format.configured(params, 0).recognises_submission(submission):
+                return params
+            if data is not None and Path(params.root or "").resolve() == data.resolve():
+                return params
+    if data is not None and (data_format := find_format(recognise(data))).finds_template(data):
+        return data_format.params_for(data)
+    return None
+
+
+def templated_format(submission: Path, workspace: Path, data: Path | None = None) -> Format | None:
+    params = template_params(submission, workspace, data)
+    return params and find_format(params.format).configured(params, 0)

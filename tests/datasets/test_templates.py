@@ -1,0 +1,229 @@
+"""Made-up competitions. Every agent keeps its velocity, so constant velocity's forecast is known exactly."""
+
+import json
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wayfan
+
+BASELINE = "--set=model_params.model_type=constant_velocity"
+SEEN = 8
+TEST_SCENES = (23, 21, 22)
+TRACKS = (2, 1)
+
+
+def position(scene, track, frame):
+    return np.array([scene + 0.3 * track * frame, 10 * track - 0.01 * scene * frame])
+
+
+def tracks(scenes, frames, ids=(1, 2, 3)):
+    rows = [(s, t, f, *position(s, t, f)) for s, t, f in product(scenes, ids, range(frames))]
+    return pd.DataFrame(rows, columns=["scene_id", "track_id", "frame", "x", "y"])
+
+
+def future(scene, track, step):
+    return position(scene, track, SEEN - 1 + step)
+
+
+def long(row, steps=range(1, 7), modes=(0,)):
+    """The solution, with a row for each step. `row` makes its cells."""
+    keys = product(TEST_SCENES, TRACKS, modes, steps)
+    return pd.DataFrame([row(s, t, m, k, *future(s, t, k)) for s, t, m, k in keys])
+
+
+def wide(row, cells, modes=(0,)):
+    def whole(s, t):
+        points = [cells(m, k, *future(s, t, k)) for m in modes for k in range(1, 7)]
+        return row(s, t) | {name: value for point in points for name, value in point.items()}
+
+    return pd.DataFrame([whole(s, t) for s, t in product(TEST_SCENES, TRACKS)])
+
+
+def ids(s, t):
+    return {"scene_id": s, "track_id": t}
+
+
+SOLUTIONS = {
+    "long": long(lambda s, t, m, k, x, y: {"Scene_ID": s, "Track_ID": t, "Step": k, "Y": y, "X": x}),
+    "long, shuffled, with a row number": long(lambda s, t, m, k, x, y: ids(s, t) | {"step": k - 1, "x": x, "y": y})
+    .sample(frac=1, random_state=0)
+    .assign(id=range(1, 37)),
+    "long, on the data's clock": long(lambda s, t, m, k, x, y: ids(s, t) | {"frame": SEEN - 1 + k, "x": x, "y": y}),
+    "long, in seconds": long(lambda s, t, m, k, x, y: ids(s, t) | {"horizon": k / 10, "x": x, "y": y}, (2, 4, 6)),
+    "long, with no steps": long(lambda s, t, m, k, x, y: ids(s, t) | {"x": x, "y": y}),
+    "long, with modes": long(
+        lambda s, t, m, k, x, y: ids(s, t) | {"mode": m, "prob": float(m == 1), "step": k, "x": x, "y": y}, modes=(1, 2)
+    ),
+    "wide": wide(ids, lambda m, k, x, y: {f"x_{k}": x, f"y_{k}": y}),
+    "wide, with modes": wide(
+        lambda s, t: {"ID": f"{t}-{s}", "conf_0": 1.0, "conf_1": 0.0},
+        lambda m, k, x, y: {f"x{k}_m{m}": x, f"y{k}_m{m}": y},
+        modes=(0, 1),
+    ),
+    "wide, with mode and step in one number": wide(
+        lambda s, t: ids(s, t) | {"conf_0": 1.0, "conf_1": 0.0},
+        lambda m, k, x, y: {f"coord_x{m}{k - 1}": x, f"coord_y{m}{k - 1}": y},
+        modes=(0, 1),
+    ),
+    "compound": long(lambda s, t, m, k, x, y: {"id": f"{s}_{t}_{k}", "x": x, "y": y}),
+    "compound, with words": long(lambda s, t, m, k, x, y: {"row": f"s{s}:step{k}:agent{t}", "pred_x": x, "pred_y": y}),
+    "a row for each axis": pd.concat(
+        [
+            long(lambda s, t, m, k, x, y: {"id": f"{s}_{t}_{k}_x", "value": x}),
+            long(lambda s, t, m, k, x, y: {"id": f"{s}_{t}_{k}_y", "value": y}),
+        ]
+    ),
+}
+COMPOUND = SOLUTIONS["compound"]
+
+
+def write_competition(solution, name="sample_submission.csv"):
+    Path("data").mkdir()
+    tracks(range(1, 11), SEEN + 6).to_csv("data/train.csv", index=False)
+    tracks(TEST_SCENES, SEEN).to_csv("data/test.csv", index=False)
+    blank = {column: 0 for column in solution if solution[column].dtype == float and column != "horizon"}
+    solution.assign(**blank).to_csv(f"data/{name}", index=False)
+
+
+def submit(cli, *flags):
+    out = cli("init", "data", "--name", "own", *flags).out
+    cli("train", "own", BASELINE)
+    cli("predict", "own", "--split", "test")
+    return out
+
+
+def assert_same(path, solution):
+    pd.testing.assert_frame_equal(pd.read_csv(path), solution.reset_index(drop=True), atol=1e-4, check_dtype=False)
+
+
+@pytest.mark.parametrize("layout", SOLUTIONS)
+def test_from_init_to_the_templates_rows(cli, layout):
+    write_competition(SOLUTIONS[layout])
+    submit(cli)
+    assert_same("submissions/own.csv", SOLUTIONS[layout])
+    experiment = wayfan.load_experiment("own")
+    assert experiment.model_params.future_num_frames == 6
+    assert experiment.model_params.num_modes == (2 if "mode" in layout else 1)
+    assert "those of" in cli("check", "submissions/own.csv").out
+
+
+def test_a_list_of_rows_with_bare_ids_and_unequal_horizons(cli):
+    """As American football's: plays within games, a clock that starts again, and a submission of id, x and y."""
+
+    def plays(table):
+        return table.assign(game_id=table.scene_id // 2, play_id=table.scene_id % 2).drop(columns="scene_id")
+
+    wanted = plays(long(lambda s, t, m, k, x, y: ids(s, t) | {"frame": k, "x": x, "y": y}))
+    wanted = wanted[wanted.frame <= 4 + 2 * wanted.play_id]
+    wanted = wanted.assign(id=1000 + 7 * wanted.index)
+    Path("data").mkdir()
+    plays(tracks(range(1, 11), SEEN + 6)).to_csv("data/train.csv", index=False)
+    plays(tracks(TEST_SCENES, SEEN)).to_csv("data/test_input.csv", index=False)
+    wanted[["id", "game_id", "play_id", "track_id", "frame"]].to_csv("data/test.csv", index=False)
+    assert "template asks for 4 to 6 steps" in submit(cli)
+    assert_same("submissions/own.csv", wanted[["id", "x", "y"]])
+
+    wanted[["id"]].assign(Y=0, X=0).to_csv("data/sample_submission.csv", index=False)
+    assert "NOT USED" not in cli("init", "data", "--name", "both").out
+    assert wayfan.load_experiment("both").data_params.template_columns == ("id", "Y", "X")
+
+
+def test_ids_may_hold_the_separator_and_a_scene_may_stand_for_its_target(cli):
+    for split, scenes, frames in (("train", range(1, 11), SEEN + 6), ("test", TEST_SCENES, SEEN)):
+        Path("data", split).mkdir(parents=True)
+        for scene in scenes:
+            rows = tracks([scene], frames).drop(columns="scene_id")
+            rows.assign(is_target=rows.track_id == 2).to_csv(f"data/{split}/log_{scene}.csv", index=False)
+    solution = long(lambda s, t, m, k, x, y: {"id": f"log_{s}_{k}", "x": x, "y": y, "t": t}).query("t == 2")
+    solution = solution.drop(columns="t")
+    solution.assign(x=0, y=0).to_csv("data/SampleSubmission.csv", index=False)
+    submit(cli)
+    assert_same("submissions/own.csv", solution)
+
+
+def test_steps_count_from_the_scenes_end_for_a_track_that_was_lost_before_it(cli):
+    write_competition(COMPOUND)
+    test = pd.read_csv("data/test.csv")
+    test.query("not (scene_id == 21 and track_id == 1 and frame > 5)").to_csv("data/test.csv", index=False)
+    assert "end before their scene does" in submit(cli)
+    assert_same("submissions/own.csv", COMPOUND)
+
+
+def test_such_files_are_scored_and_blended(cli):
+    write_competition(COMPOUND)
+    submit(cli)
+    COMPOUND.assign(x=COMPOUND.x + 3, y=COMPOUND.y - 4)[::-1].to_csv("off.csv", index=False)
+    COMPOUND.assign(Usage="Public").to_csv("solution.csv", index=False)
+    assert json.loads(cli("score", "off.csv", "solution.csv", "--json").out)["min_ade"] == pytest.approx(5)
+    halfway = COMPOUND.assign(x=COMPOUND.x + 1.5, y=COMPOUND.y - 2)
+    for first in ("own", "submissions/own.csv"):
+        cli("ensemble", first, "off.csv", "--out", "blend.csv")
+        assert_same("blend.csv", halfway)
+    Path("experiments/own.yaml").unlink()
+    scores = json.loads(cli("score", "blend.csv", "solution.csv", "--json", "--like", "own").out)
+    assert scores["min_ade"] == pytest.approx(2.5, abs=1e-4)
+
+
+def test_other_forecasts_stay_long_tables(cli):
+    write_competition(COMPOUND)
+    submit(cli)
+    cli("predict", "own", "--out", "val.csv")
+    cli("predict", "own", "--split", "test", "--data", "data/test.csv", "--out", "new.csv")
+    assert {*pd.read_csv("val.csv")} == {*pd.read_csv("new.csv")} >= {"scene_id", "mode", "step"}
+    assert "asks for id, x, y" in cli.fails("check", "new.csv", "--data", "data")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda rows: rows[1:], "lacks 1 of the 36 rows"),
+        (lambda rows: pd.concat([rows, rows[:1]]), "line 38: this row is repeated"),
+        (lambda rows: rows[::-1], "not in the order"),
+        (lambda rows: rows[["id", "y", "x"]], "in that order and spelling"),
+        (lambda rows: rows.assign(x=rows.x.mask(rows.index == 3)), "line 5, column x"),
+    ],
+)
+def test_check_refuses_what_departs_from_the_template(cli, spoil, message):
+    write_competition(COMPOUND)
+    COMPOUND.to_csv("good.csv", index=False)
+    spoil(COMPOUND).to_csv("bad.csv", index=False)
+    cli("check", "good.csv", "--data", "data")
+    assert message in cli.fails("check", "bad.csv", "--data", "data")
+
+
+@pytest.mark.parametrize(
+    ("solution", "key", "answer"),
+    [
+        (
+            long(lambda s, t, m, k, x, y: {"id": f"{s}{t}-{k}", "x": x, "y": y}),
+            "ids",
+            '{id: "{scene_id}{track_id}-{step}"}',
+        ),
+        (wide(ids, lambda m, k, x, y: {f"a{k}": x, f"b{k}": y}), "values", '{x: "a{step}", y: "b{step}"}'),
+        (long(lambda s, t, m, k, x, y: ids(s, t) | {"x": x, "y": y}, [6]), "offset", "6"),
+    ],
+)
+def test_init_asks_what_it_cannot_work_out(cli, solution, key, answer):
+    write_competition(solution)
+    question = cli.fails("init", "data", "--name", "own")
+    assert "?" in question
+    assert f"data_params.template_{key}" in question
+    submit(cli, f"--set=data_params.template_{key}={answer}")
+    assert_same("submissions/own.csv", solution)
+
+
+def test_a_row_for_a_track_that_the_test_lacks_is_named(cli):
+    write_competition(COMPOUND.replace({"id": {"23_2_3": "23_9_3"}}))
+    assert "line 4: 23_9_3 fits no track" in cli.fails("init", "data", "--name", "own")
+
+
+def test_a_template_of_any_name_needs_only_its_own_key(cli):
+    write_competition(COMPOUND, "wanted.csv")
+    cli("init", "data/train.csv", "data/test.csv", "--name", "own")
+    cli("train", "own", BASELINE, "--set=data_params.template=wanted.csv")
+    cli("predict", "own", "--split", "test")
+    assert_same("submissions/own.csv", COMPOUND)
