@@ -64,10 +64,8 @@ class SearchRecord:
         """Set the old search aside if asked, and otherwise make sure that it may be carried on."""
         if fresh:
             self.run.set_aside()
-            for folder, home in {
-                self.folder: self.folder.parent,
-                self.tensorboard: self.tensorboard.parents[1],
-            }.items():
+            homes = {self.folder: self.folder.parent, self.tensorboard: self.tensorboard.parents[1]}
+            for folder, home in homes.items():
                 if folder.exists():
                     log.info(f"Moved {folder} to {set_aside([folder], home / SET_ASIDE) / folder.name}.")
         elif differences := self._differences(experiment, fingerprint):

@@ -11,7 +11,7 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import locked
 from wayfan.core.progress import Progress
-from wayfan.data.policy import Policy, read_policy
+from wayfan.data.policy import read_policy
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_fold
 from wayfan.models.base import Model
@@ -205,10 +205,6 @@ def _retrain(record: SearchRecord, experiment: Experiment, stopper: Stopper, ran
     run = record.run
     policy = ranks.on_first(lambda: read_policy(record.policy_path))
     is_outdated = ranks.on_first(lambda: run.exists() and run.experiment().augment_params.policy != policy)
-    log.info(f"The best policy is in {record.policy_path}. It draws most: {_favourites(policy)}.")
+    favourites = [f"{policy.operations[own]} ({policy.shares[own]:.0%})" for own in np.argsort(-policy.shares)[:4]]
+    log.info(f"The best policy is in {record.policy_path}. It draws most: {', '.join(favourites)}.")
     train_run(run, with_policy(experiment, policy), TrainOptions(fresh=is_outdated), stopper, ranks)
-
-
-def _favourites(policy: Policy) -> str:
-    shares = policy.shares
-    return ", ".join(f"{policy.operations[index]} ({shares[index]:.0%})" for index in np.argsort(-shares)[:4])
