@@ -96,11 +96,9 @@ def _gallery(source: Evaluation | Samples, cases: list[int], columns: int, width
     for ax, case in zip(axes, cases, strict=True):
         view = SceneView(ax, case_of(source, case))
         handles |= view.draw()
-        score = (
-            f": {source.scorer.label} {source.errors[source.metric][case]:,.2f}"
-            if isinstance(source, Evaluation)
-            else ""
-        )
+        score = ""
+        if isinstance(source, Evaluation):
+            score = f": {source.scorer.label} {source.errors[source.metric][case]:,.2f}"
         ax.set_title(f"case {case}{score}\n{view.title}", fontsize=8)
     add_legend(figure, dict(sorted(handles.items(), key=lambda entry: entry[0].endswith("light"))))
     return figure
