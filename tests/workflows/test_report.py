@@ -2,14 +2,13 @@
 
 import json
 import shutil
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import metrics, samples_of, scene, sets, track
+from helpers import Page, metrics, samples_of, scene, sets, track
 
 import wayfan
 from wayfan import analysis
@@ -20,20 +19,6 @@ from wayfan.core.errors import WayfanError
 from wayfan.training.inference import truth_of
 
 BASELINE = sets(model={"model_type": "constant_velocity"}, train={"batch_size": 512})
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.addresses, self.texts = [], [], []
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts.append(data.strip())
 
 
 def test_the_report_is_one_offline_file_with_the_runs_own_scores(cli, tiny):

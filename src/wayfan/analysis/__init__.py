@@ -15,7 +15,8 @@ _MODULES = {
     "plots.animation": ("animate_scene",),
     "plots.inputs": ("plot_raster", "plot_vectors"),
     "plots.internals": ("plot_occupancy", "plot_attention"),
-    "plots.charts": ("plot_learning", "plot_horizon", "plot_slices", "plot_calibration", "plot_pairs", "plot_samples"),
+    "plots.charts": ("plot_learning", "plot_horizon", "plot_slices", "plot_calibration", "plot_pairs"),
+    "plots.splits": ("plot_samples",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = list(_HOMES)

@@ -20,7 +20,7 @@ TURN_DEGREES = 20
 BACK_DEGREES = 135
 
 _TURNINGS = ("still", "straight", "left", "right", "back", "no future")
-_KINDS = tuple(kind.name.lower() for kind in Kind if kind != Kind.CLUTTER)
+KINDS = tuple(kind.name.lower() for kind in Kind if kind != Kind.CLUTTER)
 _ROWS_AT_ONCE = 8192
 
 
@@ -58,14 +58,14 @@ def slice_labels(cases: pd.DataFrame, by: str) -> pd.Series:
 def _traits(batch: Batch) -> pd.DataFrame:
     now = batch.agent_state[:, 0]
     flags = now[:, KIND]
-    kind = np.where(flags.any(1), flags.argmax(1), _KINDS.index("other"))
+    kind = np.where(flags.any(1), flags.argmax(1), KINDS.index("other"))
     distance, turn = _distance_and_turn(batch.target, batch.target_valid)
     return pd.DataFrame(
         {
             "scene_id": batch.scene_id,
             "track_id": batch.track_id,
             "timestamp": batch.timestamp,
-            "kind": pd.Categorical.from_codes(kind, _KINDS),
+            "kind": pd.Categorical.from_codes(kind, KINDS),
             "speed": np.hypot(*now[:, VELOCITY].T).astype(np.float64),
             "history": np.count_nonzero(batch.agent_state[:, 1:, VALID], axis=1),
             "future": batch.target_valid.sum(1),

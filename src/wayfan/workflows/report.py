@@ -21,8 +21,13 @@ def write_report(names: Sequence[str], workspace: Workspace, data: Path | None, 
     stem = "+".join(run.stem for run in runs)
     if len(stem) > _MAX_STEM:
         stem = f"{runs[0].stem}+{len(runs) - 1}-more"
+    path = page_path(stem, workspace, out)
+    write_bytes(path, render([evaluate(run) for run in runs]).encode(errors="replace"))
+    return path
+
+
+def page_path(stem: str, workspace: Workspace, out: Path | None) -> Path:
     path = out or workspace.folder / "reports" / f"{stem}.html"
     if path.is_dir():
         raise WayfanError(f"{path} is a folder. Give --out a file's name, as in {path / 'report.html'}.")
-    write_bytes(path, render([evaluate(run) for run in runs]).encode(errors="replace"))
     return path

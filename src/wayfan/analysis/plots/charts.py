@@ -1,4 +1,4 @@
-"""Charts of runs' errors, and of what a split holds. A run keeps its colour for as long as it keeps its place."""
+"""Charts of runs' errors. A run keeps its colour for as long as it keeps its place."""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
@@ -16,8 +16,7 @@ from wayfan.analysis.evaluation import BASELINE, Evaluation
 from wayfan.analysis.modes import calibration
 from wayfan.analysis.plots import style
 from wayfan.analysis.plots.style import BLUE, GREY, add_legend, panels, styled
-from wayfan.analysis.traits import SLICES, describe_samples, slice_labels
-from wayfan.data.samples import Samples
+from wayfan.analysis.traits import SLICES, slice_labels
 
 AXIS_LABELS = {"speed": "speed (m/s)", "turning": "turning", "kind": "class", "history": "steps of history"}
 MIN_MODES_IN_BAND = 30  # the share won by fewer is mostly noise
@@ -29,7 +28,7 @@ _DOTS: dict[str, Any] = {"linestyle": "none", "markersize": 6}
 @styled
 def plot_learning(*runs: Evaluation) -> Figure:
     """The training loss and the headline validation score after each epoch, with a line for each fold."""
-    figure, axes = _chart(2)
+    figure, axes = chart(2)
     labels = {"train_loss": "training loss", runs[0].metric: f"validation {runs[0].scorer.label}"}
     for ax, (column, label) in zip(axes, labels.items(), strict=True):
         for run, look in _looks(runs):
@@ -46,7 +45,7 @@ def plot_learning(*runs: Evaluation) -> Figure:
 @styled
 def plot_horizon(*runs: Evaluation) -> Figure:
     """How the distance from the truth grows with time."""
-    figure, axes = _chart(2)
+    figure, axes = chart(2)
     for run, look in _looks(runs):
         table = by_horizon(run)
         for ax, column in zip(axes, ("likeliest", "nearest"), strict=True):
@@ -61,7 +60,7 @@ def plot_horizon(*runs: Evaluation) -> Figure:
 @styled
 def plot_slices(*runs: Evaluation) -> Figure:
     """The headline error by speed, turning, class and history length. The number of cases is under each slice."""
-    figure, axes = _chart(len(SLICES))
+    figure, axes = chart(len(SLICES))
     metric = runs[0].scorer
     steps = runs[0].steps
     spacing = min(0.14, 0.8 / len(runs))
@@ -86,7 +85,7 @@ def plot_slices(*runs: Evaluation) -> Figure:
 @styled
 def plot_calibration(*runs: Evaluation) -> Figure:
     """How often modes win against their confidence. Below the diagonal, a run is too sure."""
-    figure, (ax,) = _chart(1, height=3.9)
+    figure, (ax,) = chart(1, height=3.9)
     for run, look in _looks(runs):
         table = calibration(run, int(np.clip(run.forecast.log_confidence.size // MIN_MODES_IN_BAND, 1, 10)))
         ax.plot(table["confidence"], table["won"], clip_on=False, **look)
@@ -101,7 +100,7 @@ def plot_calibration(*runs: Evaluation) -> Figure:
 def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
     """Each scene's error under two runs. Above the diagonal, the first has the lower score."""
     scenes = compare(first, second, "scene_id")
-    figure, (ax,) = _chart(1, height=4.2)
+    figure, (ax,) = chart(1, height=4.2)
     size = 8 + 40 * scenes["cases"] / scenes["cases"].max()
     dots = ax.scatter(scenes["first"], scenes["second"], size, color=BLUE, alpha=0.7, linewidths=0)
     limits = (0, 1.05 * scenes[["first", "second"]].max(axis=None) or 1)
@@ -113,20 +112,7 @@ def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
     return figure
 
 
-@styled
-def plot_samples(samples: Samples) -> Figure:
-    """How a split's samples divide by speed, turning, class and history length."""
-    traits = describe_samples(samples)
-    figure, axes = _chart(len(SLICES))
-    for ax, by in zip(axes, SLICES, strict=True):
-        counts = traits.groupby(slice_labels(traits, by), observed=True).size()
-        ax.bar_label(ax.bar(range(len(counts)), counts, color=BLUE), fmt="{:,.0f}", fontsize=7.5)
-        ax.set_xticks(range(len(counts)), counts.index, fontsize=7.5)
-        ax.set(xlabel=AXIS_LABELS[by], ylabel="samples", xlim=(-0.6, max(len(counts), 3) - 0.4))
-    return figure
-
-
-def _chart(count: int, height: float = 2.7) -> tuple[Figure, list[Axes]]:
+def chart(count: int, height: float = 2.7) -> tuple[Figure, list[Axes]]:
     figure, axes = panels(count, 2, 4.8, height)
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)

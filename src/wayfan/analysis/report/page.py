@@ -1,34 +1,26 @@
 """From evaluations to the page."""
 
-import base64
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from wayfan import __version__
 from wayfan.analysis.errors import typical_cases, worst_cases
 from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.modes import mode_usage
 from wayfan.analysis.plots import charts
 from wayfan.analysis.plots.scene import plot_gallery
-from wayfan.analysis.plots.style import encode
 from wayfan.analysis.report import tables
+from wayfan.analysis.report.html import address, fill
 
 GALLERY_CASES = 6
-_MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
 
 
 def render(runs: Sequence[Evaluation]) -> str:
     """Runs are compared only with those that were scored on the same cases."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     contests = [_contest(group) for group in _comparable_groups(runs)]
-    return template.render(names=[run.name for run in runs], contests=contests, version=__version__)
+    return fill("page.html", names=[run.name for run in runs], contests=contests)
 
 
 def _comparable_groups(runs: Sequence[Evaluation]) -> list[list[Evaluation]]:
@@ -66,17 +58,17 @@ def _contest(runs: list[Evaluation]) -> dict[str, Any]:
         "metric": best.scorer.label,
         "scores": tables.score_table(runs, baseline),
         "pairs": tables.pair_table(best, [*others, baseline]),
-        "learning": any("train_loss" in run.curves for run in runs) and _address(charts.plot_learning(*runs)),
-        "horizon": _address(charts.plot_horizon(*runs, baseline)),
-        "slices": _address(charts.plot_slices(*runs, baseline)),
-        "calibration": _address(charts.plot_calibration(*runs)),
+        "learning": any("train_loss" in run.curves for run in runs) and address(charts.plot_learning(*runs)),
+        "horizon": address(charts.plot_horizon(*runs, baseline)),
+        "slices": address(charts.plot_slices(*runs, baseline)),
+        "calibration": address(charts.plot_calibration(*runs)),
         "runs": [_details(run) for run in runs],
     }
 
 
 def _details(run: Evaluation) -> dict[str, Any]:
     def gallery(cases: pd.DataFrame) -> dict[str, Any]:
-        return {"picture": _address(plot_gallery(run, cases), "png"), "table": tables.case_table(run, cases)}
+        return {"picture": address(plot_gallery(run, cases), "png"), "table": tables.case_table(run, cases)}
 
     usage = mode_usage(run)
     return {
@@ -87,7 +79,3 @@ def _details(run: Evaluation) -> dict[str, Any]:
         "worst": gallery(worst_cases(run, GALLERY_CASES)),
         "typical": gallery(typical_cases(run, GALLERY_CASES)),
     }
-
-
-def _address(figure: Figure, file_format: str = "svg") -> str:
-    return f"data:{_MEDIA_TYPES[file_format]};base64,{base64.b64encode(encode(figure, file_format)).decode()}"

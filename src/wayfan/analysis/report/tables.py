@@ -27,7 +27,7 @@ def table_of(frame: pd.DataFrame) -> Table:
     """Its index becomes the first columns."""
     frame = frame.reset_index()
     columns = [[_cell(name, value) for value in frame[name]] for name in frame]
-    is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+    is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.infer_objects().dtypes]
     header = [LABELS.get(name, name.replace("_", " ")) for name in frame]
     return Table(header, [list(row) for row in zip(*columns, strict=True)], is_number)
 
