@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wayfan.core.cores import usable_cores
 from wayfan.datasets.ethucy import CROWDED
 
 SITES = ("eth", "hotel", "univ", "zara1", "zara2")
@@ -51,7 +52,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; they share the cores equally")
     args = parser.parse_args()
-    threads, results = max((os.cpu_count() or 1) // args.jobs, 1), {}
+    threads, results = max(usable_cores() // args.jobs, 1), {}
     with ThreadPoolExecutor(args.jobs) as pool:
         for seed in range(args.seeds):
             runs = [pool.submit(trained, site, seed, args.data, threads) for site in SITES]

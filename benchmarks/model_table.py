@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from wayfan.core.cores import usable_cores
 from wayfan.experiment.loading import BUNDLED
 from wayfan.experiment.splits import open_split
 from wayfan.runs.networks import new_network
@@ -41,7 +42,7 @@ def main() -> None:
     args = parser.parse_args()
     # The contrastive type is for pretraining, and its own forecasts are only a probe.
     names = sorted({path.stem for path in BUNDLED.glob("lyft_small_*.yaml")} - {"lyft_small_contrastive"})
-    threads = max((os.cpu_count() or 1) // args.jobs, 1)
+    threads = max(usable_cores() // args.jobs, 1)
     with ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(lambda name: train(name, args.data, threads), names))
     print(HEADER, *(line for _, line in sorted(row(Workspace(Path()).run(name)) for name in names)), sep="\n")

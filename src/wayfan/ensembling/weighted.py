@@ -1,6 +1,5 @@
 """`paired`, `gmm` and `kmeans`: merge the members' modes into K, under one weight for each member."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,6 +8,7 @@ from typing import ClassVar, Self, cast
 
 import numpy as np
 
+from wayfan.core.cores import usable_cores
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.prefetch import prefetch
 from wayfan.ensembling.blender import Blender, BlendOptions, MemberForecasts
@@ -45,7 +45,7 @@ class WeightedBlender(Blender):
         return reduce_forecast(pool(members.forecasts, self.weights), self.modes, self.reducer)
 
     def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
-        return prefetch(self.merge, members.chunks(), workers=min(os.cpu_count() or 1, 8))
+        return prefetch(self.merge, members.chunks(), workers=min(usable_cores(), 8))
 
     def _fitted(self, members: MemberForecasts, truth: Truth, metric: Metric) -> Self:
         """Search the weights, one member at a time, for the best score of the reduced blend itself."""

@@ -12,6 +12,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.models.base import Tensors
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.params import TrainParams
+from wayfan.training.threads import share_cores
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -37,6 +38,7 @@ class Placement:
     @classmethod
     def choose(cls, params: TrainParams, ranks: Ranks = SOLO) -> Self:
         """The GPU that the launcher gave this rank overrides the one that `device` numbers."""
+        share_cores()
         name = params.device if params.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
         device = torch.device(name)
         if device.type == "cpu":  # most CPUs emulate half precision, several times slower

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from wayfan.core.cores import usable_cores
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_bytes
 from wayfan.core.prefetch import prefetch
@@ -22,7 +23,7 @@ STEP_SECONDS = 0.1
 LAST_OBSERVED = 49
 FUTURE = 60
 SCORED = 2  # the object_category of a scored track; the focal one's is higher
-READERS = min(os.cpu_count() or 1, 8)
+READERS = min(usable_cores(), 8)
 MAX_MAP_BYTES = 1 << 26
 
 KINDS = {"vehicle": Kind.VEHICLE, "bus": Kind.VEHICLE, "pedestrian": Kind.PEDESTRIAN}
