@@ -1,22 +1,23 @@
 #!/usr/bin/env bash
-# ./run.sh        set up, then run the demo competition from data to a scored submission
-# ./run.sh test   set up, then run the tests; further arguments go to pytest
-# ./run.sh setup  only set up
+# ./run.sh        install wayfan with no extras, then run the demo competition from data to a scored submission
+# ./run.sh test   install every extra too, then run the tests; further arguments go to pytest
+# ./run.sh setup  install every extra, and run nothing
 set -euo pipefail
 cd "$(dirname "$0")"
 
+# The arguments go to pip. .venv/installed has a line for each installation that was completed.
 set_up() {
     local python=${PYTHON:-python3} wanted
-    wanted=$(cat pyproject.toml requirements.txt | cksum)
-    if [[ $(cat .venv/installed 2>/dev/null) != "$wanted" ]]; then
+    wanted="$(cat pyproject.toml requirements.txt | cksum) $*"
+    if ! grep -qsxF "$wanted" .venv/installed; then
         if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
             echo "error: wayfan needs Python 3.11 or newer. Name one, as in PYTHON=python3.12 ./run.sh" >&2
             exit 1
         fi
-        echo "Installing into .venv. PyTorch is several gigabytes, so this takes a few minutes."
+        echo "Installing into .venv. The first time takes a few minutes, as PyTorch is several gigabytes."
         "$python" -m venv .venv
-        .venv/bin/python -m pip install --quiet -r requirements.txt
-        echo "$wanted" > .venv/installed
+        .venv/bin/python -m pip install --quiet "$@"
+        echo "$wanted" >> .venv/installed
     fi
     PATH=$PWD/.venv/bin:$PATH
 }
@@ -39,8 +40,8 @@ demo() {
 }
 
 case ${1:-demo} in
-    demo) set_up; demo ;;
-    test) set_up; python -m pytest --numprocesses 2 "${@:2}" ;;
-    setup) set_up ;;
+    demo) set_up -e .; demo ;;
+    test) set_up -r requirements.txt; python -m pytest --numprocesses 2 "${@:2}" ;;
+    setup) set_up -r requirements.txt ;;
     *) echo "usage: ./run.sh [test|setup]" >&2; exit 2 ;;
 esac
