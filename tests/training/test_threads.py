@@ -1,6 +1,7 @@
 import os
-import subprocess
 import sys
+from pathlib import Path
+from threading import Thread
 from unittest.mock import Mock
 
 import pytest
@@ -37,33 +38,11 @@ def test_a_machine_is_busy_when_it_has_too_few_cores_left():
     assert not threads._is_busy(0)
 
 
-# Prints the CPU time that OpenMP's own threads take for 100 pauses between operations: idle, busy, and idle again
-SPINNING = """
-import time, torch
-from wayfan.training import threads
-
-def is_busy(_):
-    time.sleep(0.01)
-    return busy
-
-busy = False
-threads._is_busy = is_busy
-threads.share_cores()
-numbers = torch.zeros(100_000)
-for busy in (False, True, False):
-    time.sleep(1)
-    began = time.process_time() - time.thread_time()
-    for _ in range(100):
-        numbers += 1
-        time.sleep(0.005)
-    print(time.process_time() - time.thread_time() - began)
-"""
-
-
-def test_threads_spin_only_while_the_machine_is_idle():
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("one core")
-    environment = {name: value for name, value in os.environ.items() if name not in threads.WAIT_VARIABLES}
-    printed = subprocess.check_output([sys.executable, "-c", SPINNING], env=environment | {"OMP_NUM_THREADS": "2"})
-    idle, busy, idle_again = map(float, printed.split())
-    assert busy < min(idle, idle_again) / 2
+def test_openmp_has_more_threads_than_cores_while_the_machine_is_busy(monkeypatch):
+    before = set(Path("/proc/self/task").iterdir())
+    teams = []
+    monkeypatch.setattr(threads, "_is_busy", lambda _: teams.append(set(Path("/proc/self/task").iterdir()) - before))
+    owner = Thread(target=threads._own_sleeping_team, args=[2])
+    owner.start()
+    owner.join()
+    assert len(teams[0]) > len(os.sched_getaffinity(0))
