@@ -89,7 +89,7 @@ def test_a_lost_optimiser_state_fails_resuming_and_a_bad_blend_fails_blending(mo
 
     def forgetful(trainer, state):
         resume(trainer, state)
-        trainer.backend.optimiser.state.clear()
+        trainer.backend._optimiser.state.clear()
 
     def shifted(blender, members):
         forecast = merge(blender, members)

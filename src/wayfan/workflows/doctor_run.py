@@ -13,7 +13,7 @@ from unittest.mock import patch
 import wayfan
 from wayfan.core.errors import WayfanError
 from wayfan.core.progress import reporting
-from wayfan.simulation.competition import write_competition
+from wayfan.datasets.lyft.demo import write_competition
 from wayfan.training.devices import native_precisions
 from wayfan.workflows.doctor import gist
 
