@@ -77,7 +77,7 @@ class _Job:
         if not losses[-1] < 0.9 * losses[0]:
             raise WayfanError(f"the loss went from {losses[0]:.1f} to {losses[-1]:.1f}")
         self._scores[model] = self._test_score(model, "whole")
-        return f"loss {losses[0]:.1f} to {losses[-1]:.1f}; {self._against_cpu(self._scores[model], model, SAME_RECIPE)}"
+        return f"loss {losses[0]:.1f} to {losses[-1]:.1f}; {self._against_reference(model)}"
 
     def stop(self, model: str) -> str:
         result = self._train(model, "resumed", max_steps=STOP_STEP)
@@ -96,7 +96,8 @@ class _Job:
         """With the reference's weights, so that only the arithmetic differs."""
         copy = {"train_params.init_from": self._reference._name(model, "whole"), "train_params.train_only": []}
         self._train(model, "copy", copy)
-        return self._against_cpu(self._test_score(model, "copy"), model, SAME_WEIGHTS[self._precision])
+        expected = self._reference._scores.get(model)
+        return _compare(self._test_score(model, "copy"), expected, SAME_WEIGHTS[self._precision], "in fp32 on the CPU")
 
     def blend(self) -> str:
         members = [self._name(model, "whole") for model in MODELS]
@@ -105,7 +106,7 @@ class _Job:
         best = min(self._scores[model] for model in MODELS)
         if not score <= best * (1 + SAME_RECIPE):
             raise WayfanError(f"NLL {score:.2f}, against {best:.2f} for its best member")
-        return self._against_cpu(score, "both", SAME_RECIPE)
+        return self._against_reference("both")
 
     def _check(self, model: str, part: str, attempt: Callable[[], str]) -> Check:
         check = partial(Check, self._device, self._precision, model, part)
@@ -133,11 +134,15 @@ class _Job:
         result = wayfan.predict(self._name(model, role), split="test", folder=self._folder, verbose=False)
         return self._score(result.submission)
 
-    def _score(self, submission: Path) -> float:
+    def _score(self, submission: Path | None) -> float:
+        if submission is None:
+            raise WayfanError("no submission was written")
         return wayfan.score(submission, self._folder / "data/gt.csv", folder=self._folder, verbose=False)["nll"]
 
-    def _against_cpu(self, score: float, model: str, tolerance: float) -> str:
-        return _compare(score, self._reference._scores.get(model), tolerance, "in fp32 on the CPU")
+    def _against_reference(self, model: str) -> str:
+        if self._reference is self:
+            return f"NLL {self._scores[model]:.2f}"
+        return _compare(self._scores[model], self._reference._scores.get(model), SAME_RECIPE, "in fp32 on the CPU")
 
 
 def _compare(score: float, expected: float | None, tolerance: float, source: str) -> str:
