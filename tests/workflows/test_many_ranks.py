@@ -113,7 +113,7 @@ def test_a_signal_to_one_rank_stops_both_at_one_step(tiny):
     first, second = job.finish()
     assert first.code == second.code == 128 + signal.SIGUSR1
     assert f"stopped at step {checkpoint(tiny)['step']}," in first.err
-    assert second.err == ""
+    assert [line for line in second.err.splitlines() if "find_unused_parameters" not in line] == []  # PyTorch's own
 
 
 def test_ranks_with_different_settings_are_refused(tiny):
