@@ -30,6 +30,9 @@ LOG_CONFIDENCE_FLOOR = -12.0  # a confidence of exactly 0 must not become an inf
 class SetTransformer(BlendNetwork):
     """Settings: `member_modes` and `weights` (for each member), `modes`, `steps`, and `loss` (None without labels)."""
 
+    # Buffers, as an index that is a list would be copied to a GPU, and waited for, at every step.
+    waypoints: Tensor
+    member_of_mode: Tensor
     training_plan = TrainParams(
         nb_epochs=1,
         epoch_size=16_000,
@@ -42,8 +45,10 @@ class SetTransformer(BlendNetwork):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        self.waypoints = np.linspace(0, settings["steps"] - 1, WAYPOINTS + 1)[1:].round().astype(int).tolist()
-        self.member_of_mode = np.repeat(range(len(settings["member_modes"])), settings["member_modes"]).tolist()
+        waypoints = np.linspace(0, settings["steps"] - 1, WAYPOINTS + 1)[1:].round().astype(int)
+        member_of_mode = np.repeat(range(len(settings["member_modes"])), settings["member_modes"])
+        self.register_buffer("waypoints", torch.from_numpy(waypoints), persistent=False)
+        self.register_buffer("member_of_mode", torch.from_numpy(member_of_mode), persistent=False)
         self.members = nn.Parameter(torch.randn(len(settings["member_modes"]), WIDTH) * 0.1)
         self.inducing = nn.Parameter(torch.randn(INDUCING_POINTS, WIDTH))
         self.seeds = nn.Parameter(torch.randn(settings["modes"], WIDTH) * 0.1)

@@ -34,7 +34,8 @@ def paths_from_occupancy(maps: Tensor, layout: Layout, count: int) -> Tensors:
     waypoints = _quantile_shares(bands, bearing, SECTORS).flatten(2, 3) @ places  # [B, S, paths, 2]
     paths = _through(waypoints.cpu().numpy(), is_present.cpu().numpy(), layout.occupancy_steps + 1)
     modes, confidence = reduce_modes(paths, np.ones(paths.shape[:2]), count, "gmm")
-    return {"modes": torch.from_numpy(modes), "log_confidence": torch.from_numpy(log_of(confidence)).float()}
+    log_confidence = torch.from_numpy(log_of(confidence)).float()
+    return {"modes": torch.from_numpy(modes).to(maps.device), "log_confidence": log_confidence.to(maps.device)}
 
 
 def _quantile_shares(mass: Tensor, rank_by: Tensor, parts: int) -> Tensor:

@@ -91,12 +91,14 @@ class SocialMlp(Model):
             hidden = hidden + block(hidden)
         step = own[:, 0] * (self.layout.step_seconds * self.params.future_step_size)
         output = self.head(self.norm(hidden), base_step=step)
-        return output | {"modes": _turned(output["modes"], turn * turn.new_tensor([1, -1]))}
+        turn_back = torch.stack([turn[:, 0], -turn[:, 1]], 1)
+        return output | {"modes": _turned(output["modes"], turn_back)}
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         if self.params.loss != "wta":
             return super().loss(output, batch)
-        warmth = (1 - batch["progress"] / COOLING).clamp(min=0) if "progress" in batch else torch.zeros(())
+        progress = batch["progress"] if "progress" in batch else batch["target"].new_ones(())
+        warmth = (1 - progress / COOLING).clamp(min=0)
         return soft_winners(output, batch["target"], batch["target_valid"], self.params.winner_temperature * warmth)
 
 
@@ -108,7 +110,8 @@ def _along_last_step(state: Tensor) -> Tensor:
     """[B, 2], a unit vector. Taken from positions, so that noise added in training turns it as real noise would."""
     step = (state[:, 0, POSITION] - state[:, 1, POSITION]) * state[:, 1, VALID, None]
     length = _length(step)
-    return torch.where(length > LEAST_STEP, step / length.clamp(min=LEAST_STEP), step.new_tensor([1, 0]))
+    ahead = F.pad(torch.ones_like(length), (0, 1))
+    return torch.where(length > LEAST_STEP, step / length.clamp(min=LEAST_STEP), ahead)
 
 
 def _turned(points: Tensor, axis: Tensor) -> Tensor:
