@@ -50,7 +50,7 @@ class ZeroBackend(Backend):
         assert self._optimiser is not None
         for weight in self._weights:
             weight.data = weight.data.contiguous()  # ZeRO cannot flatten channels-last weights
-        self._sharded = ShardedState(self._optimiser, self.ranks)
+        self._sharded = ShardedState(self._optimiser)
         config = deepspeed_config(self._params, self.ranks.size, sum(weight.numel() for weight in self._weights))
         engine, *_ = self._deepspeed().initialize(model=objective, optimizer=self._optimiser, config=config)
         return engine

@@ -4,21 +4,23 @@ So a checkpoint is one file that needs no DeepSpeed to read, and resumes under a
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from wayfan.training.distributed.ranks import Ranks
-
 
 class ShardedState:
-    """Make it before DeepSpeed replaces each group's weights by this rank's one flat slice of them."""
+    """Make it before DeepSpeed replaces each group's weights by this rank's one flat slice of them.
 
-    def __init__(self, optimiser: torch.optim.Optimizer, ranks: Ranks) -> None:
+    DeepSpeed's calls for optimiser state work only after a step. Those for weights always do, and state is cut as the
+    weights are, so it passes through the slice of weights.
+    """
+
+    def __init__(self, optimiser: torch.optim.Optimizer) -> None:
         optimiser.state.clear()
         self._optimiser = optimiser
-        self._ranks = ranks
         self._groups = optimiser.state_dict()["param_groups"]  # in which weights are numbers
         self._weights = [weight for group in optimiser.param_groups for weight in group["params"]]
 
@@ -27,7 +29,7 @@ class ShardedState:
         for numbers, flat in self._slices():
             for key, value in self._optimiser.state.get(flat, {}).items():
                 is_sliced = isinstance(value, Tensor) and value.shape == flat.shape
-                wholes = self._gathered(numbers, value) if is_sliced else [_copy(value) for _ in numbers]
+                wholes = self._gathered(numbers, value, flat) if is_sliced else [_copy(value) for _ in numbers]
                 for number, whole in zip(numbers, wholes, strict=True):
                     state.setdefault(number, {})[key] = whole
         return {"state": state, "param_groups": self._groups}
@@ -44,36 +46,37 @@ class ShardedState:
         for group, live in zip(self._groups, self._optimiser.param_groups, strict=True):
             yield group["params"], live["params"][0]
 
-    def _gathered(self, numbers: list[int], own: Tensor) -> list[Tensor]:
-        wholes = [torch.zeros(self._weights[number].shape, dtype=own.dtype) for number in numbers]
-        for number, whole in zip(numbers, wholes, strict=True):
-            in_weight, in_slice = self._overlap(number)
-            whole.view(-1)[in_weight] = own[in_slice].cpu()
-        joined = self._ranks.sum(torch.cat([whole.view(-1) for whole in wholes]))
-        parts = joined.split([whole.numel() for whole in wholes])
-        return [part.view_as(whole).clone() for part, whole in zip(parts, wholes, strict=True)]
+    def _gathered(self, numbers: list[int], own: Tensor, flat: Tensor) -> list[Tensor]:
+        from deepspeed.utils import safe_get_full_fp32_param
+
+        with _holding(flat, own):
+            return [safe_get_full_fp32_param(self._weights[number]).cpu() for number in numbers]
 
     def _sliced(self, saved: dict[int, dict[str, Any]], flat: Tensor) -> dict[str, Any]:
         """A value with no dimensions, such as the count of steps, is one for the whole group."""
+        from deepspeed.utils import safe_set_full_fp32_param
+
         example = max(saved, key=lambda number: self._weights[number].ndim)
         state = {}
         for key, value in saved[example].items():
             if key == "step" or not isinstance(value, Tensor) or value.shape != self._weights[example].shape:
                 state[key] = _copy(value)
                 continue
-            state[key] = torch.zeros(flat.shape, dtype=value.dtype)
-            for number, entry in saved.items():
-                in_weight, in_slice = self._overlap(number)
-                state[key][in_slice] = entry[key].reshape(-1)[in_weight]
+            with _holding(flat, torch.zeros_like(flat)):
+                for number, entry in saved.items():
+                    safe_set_full_fp32_param(self._weights[number], entry[key])
+                state[key] = flat.detach().clone()
         return state
 
-    def _overlap(self, number: int) -> tuple[slice, slice]:
-        """The numbers of this weight that this rank updates: where they lie in the weight, and in the rank's slice."""
-        if (mapping := self._weights[number]._hp_mapping) is None:
-            return slice(0), slice(0)
-        weight = mapping.lp_fragment_address
-        own = mapping.hp_fragment_address
-        return slice(weight.start, weight.start + weight.numel), slice(own.start, own.start + own.numel)
+
+@contextmanager
+def _holding(flat: Tensor, values: Tensor) -> Iterator[None]:
+    weights = flat.detach().clone()
+    flat.detach().copy_(values)
+    try:
+        yield
+    finally:
+        flat.detach().copy_(weights)
 
 
 def _copy(value: Any) -> Any:
