@@ -58,6 +58,12 @@ def tiny(demo):
 
 
 @pytest.fixture
+def emulated_half_precision(monkeypatch):
+    """Lets a CPU with no instructions for bf16 or fp16 use them."""
+    monkeypatch.setattr("wayfan.training.devices.native_precisions", lambda device: ("fp32", "bf16", "fp16"))
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command line in this process. `cli(...)` must succeed; `cli.fails(...)` gives the one error message."""
 

@@ -18,6 +18,7 @@ from wayfan.models.base import Trainable
 from wayfan.models.registry import MODEL_TYPES
 from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Workspace
+from wayfan.training import devices
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.launch import joined
 from wayfan.training.distributed.zero import ELEMENTWISE_OPTIMIZERS
@@ -81,6 +82,7 @@ def backend_trains_as_one_process_does(backend, device="cpu"):
         skipping = fitted(ranks, poisoned=(0, 20), **keys)  # one sample of the first rank's, and one of the last's
         assert skipping["applied_steps"] == 10
         assert_same(skipping, fitted(ranks.alone, poisoned=(0, 20), **keys), tolerance)
+        devices.native_precisions = lambda device: ("fp32", "bf16", "fp16")  # emulated, if need be
         half = fitted(ranks, precision="fp16", **keys)
         assert half["scaler_state_dict"]["scale"] == 65536 / 2 ** (12 - half["applied_steps"]) < 65536
         assert half["applied_steps"] > 0

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from wayfan.core.errors import WayfanError
 from wayfan.models.base import Trainable
+from wayfan.training import devices, optimisers
 from wayfan.training.backend import Backend
 from wayfan.training.optimisers import parameter_groups
 from wayfan.training.params import TrainParams
@@ -40,7 +41,7 @@ def batch(step=0, x_scale=1.0):
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
-def backend_with(request):
+def backend_with(request, emulated_half_precision):
     def make(model=None, **keys):
         return Backend(model or Small(), TrainParams(**{"device": request.param, "precision": "fp32", **keys}), 10)
 
@@ -149,23 +150,40 @@ def test_groups_have_their_own_rates_and_spare_biases_and_norms():
         parameter_groups(model, TrainParams(lr_multipliers={"haed": 2}))
 
 
-class ReadsOfValues(TorchDispatchMode):
-    """Counts the times that the host asks for a tensor's value, each of which would wait for a GPU."""
-
-    count = 0
+class ResultTypes(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        self.count += function is torch.ops.aten._local_scalar_dense.default
-        return function(*arguments, **keywords or {})
+        result = function(*arguments, **keywords or {})
+        self.seen.add(getattr(result, "dtype", None))
+        return result
 
 
-@pytest.mark.parametrize(("optimizer", "reads"), [("adamw", False), ("sgd", False), ("adamp", True)])
-def test_a_step_with_a_fused_optimiser_reads_no_value(backend_with, optimizer, reads):
-    backend = backend_with(optimizer=optimizer, precision="fp16", ema_decay=0.9)
-    backend.step(batch())
-    with ReadsOfValues() as counter:
+@pytest.mark.parametrize(
+    "keys", [{"optimizer": "nmuon"}, {"optimizer": "adamuon"}, {"precision": "bf16"}, {"precision": "fp16"}], ids=str
+)
+@pytest.mark.parametrize("native", [("fp32",), ("fp32", "bf16", "fp16")])
+def test_half_precision_is_used_only_where_it_is_native(monkeypatch, keys, native):
+    for module in (devices, optimisers):
+        monkeypatch.setattr(module, "native_precisions", lambda device: native)
+    backend = Backend(Small(), TrainParams(device="cpu", **keys), 10)
+    with ResultTypes() as results:
         backend.step(batch())
-    assert bool(counter.count) == reads
+    assert bool(results.seen & {torch.bfloat16, torch.float16}) == ("bf16" in native)
+
+
+@pytest.mark.parametrize(
+    ("capability", "asked", "used"),
+    [((7, 5), "auto", "fp16"), ((7, 5), "bf16", "fp16"), ((9, 0), "auto", "bf16"), ((9, 0), "fp16", "fp16")],
+)
+def test_a_gpu_is_given_a_precision_that_it_has(monkeypatch, caplog, capability, asked, used):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert devices.Placement.choose(TrainParams(device="cuda", precision=asked)).precision == used
+    assert ("can only emulate" in caplog.text) == (asked == "bf16")
 
 
 @NEEDS_GPU

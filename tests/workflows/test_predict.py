@@ -136,6 +136,7 @@ def test_forecasts_of_a_former_best_are_set_aside(cli, tiny):
     assert len(list(Path("oof/set-aside").rglob("val.parquet"))) == 1
 
 
+@pytest.mark.usefixtures("emulated_half_precision")
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_a_submission_holds_to_a_millimetre_at_utm_offsets_in_mixed_precision(cli, precision):
     start, step = np.array([612_345.678, 4_123_456.789]), np.array([1.2345, -0.6789])

@@ -17,17 +17,20 @@ from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.ema import Ema
 from wayfan.training.freezing import freeze
 from wayfan.training.objective import Objective
-from wayfan.training.optimisers import build_optimiser
+from wayfan.training.optimisers import REVERSIBLE, build_optimiser
 from wayfan.training.params import TrainParams
+from wayfan.training.rollback import step_if
 from wayfan.training.schedules import RateTable
 
 
 class Backend:
     """A step with a non-finite loss or gradient moves nothing: not weights, statistics, schedule or average.
 
-    That is decided on the device. The count of applied steps and the table of rates live there too, so with a fused
-    optimiser the host never waits for a step. Other optimisers need the decision on the host, once a step.
+    That is decided on the device. The count of applied steps and the table of rates live there too, so the host never
+    waits for the step of an optimiser that is fused or `REVERSIBLE`. Others need the decision on the host.
     """
+
+    _decides_on_host = False
 
     def __init__(self, model: Trainable, params: TrainParams, steps_per_epoch: int, ranks: Ranks = SOLO) -> None:
         if params.batch_size < ranks.size:
@@ -42,10 +45,13 @@ class Backend:
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
         self._ema = Ema(model, params.ema_decay) if params.ema_decay and self._weights else None
         self._guard = BufferGuard(model)
-        self._applied_steps = torch.zeros((), dtype=torch.int64, device=self.placement.device)
-        self._rates = RateTable(params, steps_per_epoch)
-        self._scaler = torch.amp.GradScaler(self.placement.device.type, enabled=self.placement.precision == "fp16")
-        self._optimiser = build_optimiser(model, params) if self._weights else None
+        device = self.placement.device
+        self._applied_steps = torch.zeros((), dtype=torch.int64, device=device)
+        self._rates = RateTable(params, steps_per_epoch, self.placement)
+        self._scaler = torch.amp.GradScaler(device.type, enabled=self.placement.precision == "fp16")
+        # A CPU has nothing to wait for, and is quicker without the copies that taking a step back needs.
+        self._rolls_back = params.optimizer.lower() in REVERSIBLE and device.type != "cpu" and not self._decides_on_host
+        self._optimiser = build_optimiser(model, params, device, self._rolls_back) if self._weights else None
         objective = Objective(model, self.placement, params.compile)
         self._objective: Any = self._distributed(objective) if self._weights else objective
         self.start_training()
@@ -131,11 +137,16 @@ class Backend:
             nn.utils.clip_grads_with_norm_(self._weights, self._params.grad_clip, norm, foreach=True)
         is_applied = torch.isfinite(norm + loss)
         is_fused = bool(optimiser.defaults.get("fused"))
+        rolls_back = self._rolls_back and optimiser.defaults.get("capturable")
+        multiple = factor if is_fused or rolls_back else factor.item()
         for group in optimiser.param_groups:
-            group["lr"] = group["base_lr"] * (factor if is_fused else factor.item())
+            group["lr"] = group["base_lr"] * multiple
         if is_fused:
             optimiser.found_inf = (~is_applied).float()  # type: ignore[attr-defined]  # as GradScaler tells it
-        if is_fused or is_applied.item():
+            optimiser.step()
+        elif rolls_back:
+            step_if(optimiser, is_applied)
+        elif is_applied.item():
             optimiser.step()
         self._scaler.update()
         optimiser.zero_grad()
@@ -160,7 +171,7 @@ class Backend:
         if self._ema:
             self._ema.model.load_state_dict(state["ema_state_dict"])
         self._applied_steps.fill_(state["applied_steps"])
-        self._rates.forget()
+        self._rates.start_at(state["applied_steps"])
 
     def _optimiser_state(self) -> dict[str, Any]:
         assert self._optimiser is not None
@@ -168,7 +179,10 @@ class Backend:
 
     def _load_optimiser_state(self, state: dict[str, Any]) -> None:
         assert self._optimiser is not None
-        self._optimiser.load_state_dict(state)
+        groups = state["param_groups"]
+        if "capturable" in (own := self._optimiser.param_groups[0]):  # it follows the device, which may have changed
+            groups = [{**group, "capturable": own["capturable"]} for group in groups]
+        self._optimiser.load_state_dict({**state, "param_groups": groups})
         for weight, entries in self._optimiser.state.items():  # fused optimisers assume the weight's own strides
             for key, value in entries.items():
                 if isinstance(value, Tensor) and value.shape == weight.shape and value.stride() != weight.stride():

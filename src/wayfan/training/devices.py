@@ -1,7 +1,9 @@
 """Where, and in what precision, a model runs; and how arrays get there."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Self, TypeVar
 
 import numpy as np
@@ -13,6 +15,8 @@ from wayfan.models.base import Tensors
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.params import TrainParams
 from wayfan.training.threads import share_cores
+
+log = logging.getLogger(__name__)
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -30,6 +34,21 @@ def native_precisions(device: torch.device | str) -> tuple[str, ...]:
     return ("fp32", *(name for name in ("bf16", "fp16") if features.get(f"avx512_{name}")))
 
 
+def _precision_on(device: torch.device, asked: str) -> str:
+    native = native_precisions(device)
+    if asked in native:
+        return asked
+    best = "fp32" if device.type == "cpu" else native[1]
+    if asked != "auto":
+        _warn_once(f"train_params.precision is {asked}, which {device} can only emulate, slowly. Using {best}.")
+    return best
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
 @dataclass(frozen=True)
 class Placement:
     device: torch.device
@@ -41,8 +60,8 @@ class Placement:
         share_cores()
         name = params.device if params.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
         device = torch.device(name)
-        if device.type == "cpu":  # most CPUs emulate half precision, several times slower
-            return cls(device, "fp32" if params.precision == "auto" else params.precision)
+        if device.type == "cpu":
+            return cls(device, _precision_on(device, params.precision))
         if ranks.local_rank is None and ranks.size > 1:
             raise WayfanError("Each rank needs --local_rank, the number of its GPU.")
         device = torch.device("cuda", (device.index or 0) if ranks.local_rank is None else ranks.local_rank)
@@ -50,8 +69,7 @@ class Placement:
             raise WayfanError(f"train_params.device or --local_rank asks for {device}, but PyTorch sees {count} GPUs.")
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-        best = "bf16" if "bf16" in native_precisions(device) else "fp16"
-        return cls(device, best if params.precision == "auto" else params.precision)
+        return cls(device, _precision_on(device, params.precision))
 
     def autocast(self) -> torch.autocast:
         if self.precision == "fp32":

@@ -1,44 +1,29 @@
 """Optimisers by name, over groups of parameters with their own rate and weight decay."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ContextDecorator
 from functools import partial
 from typing import Any
 
-import adamp
 import torch
-from torch import Tensor
 from torch.optim import Optimizer
+from torch.overrides import TorchFunctionMode
 
 from wayfan.core.errors import WayfanError, suggest
 from wayfan.models.base import Trainable
+from wayfan.training.devices import native_precisions
 from wayfan.training.params import TrainParams
+from wayfan.training.projected import SGDP, AdamP
 
 REST = "rest"  # in lr_multipliers: every part that is not named
 # With torch's 1e-8, the rounding of a gradient that is nearly 0 becomes a whole step, and runs on different numbers of
 # ranks soon part.
 ADAM_EPS = 1e-6
 _UNSUPPORTED = {"lbfgs": "a closure", "sparseadam": "sparse gradients", "adahessian": "second derivatives"}
-
-
-class _AnyMemoryFormat:
-    """adamp flattens weights with `view`, which fails on channels-last ones."""
-
-    def _channel_view(self, weight: Tensor) -> Tensor:
-        return weight.reshape(len(weight), -1)
-
-    def _layer_view(self, weight: Tensor) -> Tensor:
-        return weight.reshape(1, -1)
-
-
-class AdamP(_AnyMemoryFormat, adamp.AdamP):
-    pass
-
-
-class SGDP(_AnyMemoryFormat, adamp.SGDP):
-    pass
-
-
+# Their state starts at zero, and with `capturable` it is all on the device, so a step can be taken back there.
+REVERSIBLE = ("adamp", "sgdp", "muon", "nmuon", "adamuon", "nadamuon", "adadelta", "adamax", "radam", "rmsprop")
 _PRESETS: dict[str, Callable[..., Optimizer]] = {
     "adam": partial(torch.optim.Adam, eps=ADAM_EPS, fused=True),
     "adamw": partial(torch.optim.AdamW, eps=ADAM_EPS, fused=True),
@@ -48,12 +33,24 @@ _PRESETS: dict[str, Callable[..., Optimizer]] = {
 }
 
 
-def build_optimiser(model: Trainable, params: TrainParams) -> Optimizer:
-    """Each group has a `base_lr`, which the schedule multiplies."""
-    for key in params.optimizer_params.keys() & {"lr", "weight_decay"}:
-        raise WayfanError(f"Set train_params.{'initial_lr' if key == 'lr' else key}, not optimizer_params.{key}.")
+class _Float32ForBfloat16(TorchFunctionMode, ContextDecorator):
+    """timm's Muon orthogonalises in bfloat16, and has no setting for it."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if kwargs and kwargs.get("dtype") is torch.bfloat16:
+            kwargs = {**kwargs, "dtype": torch.float32}
+        return func(*args, **kwargs or {})
+
+
+def build_optimiser(model: Trainable, params: TrainParams, device: torch.device, capturable: bool) -> Optimizer:
+    """Each group has a `base_lr`, which the schedule multiplies. `capturable` is passed on if the optimiser has it."""
+    for key, own_key in {"lr": "initial_lr", "weight_decay": "weight_decay"}.items():
+        if key in params.optimizer_params:
+            raise WayfanError(f"Set train_params.{own_key}, not optimizer_params.{key}.")
     groups = parameter_groups(model, params)
     factory = _find(params.optimizer.lower())
+    if capturable and "capturable" in inspect.signature(factory).parameters:
+        factory = partial(factory, capturable=True)
     try:
         optimiser = factory(groups, lr=params.initial_lr, **params.optimizer_params)
     except (TypeError, ValueError, LookupError, AssertionError, RuntimeError) as error:
@@ -61,8 +58,11 @@ def build_optimiser(model: Trainable, params: TrainParams) -> Optimizer:
     if isinstance(optimiser, torch.optim.SGD):
         # If its first step is skipped, fused SGD would keep uninitialised momentum.
         for group in optimiser.param_groups:
-            for parameter in group["params"] if group["momentum"] else ():
-                optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+            if group["momentum"]:
+                for parameter in group["params"]:
+                    optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    if type(optimiser).__name__ == "Muon" and "bf16" not in native_precisions(device):
+        optimiser.step = _Float32ForBfloat16()(optimiser.step)  # type: ignore[method-assign]
     return optimiser
 
 
@@ -71,7 +71,8 @@ def parameter_groups(model: Trainable, params: TrainParams) -> list[dict[str, An
     multipliers = {REST: 1.0, **model.rate_multipliers(params.optimizer.lower()), **params.lr_multipliers}
     named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     parts = {part for name, _ in model.named_parameters() for part in _prefixes(name)}
-    for part in multipliers.keys() - parts - {REST}:
+    if unknown := multipliers.keys() - parts - {REST}:
+        part = min(unknown)
         hint = suggest(part, {REST, *(name.partition(".")[0] for name in named)})
         raise WayfanError(f"train_params.lr_multipliers names '{part}', which is not a part of this model. {hint}")
     grouped = defaultdict(list)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wayfan.training.devices import Placement
 from wayfan.training.params import TrainParams
 
 WARM_UP = 0.1  # of the run
@@ -34,25 +35,26 @@ def rate_factors(params: TrainParams, steps_per_epoch: int, steps: np.ndarray) -
 
 
 class RateTable:
-    """The factors of the next few thousand steps, on the device, which alone knows how many steps were skipped."""
+    """The factors of all steps that may have been reached, on the device, which alone knows how many were skipped."""
 
-    def __init__(self, params: TrainParams, steps_per_epoch: int) -> None:
+    def __init__(self, params: TrainParams, steps_per_epoch: int, placement: Placement) -> None:
         self._params = params
         self._steps_per_epoch = max(steps_per_epoch, 1)
-        self.forget()
+        self._placement = placement
+        self.start_at(0)
 
-    def forget(self) -> None:
-        """For when the count of steps jumps."""
-        self._uses_left = 0
+    def start_at(self, step: int) -> None:
+        self._first = step
+        self._uses = 0
+        self._factors = torch.empty(0)
 
     def factor(self, step: Tensor) -> Tensor:
         """`step` may grow by at most one between calls."""
-        if not self._uses_left:
-            self._first = int(step)
-            self._uses_left = _TABLE_STEPS
-            factors = rate_factors(self._params, self._steps_per_epoch, self._first + np.arange(_TABLE_STEPS))
-            self._factors = torch.tensor(factors, dtype=torch.float32, device=step.device)
-        self._uses_left -= 1
+        if self._uses == len(self._factors):
+            steps = self._first + np.arange(max(2 * self._uses, _TABLE_STEPS))
+            factors = rate_factors(self._params, self._steps_per_epoch, steps).astype(np.float32)
+            self._factors = self._placement.send(self._placement.stage({"factors": factors}))["factors"]
+        self._uses += 1
         return self._factors.take(step - self._first)
 
 

@@ -41,6 +41,8 @@ def deepspeed_config(params: TrainParams, rank_count: int, weight_count: int) ->
 class ZeroBackend(Backend):
     """DeepSpeed clips, and skips a step whose gradient is not finite. It reads that on the host, once a step."""
 
+    _decides_on_host = True
+
     def _distributed(self, objective: Objective) -> Any:
         if self._params.optimizer.lower() not in ELEMENTWISE_OPTIMIZERS:
             raise WayfanError(
@@ -87,7 +89,8 @@ class ZeroBackend(Backend):
         is_applied = engine.was_step_applied()
         if self._scaler.is_enabled():
             self._adjust_loss_scale(is_applied)
-        return loss.new_tensor(float(engine.get_global_grad_norm())), torch.tensor(is_applied, device=loss.device)
+        norm = loss.new_full((), float(engine.get_global_grad_norm()))
+        return norm, loss.new_full((), is_applied, dtype=torch.bool)
 
     def _adjust_loss_scale(self, is_applied: bool) -> None:
         """By the scaler's own rule. It cannot see ZeRO's gradients, so it only keeps the state."""
