@@ -19,7 +19,7 @@ from wayfan.training.distributed.ranks import Ranks
 from wayfan.training.feed import labelled
 from wayfan.training.freezing import is_in_part
 from wayfan.training.params import TrainParams
-from wayfan.training.trainer import Trainer
+from wayfan.training.trainer import DivergedError, Trainer
 
 _BLIND_TO_CONFIDENCE = ("min_ade", "min_fde")
 
@@ -60,7 +60,10 @@ class FineTuner:
 
         adapted = copy.deepcopy(model)
         params = self._params(model, support.shots)
-        Trainer(_ForMetric(adapted, self.metric), params, seed, batch_at, len(chosen), ranks=self.ranks).fit()
+        try:
+            Trainer(_ForMetric(adapted, self.metric), params, seed, batch_at, len(chosen), ranks=self.ranks).fit()
+        except DivergedError as error:
+            raise WayfanError("Fine-tuning diverged. Lower adapt_params.lr.") from error
         return adapted
 
     def _params(self, model: Model, shots: int) -> TrainParams:

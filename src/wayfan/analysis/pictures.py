@@ -31,11 +31,11 @@ def forecast_gallery(images: np.ndarray, raster: RasterParams, forecast: Forecas
     for row, image in enumerate(images):
         tile = Image.fromarray(raster_as_rgb(image)).resize(shape[::-1], Image.Resampling.NEAREST)
         paths = [
-            (mode, MODE, 1 + round(4 * share))
+            (mode, MODE, 1 + round(4 * np.nan_to_num(share)))
             for mode, share in zip(forecast.modes[row], forecast.confidence[row], strict=True)
         ]
         for path, colour, thickness in [*paths, (truth.target[row, truth.valid[row]], TRUTH, 2)]:
-            points = np.clip(np.r_[[(0, 0)], path] * (a, c) + (b, d), -1e4, 1e4)
+            points = np.clip(np.r_[[(0, 0)], np.nan_to_num(path)] * (a, c) + (b, d), -1e4, 1e4)
             ImageDraw.Draw(tile).line(points.ravel().tolist(), colour, thickness)
         tiles.append(np.pad(np.asarray(tile), ((2, 2), (2, 2), (0, 0))))
     return np.hstack(tiles)

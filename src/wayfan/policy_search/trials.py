@@ -22,7 +22,7 @@ from wayfan.training.evaluator import Evaluator
 from wayfan.training.feed import labelled
 from wayfan.training.params import TrainParams
 from wayfan.training.stopping import Stopper
-from wayfan.training.trainer import Callback, Trainer
+from wayfan.training.trainer import Callback, DivergedError, Trainer
 
 STAGES = 4  # of a trial; all but the first end with a validation
 BEST_SCORES = 2  # the reward is the mean of this many
@@ -77,7 +77,10 @@ class TrialRunner:
         scorer = _LateErrors(self.error_of)
         trainer = Trainer(model, params, self.seed, batch_at, 0, scorer, _Unhurried(stopper), ranks=self.ranks.alone)
         trainer.backend.load_state_dict(_restarted(shared, self.search.trial_rate))
-        trainer.fit()
+        try:
+            trainer.fit()
+        except DivergedError:
+            return Trial(policy.count(seed, np.arange(0)), -math.inf)
         if not trainer.is_finished:
             return None
         counts = policy.count(seed, np.arange(trainer.position.step * params.batch_size))

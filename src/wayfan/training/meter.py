@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -35,8 +35,12 @@ class Meter:
     def add(self, statistics: Tensors) -> None:
         self._steps.append(statistics)
 
+    def values(self, name: str) -> list[Any]:
+        """One for each step since the last reading. The host waits for the device."""
+        return torch.stack([step[name] for step in self._steps]).tolist()
+
     def read(self) -> dict[str, float]:
-        """Means over the applied steps since the last reading. This is where the host waits for the device."""
+        """Means over the applied steps since the last reading. The host waits for the device."""
         names = list(self._steps[0])
         table = torch.stack([torch.stack([step[name] for step in self._steps]).float() for name in names]).cpu()
         is_applied = table[names.index("applied")] > 0

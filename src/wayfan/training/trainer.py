@@ -27,6 +27,12 @@ from wayfan.training.stopping import Stopper
 log = logging.getLogger(__name__)
 
 MAX_SKIPS_IN_A_ROW = 100
+MAX_BAD_STEPS = 10  # in a row at an epoch's end, or half of a shorter run
+MAX_LOSS_GROWTH = 10_000  # since the first step
+
+
+class DivergedError(WayfanError):
+    pass
 
 
 @dataclass
@@ -39,6 +45,8 @@ class Position:
     loss_sum: float = 0.0  # over this epoch's applied steps
     loss_count: int = 0
     history: list[Scores] = field(default_factory=list)  # for each epoch: `epoch`, `step`, `train_loss`, any scores
+    first_loss: float | None = None  # the first that was finite
+    bad_steps: int = 0  # in a row, up to now: see `Trainer._count_bad_steps`
 
     @property
     def epoch_start(self) -> int:
@@ -157,12 +165,18 @@ class Trainer:
 
     def _end_epoch(self) -> bool:
         position = self.position
-        epoch = self.position.epoch + 1
+        if position.bad_steps >= min(MAX_BAD_STEPS, max(self.steps // 2, 2)):
+            symptom = f"were not finite, or had over {MAX_LOSS_GROWTH:,} times the first step's loss"
+            raise self._diverged(f"the last {position.bad_steps} steps {symptom}")
+        epoch = position.epoch + 1
         is_due = epoch % self._params.val_period == 0 or epoch == self.epochs
         self.backend.align_statistics()
         scores = self._callback.validate(self.backend, position.step) if is_due else {}
         if scores is None:
             return False
+        numbers = [score for score in scores.values() if isinstance(score, float)]
+        if position.bad_steps and not all(map(math.isfinite, numbers)):
+            raise self._diverged("the validation scores are not finite")
         loss = {"train_loss": position.loss_sum / position.loss_count} if position.loss_count else {}
         position.history.append({"epoch": epoch, "step": position.step, **loss, **scores})
         position.epoch = epoch
@@ -175,6 +189,7 @@ class Trainer:
         """Log the steps since the last report, and return a few words for the progress bar."""
         if not (steps := len(self._meter)):
             return ""
+        self._count_bad_steps()
         reading = self._meter.read()
         self._callback.log_steps(reading, self.position.step)
         if skipped := int(reading["skipped_steps"]):
@@ -188,15 +203,27 @@ class Trainer:
         self.position.loss_count += steps - skipped
         return f"loss {reading.get('loss/total', math.nan):.2f}, {reading['samples_per_second']:,.0f} samples/s"
 
+    def _count_bad_steps(self) -> None:
+        """In fp16 a skipped step with a sound loss is not bad: that is how the loss scale is found."""
+        position = self.position
+        may_skip = self.backend.placement.precision == "fp16"
+        for loss, is_applied in zip(self._meter.values("loss/total"), self._meter.values("applied"), strict=True):
+            if position.first_loss is None and math.isfinite(loss):
+                position.first_loss = loss
+            is_sound = loss < MAX_LOSS_GROWTH * max(abs(position.first_loss or 0), 1) and (is_applied or may_skip)
+            position.bad_steps = 0 if is_sound else position.bad_steps + 1
+
     def _save(self, ends_epoch: bool) -> None:
         self._report()
         self._callback.save(self.state_dict, ends_epoch)
         self._stopper.lease.note_saved(self.steps - self.position.step, self.is_finished)
         self._last_save = time.monotonic()
 
-    def _diverged(self, symptom: str) -> WayfanError:
-        advice = "Saved checkpoints are intact. Start a new run with a lower initial_lr, or in fp32."
-        return WayfanError(f"Training diverged at step {self.position.step}: {symptom}. {advice}")
+    def _diverged(self, symptom: str) -> DivergedError:
+        return DivergedError(
+            f"Training diverged at step {self.position.step}: {symptom}. Saved checkpoints are intact. "
+            "Start again with --fresh and a lower train_params.initial_lr, or in fp32."
+        )
 
     def state_dict(self) -> dict[str, Any]:
         if not all(tensor.isfinite().all() for tensor in self.backend.model.state_dict().values()):
@@ -208,4 +235,5 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.backend.load_state_dict(state)
-        self.position = Position(**{entry.name: state[entry.name] for entry in fields(Position)})
+        names = {entry.name for entry in fields(Position)} & state.keys()  # older checkpoints have fewer
+        self.position = Position(**{name: state[name] for name in names})
