@@ -30,7 +30,7 @@ def native_precisions(device: torch.device | str) -> tuple[str, ...]:
         return ("fp32", "bf16", "fp16") if has_bf16 else ("fp32", "fp16")
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return ("fp32",)
-    features = getattr(torch.cpu, "get_capabilities", dict)()  # an older PyTorch does not tell
+    features: Mapping[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()  # an older PyTorch does not tell
     return ("fp32", *(name for name in ("bf16", "fp16") if features.get(f"avx512_{name}")))
 
 
