@@ -1,13 +1,17 @@
 """Every model type, loss and learned blender on the stand-in. A new one is tested by being added."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import checkpoint, random_forecast, sets, truth_of
 from planted import plant
 
 import wayfan
-from wayfan.ensembling.blender import MemberForecasts
-from wayfan.ensembling.methods import NETWORKS, Method
+from wayfan.ensembling.blender import BlendOptions, MemberForecasts
+from wayfan.ensembling.learned import LearnedBlender
+from wayfan.ensembling.methods import BLENDERS
+from wayfan.metrics.built_in import METRICS
 from wayfan.models.base import Model
 from wayfan.models.losses import LOSSES
 from wayfan.models.registry import MODEL_TYPES
@@ -25,6 +29,16 @@ SMALL = {
 }
 DECODING_ON_THE_HOST = [name for name in MODEL_TYPES if MODEL_TYPES[name].predict is not Model.predict]
 SITES = {"train/a": {"count": 8}, "train/b": {"count": 8}, "val/c": {"count": 8}, "test/d": {"count": 8}}
+TABLE = """
+data_params:
+  format: table
+  root: tracks.csv
+  step_seconds: 0.1
+  scene: scene_id
+  features: {numbers: [pulse], categories: [team], points: [[goal_x, goal_y]]}
+model_params: {model_type: social_mlp, width: 8, history_num_frames: 2, future_num_frames: 2}
+train_params: {total_steps: 1, batch_size: 2, num_workers: 0, val_epoch_size: 2}
+"""
 BRIEF = """
 adapt_params: {shots: 1, episodes: 2, steps: 2, batch_size: 2}
 matching_params: {steps: 1, sites: 2, shots: [1], support_size: 2, width: 8}
@@ -64,14 +78,25 @@ def test_matching_on_modes_that_the_host_decodes(stand_in, monkeypatch, demo, na
     train_and_predict(demo, {"model_params.model_type": name, "matching_params": matching})
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [name for name in BLENDERS if issubclass(BLENDERS[name], LearnedBlender)])
 def test_a_learned_blender(stand_in, monkeypatch, name):
-    plan = NETWORKS[name].training_plan.model_copy(update={"epoch_size": 8, "batch_size": 8})
-    monkeypatch.setattr(NETWORKS[name], "training_plan", plan)
+    network = BLENDERS[name].network_type
+    plan = network.training_plan.model_copy(update={"epoch_size": 8, "batch_size": 8})
+    monkeypatch.setattr(network, "training_plan", plan)
     forecasts = [random_forecast(8, steps=10, seed=seed) for seed in range(2)]
     members = MemberForecasts(forecasts, embedding=np.eye(8, dtype=np.float32))
-    blender = Method(name, 3, "nll").fit(members, truth_of(forecasts[0].modes[:, 0]))
+    blender = BLENDERS[name].fit(members, truth_of(forecasts[0].modes[:, 0]), BlendOptions(METRICS["nll"](), 3))
     assert np.isfinite(blender.blend(members).modes).all()
+
+
+def test_a_tables_features(stand_in, cli):
+    rows = [
+        f"{track},{track},{step / 10},{step},0,{step % 3},{track % 2},9,9" for track in range(12) for step in range(8)
+    ]
+    Path("tracks.csv").write_text("\n".join(["scene_id,track_id,timestamp,x,y,pulse,team,goal_x,goal_y", *rows]))
+    Path("table.yaml").write_text(TABLE)
+    cli("train", "table.yaml")
+    assert checkpoint("table")["applied_steps"] == 1
 
 
 def test_the_commands_that_train(stand_in, cli, tmp_path):
