@@ -69,17 +69,11 @@ def test_the_keys_follow_from_the_layout(layout):
 
 def test_a_file_with_no_header_is_recognised_or_asks_for_one():
     Path("gt.txt").write_text("".join(f"{frame},7,{3 * frame},50,30,80,1,-1,-1,-1\n" for frame in range(9)))
-    assert guess("gt.txt").rows["x"].tolist() == list(range(0, 27, 3))
+    assert guess("gt.txt").rows["x"].tolist() == list(range(15, 42, 3))
     PLAIN.to_csv("own.txt", sep="\t", header=False, index=False)
     with pytest.raises(WayfanError, match=r"data_params\.header="):
         guess("own.txt")
     np.testing.assert_allclose(guess("own.txt", header=["id", "t", "x", "y"]).rows["y"], Y)
-
-
-def test_a_clock_that_passes_midnight_is_noted():
-    clock = (pd.Timestamp("2024-01-01 23:59:30") + pd.to_timedelta(FRAME, "s")).strftime("%H:%M:%S")
-    PLAIN.assign(t=clock).to_csv("night.csv", index=False)
-    assert "past midnight" in " ".join(guess("night.csv").notes)
 
 
 def test_the_site_of_a_pre_split_copy_is_one_that_it_has(cli):

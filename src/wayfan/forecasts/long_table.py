@@ -23,7 +23,7 @@ from wayfan.io.cells import Block, Table
 from wayfan.io.parquet import write_tables
 from wayfan.io.times import read_times
 from wayfan.io.typed_tables import open_table
-from wayfan.io.units import Units, from_metres, metres_in, on_grid_of, to_metres
+from wayfan.io.units import Units, axis_scales, from_metres, on_grid_of, to_metres
 
 KEYS = ("scene_id", "track_id", "timestamp")
 COLUMNS = (*KEYS, "mode", "confidence", "step", "x", "y")
@@ -91,7 +91,7 @@ def _points(forecast: Forecast, units: Units) -> tuple[np.ndarray, list[np.ndarr
     sample, rank = np.nonzero(np.take_along_axis(forecast.log_confidence, order, 1) > -np.inf)
     mode = order[sample, rank]
     steps = forecast.modes.shape[2]
-    decimals = 11 if units == "degrees" else 6 + math.ceil(math.log10(metres_in(units)))  # a micrometre
+    decimals = 11 if units == "degrees" else 6 + math.ceil(math.log10(axis_scales(units).max()))  # a micrometre
     x, y = from_metres(forecast.in_world(forecast.modes)[sample, mode], units).round(decimals).reshape(-1, 2).T
     step = np.tile(np.arange(1, steps + 1), len(sample))
     return sample.repeat(steps), [rank.repeat(steps), confidence[sample, mode].repeat(steps), step, x.copy(), y.copy()]

@@ -48,6 +48,8 @@ def read_provenance(path: Path) -> Provenance:
     try:
         facts = json.loads(pq.read_schema(path).metadata[_METADATA_KEY])
         require_version(facts.pop("format_version"), FORMAT_VERSION, path)
+        if isinstance(facts.get("units"), list):
+            facts["units"] = tuple(facts["units"])
         return Provenance(**facts)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _unreadable(path) from error

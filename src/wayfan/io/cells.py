@@ -3,9 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import NoReturn
 from unicodedata import normalize
 
@@ -45,10 +46,12 @@ class Block:
             self.refuse(row, column, "is not a finite number" if self.text(column)[row].as_py() else "is not a number")
         return values
 
+    def is_filled(self, column: str) -> np.ndarray:
+        return ~pc.is_in(pc.utf8_lower(self.text(column)), _NO_VALUE).to_numpy(zero_copy_only=False)
+
     def is_numeric(self, column: str) -> bool:
         """By most of its filled cells, so that one bad cell is reported as that."""
-        text = self.text(column)
-        text = text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), _NO_VALUE)))
+        text = self.text(column).filter(self.is_filled(column))
         is_number = pc.match_substring_regex(text, r"^[-+\x{2212}]?[\d.,'\pZ]+([eE][-+]?\d+)?$")
         is_date = pc.match_substring_regex(text, r"^\d\d?\.\d\d?\.\d{4}$")
         return (pc.mean(pc.and_not(is_number, is_date)).as_py() or 0) > 0.5
@@ -76,6 +79,25 @@ class Block:
 
     def take(self, is_kept: np.ndarray) -> "Block":
         return self if is_kept.all() else replace(self, cells=self.cells.filter(is_kept), lines=self.lines[is_kept])
+
+    def with_columns(self, columns: Mapping[str, pa.Array]) -> "Block":
+        """Added, or in place of those with the same names."""
+        own = dict(zip(self.cells.schema.names, self.cells.columns, strict=True))
+        return replace(self, cells=pa.record_batch(own | dict(columns)))
+
+    @property
+    def accented_columns(self) -> list[str]:
+        """Those with any text outside ASCII."""
+        return [
+            field.name
+            for field, cells in zip(self.cells.schema, self.cells.columns, strict=True)
+            if "string" in str(field.type) and not field.type.num_fields
+            if not pc.all(pc.string_is_ascii(cells.cast(pa.string())), min_count=0).as_py()
+        ]
+
+    def composed(self) -> "Block":
+        block = self.with_columns({})  # which keeps one of any columns that share a name
+        return block.with_columns({name: composed(block.text(name)) for name in block.accented_columns})
 
     def refuse(self, row: int, column: str, fault: str) -> NoReturn:
         text = self.text(column)[row].as_py()[:40]
@@ -124,6 +146,7 @@ class Table(ABC):
     columns: list[str]
     spelled: list[str]  # the names as a file has them
     line_word = "row"
+    units: Mapping[str, str] = MappingProxyType({})  # by column, from a row under the header
 
     def require(self, columns: Sequence[str]) -> None:
         if missing := [name for name in columns if name not in self.columns]:
@@ -141,6 +164,12 @@ class Table(ABC):
 def plain_name(name: object) -> str:
     """`Track ID` is `track_id`, and `x [m]` is `x_m`."""
     return re.sub(r"[\W_]+", "_", normalize("NFKC", str(name)).lower()).strip("_")
+
+
+def composed(text: pa.Array) -> pa.Array:
+    """Each letter and its accent as one character, as in Unicode's NFC. macOS may save them as two."""
+    coded = text.dictionary_encode()
+    return pa.array([normalize("NFC", each) for each in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)
 
 
 def _float_text(cells: pa.Array) -> pa.Array:

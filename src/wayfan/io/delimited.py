@@ -17,6 +17,7 @@ from wayfan.io.text import read_head, read_pieces
 
 HEADER_LINES = 100
 SEPARATORS = ",;\t|"
+_NUMBER_CELL = rf"""(^|[{SEPARATORS} "'])[-+.\N{{MINUS SIGN}}]*(?!1/[a-z])\d"""  # 1/s is a unit
 
 HeaderTest = Callable[[list[str]], bool]
 
@@ -28,7 +29,8 @@ class NoHeaderError(WayfanError):
 class TextTable(Table):
     """A table whose header is the first line that has all the `key_columns`, or whose names pass that test.
 
-    A file that has no such line may be given the names of its first columns, as `header`.
+    A file that has no such line may be given the names of its first columns, as `header`. The first
+    `skip_lines` lines are not looked at. Where every row must hold a number, a first row with none may hold units.
     """
 
     line_word = "line"
@@ -39,15 +41,26 @@ class TextTable(Table):
         key_columns: Sequence[str] | HeaderTest,
         header: Sequence[str] | None = None,
         encoding: str | None = None,
+        skip_lines: int = 0,
+        may_have_units: bool = False,
     ) -> None:
         self.path = path
         self.encoding, head = read_head(path, encoding)
+        head = head[skip_lines:] or [""]
         found = _find_header(path, head, key_columns) if header is None else _with_header(path, head[0], header)
-        self._lines_above, self._separator, spelled = found
+        above, self._separator, spelled = found
+        self.title = head[: max(above - 1, 0)]  # the lines above the header
+        first_row = next((line for line in head[above:] if line.strip()), "")
+        if self._separator == " " and spelled[0] == "#" and len(first_row.split()) == len(spelled) - 1:
+            spelled = spelled[1:]  # the header is written as a comment
         names = list(map(plain_name, spelled))
+        if may_have_units and first_row and not re.search(_NUMBER_CELL, first_row):
+            self.units = dict(zip(names, map(plain_name, _split(first_row, self._separator)), strict=False))
+            above = head.index(first_row, above) + 1
+        self._lines_above = skip_lines + above
         quirks = {
             f"the encoding {self.encoding}": self.encoding != "utf-8",
-            "lines above the header": self._lines_above > 1,
+            "lines above the header": bool(self.title),
             f"{self._separator!r} between cells": self._separator != ",",
             "capitals or spaces in the header": names != spelled,
         }
@@ -55,7 +68,7 @@ class TextTable(Table):
         self.columns = [name for name in names if name]
         self.spelled = [spelling for name, spelling in zip(names, spelled, strict=True) if name]
         self._all_columns = [name or f"unnamed {index}" for index, name in enumerate(names)]
-        self._decimal_mark = _decimal_mark(head[self._lines_above :], self._separator)
+        self._decimal_mark = _decimal_mark(head[above:], self._separator)
         if not callable(key_columns):
             self.require(key_columns)
 
@@ -86,8 +99,10 @@ class TextTable(Table):
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._all_columns, pa.string())),
             )
         except pa.ArrowInvalid as error:
-            tidied, blank_lines = re.subn(rf"(?m)^[{SEPARATORS} \x1a]+$\n?", "\n", text)
-            if blank_lines:
+            tidied = re.sub(rf"(?m)^[{SEPARATORS} \x1a]+$\n?", "\n", text)
+            if tidied == text and self._separator == " ":  # columns may be lined up, or split by tabs
+                tidied = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+            if tidied != text:
                 return self._parse(tidied, first_line)
             if odd := re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+)", str(error)):
                 fault = f"{odd[3]} cells, but the header has {odd[2]}. Is the file cut short?"

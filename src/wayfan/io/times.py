@@ -60,6 +60,8 @@ def _dates(block: Block, column: str, texts: np.ndarray, number: np.ndarray, tim
 def _likely_formats(texts: np.ndarray) -> list[str]:
     if re.match(r"\d{4}\D|\d{8}T", texts[0]):
         return ["ISO8601"]
+    if re.fullmatch(r"\d\d?:\d\d:\d\d(\.\d+)? [AP]M", texts[0], re.I):
+        return ["%I:%M:%S %p"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas remarks on a day that comes first
         formats = [guess_datetime_format(texts[0], dayfirst=is_first) for is_first in (True, False)]

@@ -8,7 +8,8 @@ from pydantic import PositiveFloat
 
 from wayfan.core.extras import import_extra
 
-Units = Literal["m", "cm", "mm", "km", "ft", "yd", "degrees"] | PositiveFloat  # a number is metres for each unit
+# A number is the metres in one unit, and a pair gives them for x and for y.
+Units = Literal["m", "cm", "mm", "km", "ft", "yd", "degrees"] | PositiveFloat | tuple[PositiveFloat, PositiveFloat]
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "yd": 0.9144}
 
@@ -20,7 +21,7 @@ _ZONE_WIDTH = 1e7
 def to_metres(points: np.ndarray, units: Units) -> np.ndarray:
     """Points [..., 2] of one scene. Degrees are (longitude, latitude) on WGS 84."""
     if units != "degrees":
-        return points * metres_in(units)
+        return points * axis_scales(units)
     east = np.radians(points[..., 0])
     meridian = round(np.degrees(np.arctan2(np.sin(east).mean(), np.cos(east).mean())))
     x, y = _projection(meridian)(points[..., 0], points[..., 1])
@@ -29,7 +30,7 @@ def to_metres(points: np.ndarray, units: Units) -> np.ndarray:
 
 def from_metres(points: np.ndarray, units: Units) -> np.ndarray:
     if units != "degrees":
-        return points / metres_in(units)
+        return points / axis_scales(units)
     meridians = np.rint(points[..., 0] / _ZONE_WIDTH)
     degrees = np.empty_like(points)
     for meridian in np.unique(meridians):
@@ -53,8 +54,19 @@ def on_grid_of(points: np.ndarray, origins: np.ndarray) -> np.ndarray:
 
 
 def metres_in(units: Units) -> float:
-    """For lengths. Those beside degrees are in metres."""
-    return METRES.get(units, 1.0) if isinstance(units, str) else units
+    """For lengths. They are in metres where a unit has no one length: beside degrees, or a scale for each axis."""
+    return units if isinstance(units, int | float) else METRES.get(str(units), 1.0)
+
+
+def axis_scales(units: Units) -> np.ndarray:
+    """[2], the metres in one unit along x and along y."""
+    return np.full(2, metres_in(units) if isinstance(units, str) else units, float)
+
+
+def describe_units(units: Units) -> str:
+    if isinstance(units, str):
+        return units
+    return f"units of {' by '.join(f'{scale:g}' for scale in np.atleast_1d(units))} m"
 
 
 @cache

@@ -1,6 +1,7 @@
 """Score a submission against ground truth."""
 
 import json
+import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -9,10 +10,24 @@ from wayfan.cli import flags
 UNITS = ("m", "cm", "mm", "km", "ft", "yd", "degrees")
 
 
+def units(text: str) -> str | tuple[float, float]:
+    if text in UNITS:
+        return text
+    x, y = map(float, text.split(","))
+    if not (0 < x < math.inf and 0 < y < math.inf):
+        raise ValueError(text)
+    return x, y
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("submission", type=Path, metavar="SUBMISSION")
     parser.add_argument("truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or a benchmark's folder")
-    parser.add_argument("--units", choices=UNITS, default="m", help="of two long tables (default: m)")
+    parser.add_argument(
+        "--units",
+        type=units,
+        default="m",
+        help=f"of two long tables: {', '.join(UNITS)}, or the metres in one as X,Y (default: m)",
+    )
     flags.add_format(parser)
     parser.add_argument("--metric", help="the headline score: a name, or file.py:Class (default: the format's)")
     flags.add_like(parser)

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
 from wayfan.datasets.table.params import FILE, TableParams
+from wayfan.datasets.table.preparing import prepared
 from wayfan.io.cells import Block, Table
 
 
@@ -21,6 +22,7 @@ def groups_of_scenes(tables: Iterable[tuple[str, Table]], params: TableParams) -
                 f"Choose from: scene, {FILE}, {', '.join(table.columns)}."
             )
         for block in table.blocks():
+            block = prepared(block, params)
             block = block.take(pc.not_equal(block.text(params.x), "").to_numpy(zero_copy_only=False))
             pairs = {"scene": joined_labels(block, stem, params.scene), "group": joined_labels(block, stem, [column])}
             for row, name, value in pa.table(pairs).to_pandas().drop_duplicates().itertuples():

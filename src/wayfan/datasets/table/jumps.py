@@ -10,7 +10,7 @@ from wayfan.core.errors import first_few
 from wayfan.datasets.table.params import TableParams
 from wayfan.forecasts.joining import name_of_part
 from wayfan.io.cells import Table
-from wayfan.io.units import metres_in
+from wayfan.io.units import axis_scales
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def _is_jump(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.nd
 def speeds_of(rows: pd.DataFrame, params: TableParams, least_seconds: float) -> np.ndarray:
     """[N] in m/s since the row before, or NaN at the start of a track."""
     change = rows[["time", "x", "y"]].diff().to_numpy()
-    shift = change[:, 1:] * metres_in(params.units)
+    shift = change[:, 1:] * axis_scales(params.units)
     if params.units == "degrees":
         shift[:, 0] = ((shift[:, 0] + 180) % 360 - 180) * np.cos(np.radians(rows["y"].to_numpy()))
         shift *= _METRES_IN_DEGREE

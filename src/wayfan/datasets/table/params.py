@@ -1,12 +1,14 @@
 """`data_params` for a table of tracks. docs/tables.md describes each key."""
 
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from wayfan.core.settings import RESUMABLE
 from wayfan.datasets.base import DataParams, FrameCount
 from wayfan.datasets.table.features import Column, FeatureParams
+from wayfan.io.reshaping import WidePattern
 from wayfan.io.text import Encoding
 from wayfan.io.units import Units
 
@@ -43,11 +45,20 @@ class TableParams(DataParams):
 
     encoding: Encoding | None = None  # guessed for each file when not given
     header: Columns | None = None  # the first columns of text files that have no header line
+    skip_lines: int = Field(0, ge=0, le=100)  # at the top of each text file
+    wide: WidePattern | None = None  # how columns are named, where each track has its own
+    join: dict[str, Annotated[tuple[Column, ...], BeforeValidator(_as_list)]] = Field(default_factory=dict)
+    leave_out: dict[Column, Texts] = Field(default_factory=dict)
+    compose_accents: bool = False
     scene: Columns = (FILE,)
     track: Columns = ("track_id",)
     time: Column = "timestamp"
+    date: Column | None = None  # where `time` is the time of day
     x: Column = "x"
     y: Column = "y"
+    box_size: tuple[Column, Column] | None = None  # with either of these, x and y are a corner
+    box_end: tuple[Column, Column] | None = None
+    box_point: Literal["centre", "feet"] = "centre"
     heading: Column | None = None
     length: Column | None = None
     width: Column | None = None
@@ -60,6 +71,8 @@ class TableParams(DataParams):
     units: Units = "m"
     time_unit: Literal["s", "ms", "us", "ns", "min", "h", "days", "datetime", "frame"] = "s"
     time_format: str | None = None
+    time_zone: str | None = None
+    wraps_at_midnight: bool = False
     frame_rate: PositiveFloat | None = None
     step_seconds: PositiveFloat | None = None
     step_by: Literal["time", "rows"] = "time"  # with `rows`, each distinct time of a scene is one frame
@@ -86,6 +99,14 @@ class TableParams(DataParams):
             raise ValueError("time_unit frame needs frame_rate, in frames a second")
         if (self.vx is None) != (self.vy is None):
             raise ValueError("vx and vy go together")
+        if self.box_size and self.box_end:
+            raise ValueError("give box_size or box_end, not both")
+        if self.box_point == "feet" and not (self.box_size or self.box_end):
+            raise ValueError("box_point needs box_size or box_end")
+        if self.time_zone and self.time_zone not in available_timezones():
+            raise ValueError(f"time_zone should be a name such as Europe/Berlin, not {self.time_zone!r}")
+        if (self.time_zone or self.date) and self.time_unit != "datetime":
+            raise ValueError("time_zone and date need time_unit datetime")
         return self
 
     @property
@@ -101,5 +122,6 @@ class TableParams(DataParams):
     def columns(self) -> list[str]:
         """All that a file must have."""
         optional = (self.heading, self.length, self.width, self.vx, self.vy, self.agent_class, self.target)
+        helpers = (self.date, *(self.box_size or self.box_end or ()), *self.leave_out)
         ids = [name for name in (*self.scene, *self.track) if name != FILE]
-        return [*ids, self.time, self.x, self.y, *filter(None, optional), *self.features.columns]
+        return [*ids, self.time, self.x, self.y, *filter(None, optional + helpers), *self.features.columns]

@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.scene import Kind
+from wayfan.datasets.table.clocks import clock_change, with_steady_clock
 from wayfan.datasets.table.features import read_features
 from wayfan.datasets.table.params import FILE, TableParams
+from wayfan.datasets.table.preparing import point_of_box, prepared
 from wayfan.io.cells import Block, Table, plain_name
+from wayfan.io.reshaping import WideTable
 from wayfan.io.times import read_times
-from wayfan.io.units import metres_in
+from wayfan.io.units import axis_scales, metres_in
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +45,11 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
     count = 0
     sources = list(tables.values())
     for file, (name, table) in enumerate(tables.items()):
+        if params.wide and params.x not in table.columns:  # a data frame may come in either shape
+            table = WideTable(table, params.wide, params.x, params.y)
         table.require(params.columns)
         for block in table.blocks():
-            parts.append(_read_block(block, name, file, params))
+            parts.append(_read_block(prepared(block, params), name, file, params))
             if (count := count + len(block.lines)) > MAX_ROWS:
                 raise WayfanError(
                     f"{table.path} takes the rows that must be read together past {MAX_ROWS:,}. Keep each scene in "
@@ -55,8 +60,17 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
     rows = pa.concat_tables(parts).to_pandas()
     for key in ("scene", "track"):  # so that the order of the rows makes no difference
         rows[key] = rows[key].cat.reorder_categories(sorted(rows[key].cat.categories))
-    rows = rows.sort_values([*_KEYS, "file", "line"], ignore_index=True)
-    return _without_duplicates(rows, sources)
+    rows = with_steady_clock(rows, params, sources)
+    repeated_hour = clock_change(rows, params, sources)
+    try:
+        rows = _without_duplicates(rows.sort_values([*_KEYS, "file", "line"], ignore_index=True), sources)
+    except ConflictError:
+        if repeated_hour:
+            raise WayfanError(repeated_hour) from None
+        raise
+    if repeated_hour:
+        log.warning(repeated_hour)
+    return rows
 
 
 def usual_kind(name: str) -> Kind | None:
@@ -78,6 +92,7 @@ def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
 def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.Table:
     block, position = _observations(block, params)
     count = len(position)
+    along_x, along_y = axis_scales(params.units)
     scale = metres_in(params.units)
 
     def optional(column: str | None) -> np.ndarray:
@@ -91,7 +106,8 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.T
     time, label = read_times(block, params.time, params.time_unit == "datetime", params.time_format)
     columns = {"scene": joined(params.scene), "track": joined(params.track)}
     columns |= {"time": time, "label": label, "x": position[:, 0], "y": position[:, 1], "heading": heading}
-    columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width", "vx", "vy")}
+    columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width")}
+    columns |= {"vx": optional(params.vx) * along_x, "vy": optional(params.vy) * along_y}
     columns |= {"kind": _kinds(block, params), "is_target": _targets(block, params)}
     columns |= read_features(block, params.features)
     return pa.table(columns | {"file": np.full(count, file), "line": block.lines})
@@ -114,6 +130,7 @@ def _observations(block: Block, params: TableParams) -> tuple[Block, np.ndarray]
 def _positions(block: Block, params: TableParams) -> np.ndarray:
     """[N, 2], with NaN where a tracker lost sight of the agent."""
     position = np.stack([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)], 1)
+    position = point_of_box(block, position, params)
     limits = [("coordinate", MAX_COORDINATE)] * 2
     if params.units == "degrees":
         limits = [("longitude", 360), ("latitude", 90)]

@@ -7,7 +7,7 @@ from wayfan.core.scene import side_records
 from wayfan.datasets.table.features import feature_key
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.rows import in_radians
-from wayfan.io.units import Units, metres_in, on_grid_of, to_metres
+from wayfan.io.units import Units, axis_scales, on_grid_of, to_metres
 
 
 def side_options(params: TableParams) -> str | None:
@@ -24,7 +24,7 @@ def feature_fields(rows: pd.DataFrame, params: TableParams, position: np.ndarray
         values = np.column_stack([rows[feature_key(name)].to_numpy(float) for name in features.measured])
         numbers, angles, vectors, points = np.split(values, np.cumsum(np.multiply(features.counts[:3], (1, 1, 2))), 1)
         angles = in_radians(angles, params.heading_unit)
-        vectors = vectors * metres_in(params.units)
+        vectors = vectors * np.tile(axis_scales(params.units), len(features.vectors))
         fields["features"] = np.hstack([numbers, angles, vectors, _in_metres(points, params.units, position)])
     if features.categories:
         fields["categories"] = np.column_stack([rows[feature_key(name)].to_numpy() for name in features.categories])
@@ -38,7 +38,7 @@ def side_of(rows: pd.DataFrame, params: TableParams, position: np.ndarray) -> np
 def _in_metres(points: np.ndarray, units: Units, position: np.ndarray) -> np.ndarray:
     """Points [N, 2 x count]. Degrees must go onto the grid that the positions are on."""
     if units != "degrees":
-        return to_metres(points, units)
+        return points * np.tile(axis_scales(units), points.shape[1] // 2)
     pairs = points.reshape(len(points), -1, 2)
     metres = np.full(pairs.shape, np.nan)
     row, column = np.nonzero(np.isfinite(pairs).all(2))

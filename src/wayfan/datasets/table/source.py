@@ -14,7 +14,7 @@ from wayfan.core.scene import RoadMap, Scene
 from wayfan.core.seeding import choose_share
 from wayfan.datasets.base import Source, Split
 from wayfan.datasets.table.cutting import ending_scenes, first_validation_part, labelled_scenes, parts_of
-from wayfan.datasets.table.files import by_stem, find_files, open_tracks
+from wayfan.datasets.table.files import by_stem, find_files, open_tracks, side_file
 from wayfan.datasets.table.groups import groups_of_scenes
 from wayfan.datasets.table.jumps import without_jumps
 from wayfan.datasets.table.params import FILE, TableParams
@@ -51,15 +51,16 @@ class TableSource(Source):
         self._history = history
         self.path = root / places[0] if (root / places[0]).exists() else root
         self.step_seconds = _step_of(params)
-        self._files = by_stem(find_files(root, places))
+        self._files = by_stem(find_files(root, places, params.join))
         self._is_carved = split != "test" and params.val is None  # validation is cut out of the training data
         self._is_grouped = params.fold_group != "scene" and (self._is_carved or split == "train")
         self._is_file_by_file = params.scene == (FILE,) or (FILE in params.scene and len(self._files) >= _FEW_FILES)
         if self._is_carved and self._is_file_by_file and params.split_by == "scene" and not self._is_grouped:
             self._files = {name: self._files[name] for name in self._own_scenes({name: name for name in self._files})}
-        self.scene_files = list(self._files.values())
+        sides = [side_file(path, pattern) for path in self._files.values() for pattern in params.join]
+        self.scene_files = [*self._files.values(), *dict.fromkeys(sides)]
         self.map_files = []
-        self.scene_count = len(self.scene_files)
+        self.scene_count = len(self._files)
         self._template_path = template_path(params, root) if split == "test" else None
         if self._template_path is not None:
             if not self._template_path.is_file():

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wayfan.datasets.table.guessing.columns import choose_extras, choose_position
+from wayfan.datasets.table.guessing.cleaning import choose_cleaning
+from wayfan.datasets.table.guessing.columns import choose_box, choose_extras, choose_position
 from wayfan.datasets.table.guessing.features import propose_features
 from wayfan.datasets.table.guessing.grouping import choose_grouping
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.irregular import choose_remedies
+from wayfan.datasets.table.guessing.layout import choose_layout
 from wayfan.datasets.table.guessing.measuring import measure
 from wayfan.datasets.table.guessing.opening import open_files
 from wayfan.datasets.table.guessing.organiser import note_unused, place_template
@@ -18,9 +20,14 @@ from wayfan.datasets.table.guessing.origins import apply_origin
 def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
     """`given` holds the keys that the user has settled. No step changes a key that is settled before it."""
     guess = Guess({"format": "table", **given})
+    if given.get("time_zone") or given.get("date"):
+        guess.keys.setdefault("time_unit", "datetime")
     open_files(guess, paths)
+    choose_layout(guess)
     choose_position(guess)
     apply_origin(guess)
+    choose_box(guess)
+    choose_cleaning(guess)
     choose_extras(guess)
     choose_grouping(guess)
     measure(guess)

@@ -26,10 +26,28 @@ def choose_position(guess: Guess) -> None:
     guess.keys |= {"x": x, "y": y}
     if others := [name for name in xs + ys if name not in (x, y)]:
         guess.notes.append(f"Positions are read from {x} and {y}, not from {', '.join(others)}.")
-    if names.is_corner(x):
-        guess.notes.append(f"{x} and {y} are a corner of each box, so that corner is what is forecast.")
-    if (unit := names.unit_in(x)) in (*METRES, "degrees"):
+    if (unit := guess.unit_of(x)) in (*METRES, "degrees"):
         guess.keys.setdefault("units", unit)
+
+
+def choose_box(guess: Guess) -> None:
+    keys = guess.keys
+    corner = f"{keys['x']} and {keys['y']}"
+    sizes = [name for role in ("box_width", "box_height") for name in _numeric(guess, role)[:1]]
+    ends = [name for role in ("box_right", "box_bottom") for name in _numeric(guess, role)[:1]]
+    if "box_size" not in keys and "box_end" not in keys:
+        if not names.is_corner(keys["x"]):
+            if len(sizes) == 2 and not _numeric(guess, "length"):
+                guess.notes.append(f"If {corner} are a corner of each box, set box_size to [{', '.join(sizes)}].")
+        elif len(ends) == 2:
+            keys["box_end"] = ends
+        elif len(sizes) == 2:
+            keys["box_size"] = sizes
+        else:
+            guess.notes.append(f"{corner} are a corner of a box with no known size, so that corner is forecast.")
+    if keys.get("box_size") or keys.get("box_end"):
+        point = keys.setdefault("box_point", "centre")
+        guess.notes.append(f"{corner} are a corner of each box. What is forecast is its {point}: see box_point.")
 
 
 def choose_extras(guess: Guess) -> None:
@@ -73,6 +91,7 @@ def _read_classes(guess: Guess, column: str) -> None:
     if marks and len(values) > 1 and "target" not in guess.keys:
         guess.keys |= {"target": column, "target_values": marks}
         guess.notes.append(f"Only the tracks whose {column} is {marks[0]} are forecast; the others are context.")
+    values -= {value.lower() for value in guess.setting("leave_out").get(column, ())}
     unknown = sorted(value[:30] for value in values if value and usual_kind(value) is None)
     if unknown and "classes" not in guess.keys:
         guess.notes.append(f"These of {column} count as default_class, unless set in classes: {first_few(unknown)}.")

@@ -91,7 +91,7 @@ def _in_every_split(guess: Guess, columns: list[str]) -> list[str]:
     params = guess.params
     for places in filter(None, (params.val, params.test) if columns else ()):
         with suppress(WayfanError):  # reading that split will say what is wrong with it
-            table = open_tracks(find_files(Path(params.root or ""), places)[0], params)
+            table = open_tracks(find_files(Path(params.root or ""), places, params.join)[0], params)
             if missing := [name for name in columns if name not in table.columns]:
                 guess.notes.append(f"{table.path.name} lacks {first_few(missing)}, so no feature is made of that.")
             columns = [name for name in columns if name not in missing]

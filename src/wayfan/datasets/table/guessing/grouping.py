@@ -23,6 +23,10 @@ def choose_grouping(guess: Guess) -> None:
         keys = {"scene": scene_option, "track": track, "time": time}
         if not guess.sample.is_numeric(time):
             keys["time_unit"] = "datetime"
+            if date := _date_column(guess, time):
+                keys["date"] = date
+            elif _is_time_of_day(guess, time):
+                keys["wraps_at_midnight"] = True
         try:
             rows = read_rows(guess.tables, guess.params_with(keys))
         except ConflictError as conflict:
@@ -40,11 +44,40 @@ def choose_grouping(guess: Guess) -> None:
 def _scene_columns(guess: Guess, time: str) -> Columns:
     """In the table's own order, as that is from the coarsest to the finest."""
     found = [name for name in names.usual("scene", guess.columns) if name != time and _spans_times(guess, name, time)]
-    if any(re.search(r"\d[-/]\d+[-/]\d", value) for value in list(guess.values(time))[:3]):
+    if _date_column(guess, time) or any(re.search(r"\d[-/]\d+[-/]\d", cell) for cell in list(guess.values(time))[:3]):
         found = [name for name in found if name not in ("date", "day")]  # which would only cut tracks at midnight
+    found = _without_counters(guess, found, time)
     if found and names.is_whole_scene(found[0]) and len(_distinct(guess, found)) == len(guess.values(found[0])):
         return found[:1]
     return sorted(found, key=guess.columns.index)
+
+
+def _without_counters(guess: Guess, scene: Columns, time: str) -> Columns:
+    """A scene holds several rows of a track. A column that numbers a track's points leaves it one."""
+    given = [name for name in guess.setting("track") if name in guess.columns] if "track" in guess.keys else []
+    ids = given or _repeating(guess, names.candidates("track", guess.columns))[:1]
+
+    def merit(kept: Columns) -> tuple[int, int]:
+        """The rows that these columns tell apart, and then how few tracks they make."""
+        return len(_distinct(guess, [*kept, *ids, time])), -len(_distinct(guess, [*kept, *ids]))
+
+    while ids and scene and len(_distinct(guess, [*scene, *ids])) > 0.9 * len(_distinct(guess, [*scene, *ids, time])):
+        kept = max(([name for name in scene if name != dropped] for dropped in scene), key=merit)
+        (counter,) = set(scene) - set(kept)
+        guess.notes.append(f"{counter} changes from row to row of a track, so it is not taken for a scene.")
+        scene = kept
+    return scene
+
+
+def _is_time_of_day(guess: Guess, column: str) -> bool:
+    return bool(re.fullmatch(r"\d\d?:\d\d:\d\d([.,]\d*)?( ?[AP]M)?", guess.sample.text(column)[0].as_py(), re.I))
+
+
+def _date_column(guess: Guess, time: str) -> str | None:
+    """Only one that starts with the year, as any other may be read in two ways."""
+    if "date" not in guess.columns or not _is_time_of_day(guess, time):
+        return None
+    return "date" if all(re.fullmatch(r"\d{4}([-/])\d+\1\d+", cell) for cell in guess.values("date")) else None
 
 
 def _scenes(guess: Guess, columns: Columns) -> list[Columns]:
@@ -94,5 +127,7 @@ def _mixes_recordings(guess: Guess, rows: pd.DataFrame) -> bool:
 def _note_other_choices(guess: Guess) -> None:
     params = guess.params
     for role, chosen in (("time", [params.time]), ("track", params.track)):
-        others = [name for name in names.usual(role, guess.columns) if name not in (*chosen, *params.scene)]
+        others = [
+            name for name in names.usual(role, guess.columns) if name not in (*chosen, *params.scene, params.date)
+        ]
         guess.note_choice(role, " and ".join(chosen), others)

@@ -1,5 +1,6 @@
 """What is known of a table so far."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,9 @@ class Guess:
     rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # as `read_rows` gives them
     copied_from: list[str] = field(default_factory=list)  # names of files that gave keys, and are not read again
     usual_frame_rate: float | None = None  # of the data set that the table seems to be from
+    unannotated: dict[str, tuple[str, ...]] = field(default_factory=dict)  # how that data set marks rows to leave out
+    stated_frame_rates: dict[float, str] = field(default_factory=dict)  # each with a file that states it
+    units: dict[str, str] = field(default_factory=dict)  # by column, from a row under the header
 
     @property
     def params(self) -> TableParams:
@@ -48,6 +52,15 @@ class Guess:
             for block in table.blocks():
                 return block
         raise WayfanError(f"{table.path} has a header but no rows.")
+
+    def replace_tables(self, change: Callable[[Table], Table]) -> None:
+        self.tables = {name: change(table) for name, table in self.tables.items()}
+        for cached in ("columns", "sample"):
+            vars(self).pop(cached, None)
+
+    def unit_of(self, column: str) -> str | None:
+        stated = self.units.get(column)
+        return (stated and names.unit_in(f"_{stated}")) or names.unit_in(column)
 
     def values(self, column: str) -> set[str]:
         """The distinct cells of the sample, in lower case."""

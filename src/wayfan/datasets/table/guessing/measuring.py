@@ -6,16 +6,19 @@ from typing import get_args
 import numpy as np
 
 from wayfan.core.errors import WayfanError
+from wayfan.datasets.table.clocks import DAY, spans_midnight
 from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.params import SECONDS_IN, HeadingUnit
-from wayfan.datasets.table.rows import in_radians
-from wayfan.io.units import metres_in
+from wayfan.datasets.table.rows import in_radians, read_rows
+from wayfan.io.units import axis_scales
 
 ASSUMED_RATE = 10  # rows a second, where they have frame numbers alone
 FASTEST_RATE = 50  # Hz; faster data is thinned to about the assumed rate
 USUAL_SPEED = 3.5  # m/s, between walking and driving
 FASTEST_CAR = 50  # m/s
+LONGEST_STEP = 10 * DAY
+FOOTBALL_PITCH = [105, 68]  # metres
 _METRES_IN_DEGREE = 111_195
 
 
@@ -50,17 +53,17 @@ def measure(guess: Guess) -> None:
     if "time_unit" not in keys:
         keys["time_unit"] = "frame" if "frame_rate" in keys else _time_unit(guess, moves)
     if keys["time_unit"] == "frame" and "frame_rate" not in keys:
-        keys["frame_rate"] = guess.usual_frame_rate or ASSUMED_RATE * max(round(moves.step), 1)
-        guess.notes.append(
-            f"The frame rate is not in the data. {keys['frame_rate']} a second is assumed: see frame_rate."
-        )
+        keys["frame_rate"] = _frame_rate(guess, moves)
     seconds_in_unit = guess.params.seconds_in_unit
-    _note_midnight(guess)
+    if spans_midnight(guess.rows, guess.params):
+        _pass_midnight(guess)
+        moves = _moves(guess)
     _choose_step(guess, moves, seconds_in_unit)
     speed = moves.speed(seconds_in_unit)
     if "units" not in keys:
         keys["units"] = _units(guess, speed)
-        speed *= metres_in(keys["units"])
+        moves = _moves(guess)
+        speed = moves.speed(seconds_in_unit)
     if keys.get("heading") and "heading_unit" not in keys:
         _choose_heading_unit(guess, moves)
     keys.setdefault("default_class", "pedestrian" if speed < 3 else "other" if speed < 7 else "vehicle")
@@ -76,7 +79,7 @@ def _moves(guess: Guess) -> Moves:
         raise WayfanError(f"No track has two rows, with {track} as its id. Name it: --set data_params.track=COLUMN.")
     later = rows[follows]
     change = rows[["time", "x", "y"]].diff()[follows].to_numpy()
-    shift = change[:, 1:] * metres_in(units)
+    shift = change[:, 1:] * axis_scales(units)
     if units == "degrees":
         shift *= _METRES_IN_DEGREE
         shift[:, 0] *= np.cos(np.radians(later["y"].to_numpy()))
@@ -87,14 +90,14 @@ def _time_unit(guess: Guess, moves: Moves) -> str:
     column = guess.params.time
     times = guess.rows["time"]
     step = moves.step
-    named = names.unit_in(column)
+    named = guess.unit_of(column)
     is_whole = bool((times % 1 == 0).all())
     if named in SECONDS_IN or (named == "frame" and is_whole):
         return str(named)
     if 20_000 < times.median() < 80_000 and step < 0.003:
         guess.notes.append(f"{column} is read as a spreadsheet's dates, which count days. If not, set time_unit.")
         return "days"
-    units = [unit for unit in ("s", "ms", "us", "ns") if 1e-3 <= step * SECONDS_IN[unit] <= 10 * 86400] or ["s"]
+    units = [unit for unit in ("s", "ms", "us", "ns") if 1e-3 <= step * SECONDS_IN[unit] <= LONGEST_STEP] or ["s"]
     if since_1970 := [unit for unit in units if 3e8 < times.median() * SECONDS_IN[unit] < 5e9]:
         return since_1970[0]
     if is_whole and step == 1:
@@ -111,12 +114,28 @@ def _time_unit(guess: Guess, moves: Moves) -> str:
     return unit
 
 
-def _note_midnight(guess: Guess) -> None:
-    """Clock times with no date start again at midnight, which would put a scene's end before its start."""
-    times = guess.rows.groupby("scene", observed=True)["time"]
-    spans_a_clock = (times.min() < 600) & times.max().between(86_400 - 600, 86_400)
-    if guess.keys["time_unit"] == "datetime" and spans_a_clock.any():
-        guess.notes.append(f"{guess.params.time} has no date. If a scene runs past midnight, add the date to it.")
+def _frame_rate(guess: Guess, moves: Moves) -> float:
+    stated = " and ".join(f"{rate:g} in {name}" for rate, name in guess.stated_frame_rates.items())
+    if len(guess.stated_frame_rates) > 1:
+        raise WayfanError(f"The frame rate is {stated}. Give `wayfan init` files of one rate.")
+    if stated:
+        guess.notes.append(f"The frame rate is {stated}.")
+        return next(iter(guess.stated_frame_rates))
+    rate = guess.usual_frame_rate or ASSUMED_RATE * max(round(moves.step), 1)
+    guess.notes.append(f"The frame rate is not in the data. {rate} a second is assumed: see frame_rate.")
+    return rate
+
+
+def _pass_midnight(guess: Guess) -> None:
+    """Times of day start again at midnight, which would put a track's end before its start."""
+    params = guess.params
+    if "wraps_at_midnight" not in guess.keys:
+        guess.keys["wraps_at_midnight"] = True
+        guess.rows = read_rows(guess.tables, guess.params)
+    if spans_midnight(guess.rows, params):
+        guess.notes.append(f"{params.time} has no date. If a scene of over 16 hours runs past midnight, add the date.")
+    else:
+        guess.notes.append(f"{params.time} is taken for a time of day that passes midnight: see wraps_at_midnight.")
 
 
 def _choose_step(guess: Guess, moves: Moves, seconds_in_unit: float) -> None:
@@ -124,6 +143,13 @@ def _choose_step(guess: Guess, moves: Moves, seconds_in_unit: float) -> None:
         return
     step = moves.step * seconds_in_unit
     steps = moves.time * seconds_in_unit
+    if step > LONGEST_STEP:
+        params = guess.params
+        raise WayfanError(
+            f"The rows of a track lie {step / DAY:,.0f} days apart, with {' and '.join(params.scene)} as the scene, "
+            f"{' and '.join(params.track)} as the track and {params.time} in {params.time_unit}. Correct "
+            "data_params.scene, track or time_unit; or if that step is right, set step_seconds."
+        )
     if 1 / step > FASTEST_RATE + 0.01:
         stride = round(1 / step / ASSUMED_RATE)
         guess.notes.append(f"The rows come at {1 / step:.0f} Hz, and are thinned to one in {stride}.")
@@ -134,7 +160,7 @@ def _choose_step(guess: Guess, moves: Moves, seconds_in_unit: float) -> None:
     guess.keys["step_seconds"] = rounded(step, 6 if moves.is_even else 2)
 
 
-def _units(guess: Guess, speed: float) -> str | float:
+def _units(guess: Guess, speed: float) -> str | float | list[int]:
     """For positions whose names do not say. `speed` is in their own unit a second."""
     x = guess.keys["x"]
     y = guess.keys["y"]
@@ -145,7 +171,13 @@ def _units(guess: Guess, speed: float) -> str | float:
             f"{x} and {y} may be longitude and latitude, or metres in a very small area. "
             "Say which: --set data_params.units=degrees, or --set data_params.units=m."
         )
-    is_pixels = names.is_corner(x) or names.unit_in(x) == "px"
+    low, high = np.quantile(points, [0.01, 0.99], axis=0)
+    if (low > -0.1).all() and (high < 1.1).all():
+        if guess.keys.get("wide") and guess.rows["track"].str.match("home|away|ball").any():
+            guess.notes.append("Positions run from 0 to 1, and are taken to span a pitch of 105 by 68 m: see units.")
+            return list(FOOTBALL_PITCH)
+        guess.notes.append("Positions run from 0 to 1. If they span a field, give its metres: units=[105, 68].")
+    is_pixels = names.is_corner(x) or guess.unit_of(x) == "px"
     if not speed or (0.02 < speed < 300 and not is_pixels):
         guess.notes.append(
             f"Positions are taken for metres, so a brisk agent covers {speed:.3g} m/s. If not, set units."
@@ -162,7 +194,7 @@ def _units(guess: Guess, speed: float) -> str | float:
 def _choose_heading_unit(guess: Guess, moves: Moves) -> None:
     """The convention under which headings point the way that agents go."""
     column = guess.params.heading or ""
-    units = {"radians": ("radians",), "degrees": ("degrees", "compass")}.get(names.unit_in(column) or "")
+    units = {"radians": ("radians",), "degrees": ("degrees", "compass")}.get(guess.unit_of(column) or "")
     agreement = {unit: _agreement(moves, unit) for unit in units or get_args(HeadingUnit)}
     best, *others = sorted(agreement, key=agreement.__getitem__, reverse=True)
     if agreement[best] < 0.6:

@@ -24,7 +24,7 @@ _USUAL = {
         {_with(_AGENTS, _ID_ENDINGS[2:])} individuallocalidentifier individual identity name jersey jerseynumber""",
     "time": f"""timestamp time t ts datetime basedatetime globaltime unixtime epoch stamp utc recordedat eventtime
         gpstime elapsed elapsedtime seconds sec millis ms
-        {_with("frame timestep step tick", ("id", "", "no", "num", "number", "idx", "index"))} date""",
+        {_with("frame timestep step tick", ("id", "", "no", "num", "number", "idx", "index"))} fr date""",
     "x": f"{_POSITIONS.replace('#', 'x')} easting east longitude lon lng long locationlong {_CORNERS['x']}",
     "y": f"{_POSITIONS.replace('#', 'y')} northing north latitude lat locationlat {_CORNERS['y']}",
     "heading": "heading yaw psi orientation theta course cog bearing direction dir angle",
@@ -33,6 +33,10 @@ _USUAL = {
     "agent_class": """agenttype objecttype class type category label kind agentclass objectclass vehicletype vclass
         classname categoryname typeid classid""",
     "target": "istarget target isfocal focal topredict tracktopredict playertopredict predict",
+    "box_width": "bbwidth bboxwidth boxwidth bbw bboxw width w",
+    "box_height": "bbheight bboxheight boxheight bbh bboxh height h",
+    "box_right": "xmax x2 xbr bbright bboxright right",
+    "box_bottom": "ymax y2 ybr bbbottom bboxbottom bottom",
     "team": "team teamid club side camera cameraid",
 }
 _RANKS = {role: {name: rank for rank, name in enumerate(words.split())} for role, words in _USUAL.items()}
@@ -77,7 +81,7 @@ def loose(role: str, columns: Sequence[str]) -> list[str]:
     if role not in _LOOSE_ROLES:
         return []
     taken = {name for other in _USUAL for name in usual(other, columns)}
-    return _ranked(role, [name for name in columns if name not in taken and not _OTHER_THINGS.search(name)], endings)
+    return _ranked(role, [name for name in columns if name not in taken and not is_other_thing(name)], endings)
 
 
 def unit_in(column: str) -> str | None:
@@ -92,7 +96,11 @@ def unit_in(column: str) -> str | None:
 
 
 def is_corner(x: str) -> bool:
-    return x.replace("_", "") in _CORNERS["x"].split()
+    return x.replace("_", "") in (*_CORNERS["x"].split(), "bbx", "bboxx")
+
+
+def is_other_thing(column: str) -> bool:
+    return bool(_OTHER_THINGS.search(column))
 
 
 def is_whole_scene(column: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from wayfan.core.errors import WayfanError, first_few
@@ -29,11 +30,12 @@ def open_files(guess: Guess, paths: Sequence[Path]) -> None:
     else:
         root, splits = sort_into_splits(paths)
         guess.keys = {"root": str(root)} | {str(split): places for split, places in splits.items()} | guess.keys
-    files = by_stem(find_files(Path(guess.keys["root"]), guess.setting("train")))
+    files = by_stem(find_files(Path(guess.keys["root"]), guess.setting("train"), guess.setting("join")))
     supply_header(guess, next(iter(files.values())))
     stride = -(-len(files) // FILES_TO_READ)
     guess.tables = {name: _open(guess, files[name]) for name in list(files)[::stride]}
     guess.file_count = len(files)
+    guess.units = dict(next(iter(guess.tables.values())).units)
     encodings = {table.encoding for table in guess.tables.values() if isinstance(table, TextTable)}
     if "encoding" not in guess.keys and (unsure := sorted(name for name in encodings if not name.startswith("utf"))):
         guess.notes.append(
@@ -85,15 +87,17 @@ def _has(guess: Guess, role: str, columns: list[str]) -> bool:
 def _open(guess: Guess, path: Path) -> Table:
     """The header is the first line with usual names, or failing that, the first line of nothing but words."""
 
-    def has_usual_names(cells: list[str]) -> bool:
-        return len(cells) >= 3 and sum(_has(guess, role, cells) for role in ("track", "time", "x", "y")) >= 2
+    def has_usual_names(least: int, cells: list[str]) -> bool:
+        return len(cells) >= 3 and sum(_has(guess, role, cells) for role in ("track", "time", "x", "y")) >= least
 
     def has_no_numbers(cells: list[str]) -> bool:
         return len(cells) >= 3 and not any(re.match(r"\d", cell) for cell in cells)
 
-    with suppress(NoHeaderError):
-        return open_table(path, has_usual_names, header=guess.setting("header"), encoding=guess.setting("encoding"))
+    options = {key: guess.setting(key) for key in ("header", "encoding", "skip_lines")} | {"may_have_units": True}
+    for least in (3, 2):  # a comment above the header may name a column or two
+        with suppress(NoHeaderError):
+            return open_table(path, partial(has_usual_names, least), **options)
     try:
-        return open_table(path, has_no_numbers, encoding=guess.setting("encoding"))
+        return open_table(path, has_no_numbers, **options)
     except NoHeaderError as error:
         raise WayfanError(f"{error} Name its columns, as in --set 'data_params.header=[frame, id, x, y]'.") from None

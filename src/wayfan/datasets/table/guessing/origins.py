@@ -16,25 +16,34 @@ class Origin:
     columns: str  # that give it away
     keys: dict[str, Any] = field(default_factory=dict)
     frame_rate: float | None = None
+    unannotated: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 _NGSIM = {"units": "ft", "classes": {"1": "cyclist", "2": "vehicle", "3": "vehicle"}}
+_HIGHD = {"length": "width", "width": "height", "box_size": ["width", "height"]}
 _ORIGINS = (
     Origin("NGSIM", "global_time local_x v_class location", _NGSIM | {"scene": ["location"]}),
     Origin("NGSIM", "global_time local_x total_frames", _NGSIM),
-    Origin("highD", "frame width height xvelocity laneid", {"length": "width", "width": "height"}, 25),
+    Origin("highD", "frame width height xvelocity laneid", _HIGHD, 25),
     Origin("inD, rounD or exiD", "frame tracklifetime xcenter", frame_rate=25),
     Origin("the NFL's Big Data Bowl", "nflid x y", {"units": "yd"}, 10),
     Origin("the NFL's Big Data Bowl", "nfl_id x y", {"units": "yd"}, 10),
-    Origin("the Stanford Drone Dataset", "frame xmin lost occluded", frame_rate=30),
+    Origin("the Stanford Drone Dataset", "frame xmin lost occluded", frame_rate=30, unannotated={"lost": ("1",)}),
+    Origin("MOTChallenge", "frame id bb_left bb_top conf", unannotated={"conf": ("0",)}),
     Origin("SUMO", "timestep_time vehicle_x", {"time_unit": "s"}),
 )
 
-# The name of a layout with no header, what its lines look like, and its first columns
+# The name of a layout with no header, what its first line looks like, its first columns, and the lines above the rows
 _HEADERLESS = (
-    ("MOTChallenge", r"\d+,-?\d+(,-?[\d.]+){7,8}", "frame id bb_left bb_top bb_width bb_height"),
-    ("the Stanford Drone Dataset", r'(\d+ ){9}"?[A-Z]\w+"?', "id xmin ymin xmax ymax frame lost occluded made label"),
-    ("ATC", r"13\d{8}\.\d+,\d+(,-?[\d.]+){6}", "time_s person_id x_mm y_mm z_mm speed direction_rad facing_rad"),
+    ("MOTChallenge", r"\d+,-?\d+(,-?[\d.]+){7,8}", "frame id bb_left bb_top bb_width bb_height conf", 0),
+    (
+        "the Stanford Drone Dataset",
+        r'(\d+ ){9}"?[A-Z]\w+"?',
+        "id xmin ymin xmax ymax frame lost occluded made label",
+        0,
+    ),
+    ("ATC", r"13\d{8}\.\d+,\d+(,-?[\d.]+){6}", "time_s person_id x_mm y_mm z_mm speed direction_rad facing_rad", 0),
+    ("GeoLife", "Geolife trajectory", "lat lon zero altitude_ft day_index date time", 6),
 )
 
 
@@ -42,6 +51,7 @@ def apply_origin(guess: Guess) -> None:
     for origin in _ORIGINS:
         if set(origin.columns.split()) <= set(guess.columns):
             guess.usual_frame_rate = origin.frame_rate
+            guess.unannotated = origin.unannotated
             keys = {key: value for key, value in origin.keys.items() if key not in guess.keys}
             guess.keys |= keys
             consequence = f", which settles {', '.join(keys)}" if keys else ""
@@ -53,8 +63,10 @@ def supply_header(guess: Guess, path: Path) -> None:
     if "header" in guess.keys or is_parquet(path):
         return
     first_line = read_head(path, guess.setting("encoding"))[1][0]
-    for name, pattern, header in _HEADERLESS:
+    for name, pattern, header, skip_lines in _HEADERLESS:
         if re.fullmatch(pattern, first_line):
             guess.keys["header"] = header.split()
+            if skip_lines:
+                guess.keys.setdefault("skip_lines", skip_lines)
             guess.notes.append(f"There is no header, and the lines look like those of {name}. If not, set header.")
             return

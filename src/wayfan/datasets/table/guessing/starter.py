@@ -12,6 +12,7 @@ from wayfan.datasets.table.guessing.like_test import read_task
 from wayfan.datasets.table.guessing.sizing import Sizing, size_for
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import recordings
+from wayfan.io.units import describe_units
 
 
 def survey_table(guess: Guess) -> Findings:
@@ -26,7 +27,7 @@ def survey_table(guess: Guess) -> Findings:
     columns = ", ".join(
         f"{role} = {' + '.join(np.atleast_1d(keys[role]).astype(str))}" for role in roles if role in keys
     )
-    units = params.units if isinstance(params.units, str) else f"units of {params.units:g} m"
+    units = describe_units(params.units)
     validation = ", ".join(params.val) if params.val else _held_out(guess.params_with(sizing.keys), scene_count)
     facts = [
         f"Found a table of tracks in {params.root}: {counted(guess.file_count, 'file')}.",

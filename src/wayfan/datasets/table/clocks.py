@@ -1,0 +1,111 @@
+"""Clocks that run backwards: at midnight, and in the night when summer time ends."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError
+from wayfan.datasets.table.params import TableParams
+from wayfan.io.cells import Table
+
+log = logging.getLogger(__name__)
+
+HOUR = 3600
+DAY = 24 * HOUR
+_WITH_OFFSET = r":\d\d.*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
+
+
+def with_steady_clock(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> pd.DataFrame:
+    """For rows in the order of their files."""
+    if params.wraps_at_midnight:
+        is_next_day = rows.groupby("scene", observed=True)["time"].transform(_is_next_day, params.seconds_in_unit)
+        rows = rows.assign(time=rows["time"] + is_next_day * DAY / params.seconds_in_unit)
+    return _in_utc(rows, params.time_zone, tables) if params.time_zone else rows
+
+
+def spans_midnight(rows: pd.DataFrame, params: TableParams) -> bool:
+    """Whether some track has rows in both the first and the last minutes of a day that has no date."""
+    seconds = _by_track(rows["time"] * params.seconds_in_unit, rows)
+    return bool((seconds.min().between(0, 600) & seconds.max().between(DAY - 600, DAY, "left")).any())
+
+
+def clock_change(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> str | None:
+    """What to say if a track that is otherwise in order repeats most of an hour."""
+    if params.time_unit != "datetime" or params.time_zone:
+        return None
+    step = rows.groupby(["scene", "track"], observed=True)["time"].diff()
+    is_only_one = _by_track(step < 0, rows).transform("sum") == 1
+    is_change = is_only_one & (step <= -HOUR / 2) & (rows["time"] // HOUR == (rows["time"] - step) // HOUR)
+    if not is_change.any():
+        return None
+    return (
+        f"{_place(rows[is_change], tables)} repeats an hour, as local time does when the clocks go back. "
+        "Name the zone, as in data_params.time_zone=Europe/Berlin."
+    )
+
+
+def _is_next_day(time: pd.Series, seconds_in_unit: float) -> pd.Series:
+    """Those before the longest pause, if it is long and the scene has rows close to both sides of midnight."""
+    times = np.unique(time)
+    pauses = np.diff(times, append=times[-1])
+    if pauses.max() * seconds_in_unit < 8 * HOUR or not DAY - HOUR <= np.ptp(times) * seconds_in_unit < DAY:
+        return pd.Series(False, time.index)
+    return time <= times[pauses.argmax()]
+
+
+def _in_utc(rows: pd.DataFrame, zone: str, tables: Sequence[Table]) -> pd.DataFrame:
+    """In the hour that comes twice, a track is on its second pass from where its time steps back."""
+    wall = pd.DatetimeIndex(pd.to_datetime(rows["time"] // 1, unit="s"))
+    passes = [wall.tz_localize(zone, np.full(len(wall), is_summer), "NaT") for is_summer in (True, False)]
+    offsets = np.array([(wall - each.tz_convert(None)).total_seconds() for each in passes])
+    offsets[:, rows["label"].str.contains(_WITH_OFFSET).to_numpy(bool)] = 0
+    if (is_skipped := np.isnan(offsets[0])).any():
+        raise WayfanError(f"{_place(rows[is_skipped], tables)} does not exist in {zone}. Check data_params.time_zone.")
+    first = offsets.max(0)
+    second = offsets.min(0)
+    is_second = np.zeros(len(rows), bool)
+    if (comes_twice := first != second).any():
+        is_second[comes_twice] = _is_second_pass(rows, comes_twice, tables)
+        # The offset tells these apart from the first pass, in forecasts too.
+        label = rows["label"].to_numpy(object, copy=True)
+        label[is_second] += np.array([_offset_text(offset) for offset in second[is_second]], object)
+        rows = rows.assign(label=pd.Categorical(label))
+    return rows.assign(time=rows["time"] - np.where(is_second, second, first))
+
+
+def _is_second_pass(rows: pd.DataFrame, comes_twice: np.ndarray, tables: Sequence[Table]) -> np.ndarray:
+    """bool [N], for the rows in a repeated hour."""
+    own = rows[comes_twice]
+    nights = [own["scene"], own["track"], own["time"] // DAY]
+    change = own[["time", "x", "y"]].groupby(nights, observed=True).diff()
+    has_moved = (change[["x", "y"]] != 0).any(axis=1)
+    steps_back = ((change["time"] < 0) | ((change["time"] == 0) & has_moved)).groupby(nights, observed=True)
+    count = steps_back.transform("sum")
+    if (count > 1).any():
+        raise WayfanError(
+            f"{_place(own[count > 1], tables)} comes twice, as the clocks go back, and the rows' order does not say "
+            "which is meant. Keep each track's rows in the order of recording, or write times with their offsets."
+        )
+    others = _by_track(rows["time"].mask(comes_twice), rows)
+    came_before = others.ffill()[comes_twice] > own["time"] - 2 * HOUR
+    goes_on = others.bfill()[comes_twice] < own["time"] + 2 * HOUR
+    if (is_unsure := (count == 0) & (came_before == goes_on)).any():
+        log.warning(f"{_place(own[is_unsure], tables)} comes twice, as the clocks go back. It is taken for the first.")
+    return np.where(count == 1, steps_back.cummax(), goes_on & ~came_before)
+
+
+def _by_track(values: pd.Series, rows: pd.DataFrame) -> "pd.api.typing.SeriesGroupBy":
+    return values.groupby([rows["scene"], rows["track"]], observed=True)
+
+
+def _offset_text(seconds: float) -> str:
+    hours, minutes = divmod(round(abs(seconds) / 60), 60)
+    return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def _place(rows: pd.DataFrame, tables: Sequence[Table]) -> str:
+    row = rows.iloc[0]
+    table = tables[row["file"]]
+    return f"{table.path}, {table.line_word} {row['line']}: the time {row['label']} of track {row['track']}"
