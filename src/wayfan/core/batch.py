@@ -18,6 +18,7 @@ class Batch:
     timestamp: np.ndarray  # [B], the data's own value at the last observed step
     origin: np.ndarray  # float64 [B, 2], the agent's position in the world
     yaw: np.ndarray  # float64 [B], its heading in the world
+    horizon: np.ndarray | None = None  # int [B], the steps to forecast, where the data gives each sample its own
 
     def __len__(self) -> int:
         return len(self.target)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,9 @@ class Rows:
     timestamp: np.ndarray  # [N], the data's own value: int64, float64 or str
     origin: np.ndarray  # float64 [N, 2]
     yaw: np.ndarray  # float64 [N]
+    horizon: np.ndarray | None = None  # int [N], the steps that count, where the data gives each sample its own
+
+    NO_TIME: ClassVar = ""  # the timestamp of a row from a file that has none
 
     def __len__(self) -> int:
         return len(self.timestamp)
@@ -31,8 +34,12 @@ class Rows:
         """Whether the scene ids and the frames are real, which they are not when read from a file of offsets."""
         return bool(np.all(self.scene_id != ""))
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Every field that is given."""
+        return {field.name: array for field in fields(self) if (array := getattr(self, field.name)) is not None}
+
     def take(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
 
     def identity(self) -> dict[str, np.ndarray]:
         """The ids and frames alone, as arguments for other rows about the same samples."""
@@ -40,7 +47,8 @@ class Rows:
 
     def label(self, row: int) -> str:
         scene = f" in scene {self.scene_id[row]}" if self.scene_id[row] else ""
-        return f"track {self.track_id[row]} at {self.timestamp[row]}{scene}"
+        time = "" if self.timestamp[row] == self.NO_TIME else f" at {self.timestamp[row]}"
+        return f"track {self.track_id[row]}{time}{scene}"
 
     def in_world(self, points: np.ndarray) -> np.ndarray:
         """float64: the rows' points [N, ..., 2] in the world."""
@@ -48,7 +56,7 @@ class Rows:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return cls(**{f.name: np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)})
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].arrays()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +80,8 @@ class Forecast(Rows):
         modes = self.turned_to(rows.yaw).modes
         if self.knows_places and rows.knows_places and not np.array_equal(self.origin, rows.origin):
             modes = modes + rotate(self.origin - rows.origin, -rows.yaw)[:, None, None]
-        return type(self)(**rows.identity(), modes=modes, log_confidence=self.log_confidence)
+        identity = {name: array for name, array in rows.identity().items() if array is not None}
+        return replace(self, **identity, modes=modes)
 
 
 @dataclass(frozen=True, kw_only=True)

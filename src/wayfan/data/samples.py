@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayfan.core.batch import Batch
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Rows
 from wayfan.data.augmentation import AugmentParams, augment
 from wayfan.data.inputs import build_inputs
 from wayfan.data.inputs.targets import future_positions
@@ -55,7 +57,26 @@ class Samples:
         """Which scene, frame and track each of these samples is, as records of `views.VIEW`."""
         return plain_views(self.store, *self.index.locate(samples))
 
+    def require_reach(self) -> None:
+        """Refuse samples whose own horizon the model does not reach, as their last steps would be lost."""
+        if "horizon" not in self.store.side.arrays:
+            return
+        window = self.layout.window
+        if window.future_step_size != 1:
+            raise WayfanError("With data_params.horizon, model_params.future_step_size must be 1.")
+        ids = Rows(**identify(self.store, self.views(self.evenly_spaced())))
+        assert ids.horizon is not None
+        if (longest := ids.horizon.max()) > window.future_num_frames:
+            raise WayfanError(
+                f"{self.store.path}: {ids.label(int(ids.horizon.argmax()))} has a horizon of {longest} steps, but the "
+                f"model forecasts {window.future_num_frames}. Train with model_params.future_num_frames: {longest}."
+            )
+
     def _build(self, views: np.ndarray, inputs: Sequence[str]) -> Batch:
         target, valid = future_positions(self.store, views, self.layout.future_leads)
         arrays = build_inputs(inputs, self.store, views, self.layout)
-        return Batch(inputs=arrays, target=target, target_valid=valid, **identify(self.store, views))
+        ids = identify(self.store, views)
+        if "horizon" in ids:
+            valid &= self.layout.future_leads <= ids["horizon"][:, None]
+            target[~valid] = 0
+        return Batch(inputs=arrays, target=target, target_valid=valid, **ids)

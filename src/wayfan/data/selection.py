@@ -24,10 +24,15 @@ class SampleIndex:
         scenes: np.ndarray | None = None,
         frames: Sequence[int] | None = None,
         balance: float = 0,
+        earlier_starts: int = 0,
     ) -> None:
         columns = store.columns
         self._row_start = columns["row_start"]
-        self._rule = (columns["role"], columns["past"], columns["future"], min_history, min_future)
+        role = columns["role"]
+        if "shift" in store.side.arrays:  # the steps by which a row precedes its track's real start
+            role = role * (store.side["shift"] <= earlier_starts)
+            role.flags.writeable = columns["role"].flags.writeable  # or the kernels would be compiled twice
+        self._rule = (role, columns["past"], columns["future"], min_history, min_future)
         self._sample_start = np.zeros(len(self._row_start), np.int64)
         _count_samples(self._row_start, self._rule, _chosen_frames(store, scenes, frames), self._sample_start)
         self._scene_start = self._sample_start[columns["scene_frame_start"]]

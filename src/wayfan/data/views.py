@@ -72,7 +72,7 @@ def identify(store: SceneStore, views: np.ndarray) -> dict[str, np.ndarray]:
         "timestamp": store.timestamps(views["frame"].copy()),
         "origin": np.stack([views["x"], views["y"]], 1),
         "yaw": views["yaw"].copy(),
-    }
+    } | ({"horizon": store.side["horizon"][views["row"]]} if "horizon" in store.side.arrays else {})
 
 
 def turn(views: np.ndarray, radians: np.ndarray) -> None:

@@ -55,6 +55,7 @@ class DataParams(Settings):
     scene_balance: Probability = 0  # 0 draws all samples alike; 1 draws all scenes alike
     min_history: FrameCount = 0
     min_future: FrameCount = 10
+    earlier_starts: FrameCount = 0  # with separate labels: also train from up to so many steps before the last input
     val_frames: tuple[int, ...] | None = Field(None, min_length=1)  # -1 is a scene's last frame
     val_min_history: FrameCount = 0
     folds_like_val: bool = False  # whether those two also choose the held-out samples of each fold

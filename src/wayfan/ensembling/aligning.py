@@ -6,6 +6,7 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows
+from wayfan.forecasts.horizons import with_steps
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.long_table import regridded
 from wayfan.io.units import Units
@@ -22,6 +23,7 @@ def align(
     `files` are the members that come from submission files alone, whose frames are not the agents' own.
     """
     lead = next((index for index in range(len(names)) if index not in files), 0)
+    forecasts[:] = [with_steps(forecast, forecasts[lead].modes.shape[2]) for forecast in forecasts]
     steps = {name: forecast.modes.shape[2] for name, forecast in zip(names, forecasts, strict=True)}
     if len(set(steps.values())) > 1:
         raise WayfanError(f"The members predict different numbers of steps: {steps}.")

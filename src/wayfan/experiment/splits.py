@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from typing import get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -38,9 +38,7 @@ def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Sample
         store = _store(experiment, "train")
         is_held_out = folds_of_scenes(experiment, store) == fold
         train = _samples(experiment, store, "train", ~is_held_out & _share_to_train_on(experiment, store))
-        return train, _samples(
-            experiment, store, "val" if experiment.data_params.folds_like_val else "train", is_held_out
-        )
+        return train, _samples(experiment, store, "fold", is_held_out)
     train = open_split(experiment, "train")
     val = open_split(experiment, "val")
     is_shared = pd.Index(val.store.names("recording")).isin(train.store.names("recording"))
@@ -101,12 +99,16 @@ def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:
     return np.ones(store.scene_count, bool) if share == 1 else choose_share(store.names(), share, experiment.seed)
 
 
-def _samples(experiment: Experiment, store: SceneStore, split: Split, scenes: np.ndarray | None = None) -> Samples:
+def _samples(
+    experiment: Experiment, store: SceneStore, split: Split | Literal["fold"], scenes: np.ndarray | None = None
+) -> Samples:
     data = experiment.data_params
     model_type = experiment.model_type
-    frames = data.val_frames if split == "val" else None
-    min_history = max(data.min_history, data.val_min_history) if split == "val" else data.min_history
-    index = SampleIndex(store, min_history, data.min_future, scenes, frames, data.scene_balance)
+    is_like_val = split == "val" or (split == "fold" and data.folds_like_val)
+    frames = data.val_frames if is_like_val else None
+    min_history = max(data.min_history, data.val_min_history) if is_like_val else data.min_history
+    earlier_starts = data.earlier_starts if split == "train" else 0
+    index = SampleIndex(store, min_history, data.min_future, scenes, frames, data.scene_balance, earlier_starts)
     if not len(index):
         rule = f"min_history {min_history} and min_future {data.min_future}"
         if frames:
@@ -118,4 +120,7 @@ def _samples(experiment: Experiment, store: SceneStore, split: Split, scenes: np
         )
         raise WayfanError(f"{store.path} gives no samples: {why}.")
     inputs = inputs_of(model_type, experiment.model_params)
-    return Samples(store, index, experiment.layout(store.step_seconds), inputs, model_type.labels)
+    samples = Samples(store, index, experiment.layout(store.step_seconds), inputs, model_type.labels)
+    if split != "train":
+        samples.require_reach()
+    return samples

@@ -13,7 +13,9 @@ from wayfan.core.ids import as_text
 
 def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str, may_have_more: bool = False) -> np.ndarray:
     """int [N] such that `given.take(result)` is in `wanted`'s order. Both must hold the same samples, once each."""
-    keys = [_comparable(given.timestamp, wanted.timestamp), _comparable(given.track_id, wanted.track_id)]
+    keys = [_comparable(given.track_id, wanted.track_id)]
+    if not any(rows.timestamp[:1].tolist() == [Rows.NO_TIME] for rows in (given, wanted)):
+        keys.append(_comparable(given.timestamp, wanted.timestamp))
     if given.knows_places and wanted.knows_places:
         keys.append((without_part(given.scene_id), without_part(wanted.scene_id)))
     given_keys, wanted_keys = zip(*keys, strict=True)
@@ -29,6 +31,13 @@ def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str, may
         faults.append(f"has {len(extra):,} rows that are not in {wanted_name}: {name_rows(given, extra)}")
     if faults:
         raise WayfanError(f"{given_name} {'; and it '.join(faults)}.{_rounding_hint(given.timestamp[extra])}")
+    if given.horizon is not None and wanted.horizon is not None:
+        odd = np.flatnonzero(given.horizon[order] != wanted.horizon)
+        if len(odd):
+            raise WayfanError(
+                f"{given_name} has {given.horizon[order[odd[0]]]} steps for {wanted.label(odd[0])}, but {wanted_name} "
+                f"has {wanted.horizon[odd[0]]}."
+            )
     return order
 
 

@@ -32,10 +32,10 @@ _FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet would run text that starts so, unle
 
 
 def as_table(forecast: Forecast, units: Units) -> pa.Table:
-    """Modes count from 0, likeliest first, and steps from 1."""
+    """Modes count from 0, likeliest first, and steps from 1. A sample with a `horizon` ends there."""
     sample, points = _points(forecast, units)
     ids = (without_part(forecast.scene_id), forecast.track_id, forecast.timestamp)
-    return pa.table([*(pa.array(column).take(sample) for column in ids), *points], COLUMNS)
+    return pa.table([*(pa.array(column).take(sample) for column in ids), *points], _columns(forecast))
 
 
 def write_forecasts(path: Path, forecasts: Iterable[Forecast], units: Units) -> None:
@@ -46,8 +46,9 @@ def write_forecasts(path: Path, forecasts: Iterable[Forecast], units: Units) -> 
     if path.suffix.lower() in (".tsv", ".xlsx", ".json", ".zip", ".bz2", ".zst"):
         raise WayfanError(f"Cannot write {path}: forecasts go to a .csv, .csv.gz or .parquet file.")
     with atomic_write(path) as raw, GzipFile("", "wb", 1, raw) if path.suffix == ".gz" else nullcontext(raw) as file:
-        file.write(",".join(COLUMNS).encode())
-        for forecast in forecasts:
+        for number, forecast in enumerate(forecasts):
+            if number == 0:
+                file.write(",".join(_columns(forecast)).encode())
             file.write(_lines(forecast, units))
         file.write(b"\n")
 
@@ -56,10 +57,18 @@ def read_forecasts(path: Path, units: Units) -> Forecast:
     table = open_table(path, KEYS)
     if "mode" not in table.columns and "confidence" not in table.columns:
         raise WayfanError(f"{path} has no mode or confidence column, so it is no forecast. The submission comes first.")
-    ids, rows = _read(table, ("mode", "step"), ("confidence", "x", "y"))
+    integers = ["mode", "step", *{"horizon"}.intersection(table.columns)]
+    ids, rows = _read(table, integers, ("confidence", "x", "y"))
     rows["mode"] = rows.groupby("sample")["mode"].rank(method="dense").astype(int) - 1
     points, is_given = _grid(path, ids, rows, units)
-    if len(missing := np.argwhere(is_given.any(2, keepdims=True) & ~is_given)):
+    is_wanted = is_given.any(2, keepdims=True)
+    if "horizon" in rows:
+        horizon = rows.groupby("sample")["horizon"].max().to_numpy()
+        ids = replace(ids, horizon=horizon)
+        if horizon.max() > is_given.shape[2]:
+            raise WayfanError(f"{path} lacks step {horizon.max()} for {ids.label(horizon.argmax())}.")
+        is_wanted = is_wanted & (np.arange(is_given.shape[2]) < horizon[:, None, None])
+    if len(missing := np.argwhere(is_wanted & ~is_given)):
         sample, mode, step = missing[0]
         raise WayfanError(f"{path} lacks step {step + 1} of mode {mode} for {ids.label(sample)}.")
     confidence = np.zeros(is_given.shape[:2])
@@ -94,7 +103,16 @@ def _points(forecast: Forecast, units: Units) -> tuple[np.ndarray, list[np.ndarr
     decimals = 11 if units == "degrees" else 6 + math.ceil(math.log10(axis_scales(units).max()))  # a micrometre
     x, y = from_metres(forecast.in_world(forecast.modes)[sample, mode], units).round(decimals).reshape(-1, 2).T
     step = np.tile(np.arange(1, steps + 1), len(sample))
-    return sample.repeat(steps), [rank.repeat(steps), confidence[sample, mode].repeat(steps), step, x.copy(), y.copy()]
+    columns = [rank.repeat(steps), confidence[sample, mode].repeat(steps), step, x.copy(), y.copy()]
+    sample = sample.repeat(steps)
+    if forecast.horizon is None:
+        return sample, columns
+    horizon = forecast.horizon[sample]
+    return sample[step <= horizon], [column[step <= horizon] for column in (*columns, horizon)]
+
+
+def _columns(forecast: Forecast) -> tuple[str, ...]:
+    return COLUMNS if forecast.horizon is None else (*COLUMNS, "horizon")
 
 
 def _lines(forecast: Forecast, units: Units) -> bytes:

@@ -84,6 +84,7 @@ def _table(forecast: Forecast, truth: Truth, extra: dict[str, np.ndarray]) -> pa
             "scene_id": forecast.scene_id,
             "track_id": forecast.track_id,
             "timestamp": forecast.timestamp,
+            **({} if forecast.horizon is None else {"horizon": forecast.horizon}),
             **extra,
             "origin": lists(forecast.origin),
             "yaw": forecast.yaw,
@@ -99,7 +100,8 @@ def _rows(table: pa.Table) -> tuple[Forecast, Truth]:
     def array(name: str, *shape: int) -> np.ndarray:
         return table[name].combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(table), *shape)
 
-    identity = {name: table[name].to_numpy() for name in ("scene_id", "track_id", "timestamp", "yaw")}
+    names = {"scene_id", "track_id", "timestamp", "yaw"} | ({"horizon"} & set(table.column_names))
+    identity = {name: table[name].to_numpy() for name in names}
     identity["origin"] = array("origin", 2)
     confidence = array("confidence", -1)
     return (

@@ -55,7 +55,9 @@ class FrameSamples:
             store = self._store = SceneStore(source, None)
         else:
             store = self._store.with_scenes(scenes)
-        return Samples(store, SampleIndex(store, 0, 0), self._experiment.layout(frame.step_seconds), self._inputs)
+        samples = Samples(store, SampleIndex(store, 0, 0), self._experiment.layout(frame.step_seconds), self._inputs)
+        samples.require_reach()
+        return samples
 
     def _on_maps(self, scenes: list[Scene], given: PredictorInput, read: Callable[[Path], MapFile]) -> list[Scene]:
         if given.road_map is None:

@@ -18,6 +18,7 @@ from wayfan.datasets.base import Format, Split
 from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.experiment.splits import folds_fingerprint, open_held_out
 from wayfan.experiment.templates import template_params
+from wayfan.forecasts.horizons import with_steps
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.long_table import COLUMNS, regridded
 from wayfan.forecasts.oof import Provenance
@@ -105,6 +106,7 @@ class SubmissionFile(Forecaster):
     def _look_up(self, forecast: Forecast, samples: Samples, what: str) -> Prediction:
         truth = truth_of(samples.batch(samples.evenly_spaced(), inputs=()))
         own = forecast.take(match_rows(forecast, truth, self.name, what, may_have_more=True))
+        own = with_steps(own, truth.valid.shape[1])
         if own.modes.shape[2] != truth.valid.shape[1]:
             raise WayfanError(f"{self.name} has {own.modes.shape[2]} steps, but {what} {truth.valid.shape[1]}.")
         return Prediction(regridded(own, truth, self.experiment.format.units), truth)
@@ -145,6 +147,8 @@ def _reader_of(path: Path, like: Experiment | None) -> Format:
         return like.format
     with suppress(WayfanError):
         known = format_of_submission(path, like.format.units)
-        if known.recognises_submission(path) or open_table(path, COLUMNS):
+        if known.recognises_submission(path):
+            return like.format if type(known) is type(like.format) else known
+        if open_table(path, COLUMNS):
             return known
     return like.format

@@ -36,7 +36,7 @@ class Prediction:
 
 
 def truth_of(batch: Batch) -> Truth:
-    ids = {name: getattr(batch, name) for name in ("scene_id", "track_id", "timestamp", "origin", "yaw")}
+    ids = {name: getattr(batch, name) for name in ("scene_id", "track_id", "timestamp", "origin", "yaw", "horizon")}
     return Truth(**ids, target=batch.target, valid=batch.target_valid)
 
 

@@ -18,6 +18,7 @@ from wayfan.datasets import find_format, format_of_labels, format_of_submission
 from wayfan.datasets.base import Format, Split
 from wayfan.experiment.data_root import data_root
 from wayfan.experiment.templates import templated_format
+from wayfan.forecasts.horizons import fitted_to
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.long_table import regridded
 from wayfan.forecasts.oof import is_oof, read_provenance, read_whole_oof
@@ -61,7 +62,8 @@ def score(
         if named is None and (named := templated_format(paths[0], Path(folder))):
             units = named.units
         forecast, labels = _read_pair(paths[0], paths[1], units, named)
-        scorer = METRICS[metric or (named or labels.format or Format).metric](metres_in(units))
+        own = named or labels.format or Format()
+        scorer = METRICS[metric or own.metric](metres_in(units if labels.format is None else own.units))
         scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
         try:
             scores["baseline"] = _baseline(labels, Path(truth), experiment, Path(folder), scorer)
@@ -78,11 +80,12 @@ def _read_pair(submission: Path, truth_path: Path, units: Units, named: Format |
         forecast = (named or format_of_submission(submission, units)).read_submission(submission)
     labels = _read_labels(truth_path, forecast, units, named)
     truth = labels.truth
-    if (steps := forecast.modes.shape[2]) != truth.valid.shape[1]:
-        raise WayfanError(f"{submission} has {steps} steps, but {truth_path} has {truth.valid.shape[1]}.")
     order = match_rows(forecast, truth, str(submission), str(truth_path))
     if (np.diff(order) < 0).any():  # most files are in order already, and a copy costs as much as the scoring
         forecast = forecast.take(order)
+    forecast = fitted_to(forecast, truth, str(submission))
+    if (steps := forecast.modes.shape[2]) != truth.valid.shape[1]:
+        raise WayfanError(f"{submission} has {steps} steps, but {truth_path} has {truth.valid.shape[1]}.")
     if not truth.valid.any():
         raise WayfanError(f"{truth_path} has no available step, so there are no labels to score against.")
     return regridded(forecast, truth, units), labels

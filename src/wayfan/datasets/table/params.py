@@ -16,6 +16,7 @@ FILE = "file"  # among the columns of `scene` or `track`, this stands for the fi
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "days": 86400.0, "datetime": 1.0}
 
 ClassName = Literal["vehicle", "cyclist", "pedestrian", "other"]
+TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "days", "datetime", "frame"]
 HeadingUnit = Literal["radians", "degrees", "compass"]
 TemplateValue = Literal["x", "y", "confidence", "value"]  # a `value` is x or y, as its row's {axis} says
 
@@ -64,12 +65,16 @@ class TableParams(DataParams):
     width: Column | None = None
     vx: Column | None = None
     vy: Column | None = None
+    speed: Column | None = None  # along the heading, in place of vx and vy
     agent_class: Column | None = None
     target: Column | None = None
+    horizon: Column | None = None  # the steps to forecast
+    labels: dict[str, str] = Field(default_factory=dict)  # what changes in a file's path to give that of its labels
+    label_time_origin: float | None = None  # if their clock starts again: what it reads at a track's last input
     features: FeatureParams = FeatureParams()
 
     units: Units = "m"
-    time_unit: Literal["s", "ms", "us", "ns", "min", "h", "days", "datetime", "frame"] = "s"
+    time_unit: TimeUnit = "s"
     time_format: str | None = None
     time_zone: str | None = None
     wraps_at_midnight: bool = False
@@ -107,6 +112,12 @@ class TableParams(DataParams):
             raise ValueError(f"time_zone should be a name such as Europe/Berlin, not {self.time_zone!r}")
         if (self.time_zone or self.date) and self.time_unit != "datetime":
             raise ValueError("time_zone and date need time_unit datetime")
+        if self.speed and (self.vx or not self.heading):
+            raise ValueError("speed goes with heading, and takes the place of vx and vy")
+        if self.labels and self.split_by == "time":
+            raise ValueError("labels need split_by: scene")
+        if self.earlier_starts and not self.labels:
+            raise ValueError("earlier_starts needs labels; without them, every row is a start already")
         return self
 
     @property
@@ -122,6 +133,6 @@ class TableParams(DataParams):
     def columns(self) -> list[str]:
         """All that a file must have."""
         optional = (self.heading, self.length, self.width, self.vx, self.vy, self.agent_class, self.target)
-        helpers = (self.date, *(self.box_size or self.box_end or ()), *self.leave_out)
+        helpers = (self.speed, self.horizon, self.date, *(self.box_size or self.box_end or ()), *self.leave_out)
         ids = [name for name in (*self.scene, *self.track) if name != FILE]
         return [*ids, self.time, self.x, self.y, *filter(None, optional + helpers), *self.features.columns]

@@ -58,14 +58,14 @@ def resample(name: str, seen: TrackRows, params: TableParams, step: float, endin
     start = seen.seconds.min()
     if ending is not None:
         start = seen.seconds.max() - step * np.floor(np.ptp(seen.seconds) / step + 0.5)
-    frame = np.floor((seen.seconds - start) / step + 0.5 + 1e-4).astype(np.int64)  # the nudge keeps ties steady
+    frame = frames_from(start, seen.seconds, step)
     is_last = np.r_[(np.diff(seen.number) != 0) | (np.diff(frame) != 0), True]
     is_short_gap = (np.diff(seen.number) == 0) & (np.diff(seen.seconds) <= max(params.max_gap, ALWAYS_BRIDGED * step))
     seen = seen.take(is_last)
     frame = frame[is_last]
     is_short_gap = is_short_gap[is_last[:-1]]
     if ending is None:
-        role = seen.is_target * Role.CANDIDATE
+        role = (seen.is_target & (seen.kind != Kind.CLUTTER)) * Role.CANDIDATE
     else:
         role = (np.isin(seen.number, ending) & (frame == frame.max())) * Role.REQUIRED
     lag = start + frame * step - seen.seconds
@@ -80,6 +80,10 @@ def resample(name: str, seen: TrackRows, params: TableParams, step: float, endin
     lags = np.where(frame[latest] == np.arange(len(latest)), lag[latest], 0)
     observations = Observations.by_frame(recorded, bridges)
     return Scene(name, seen.label[latest], observations, recording=_signature(name, seen), lags=lags)
+
+
+def frames_from(start: float, seconds: np.ndarray, step: float) -> np.ndarray:
+    return np.floor((seconds - start) / step + 0.5 + 1e-4).astype(np.int64)  # the nudge keeps ties steady
 
 
 def _longest_absence(params: TableParams, step: float) -> float:

@@ -23,6 +23,7 @@ from wayfan.io.units import axis_scales, metres_in
 log = logging.getLogger(__name__)
 
 MAX_ROWS = 50_000_000  # that are held at once
+MAX_HORIZON = 1_000_000
 MAX_COORDINATE = 1e12
 _NO_LATITUDE = 91  # what a ship sends when it has no fix
 _NO_IDS = pa.array(["", "total", "grand total"])  # a spreadsheet may end in a row of sums
@@ -109,6 +110,14 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.T
     columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width")}
     columns |= {"vx": optional(params.vx) * along_x, "vy": optional(params.vy) * along_y}
     columns |= {"kind": _kinds(block, params), "is_target": _targets(block, params)}
+    if params.speed:
+        speed = optional(params.speed) * scale
+        columns |= {"vx": speed * np.cos(heading), "vy": speed * np.sin(heading)}
+    if params.horizon:
+        steps = optional(params.horizon)
+        columns["horizon"] = steps = np.where(columns["is_target"], steps, np.nan_to_num(steps))
+        is_count = (steps >= 0) & (steps <= MAX_HORIZON) & (steps % 1 == 0)
+        block.refuse_any(~is_count, params.horizon, f"is not a number of steps from 0 to {MAX_HORIZON:,}")
     columns |= read_features(block, params.features)
     return pa.table(columns | {"file": np.full(count, file), "line": block.lines})
 

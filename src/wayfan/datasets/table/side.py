@@ -13,7 +13,8 @@ from wayfan.io.units import Units, axis_scales, on_grid_of, to_metres
 def side_options(params: TableParams) -> str | None:
     """For `Source.side_options`."""
     features = params.features
-    return features.model_dump_json(exclude={"max_categories"}) if features.columns else None
+    is_needed = features.columns or params.labels or params.horizon
+    return features.model_dump_json(exclude={"max_categories"}) if is_needed else None
 
 
 def feature_fields(rows: pd.DataFrame, params: TableParams, position: np.ndarray) -> dict[str, np.ndarray]:
@@ -32,7 +33,12 @@ def feature_fields(rows: pd.DataFrame, params: TableParams, position: np.ndarray
 
 
 def side_of(rows: pd.DataFrame, params: TableParams, position: np.ndarray) -> np.ndarray:
-    return side_records(len(rows), **feature_fields(rows, params, position))
+    fields = feature_fields(rows, params, position)
+    if params.horizon:
+        fields["horizon"] = np.nan_to_num(rows["horizon"].to_numpy()).astype(np.int32)
+    if params.labels:
+        fields["shift"] = np.zeros(len(rows), np.int32)
+    return side_records(len(rows), **fields)
 
 
 def _in_metres(points: np.ndarray, units: Units, position: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.scene import RoadMap, Scene
 from wayfan.core.seeding import choose_share
 from wayfan.datasets.base import Source, Split
+from wayfan.datasets.table import labels
 from wayfan.datasets.table.cutting import ending_scenes, first_validation_part, labelled_scenes, parts_of
 from wayfan.datasets.table.files import by_stem, find_files, open_tracks, side_file
 from wayfan.datasets.table.groups import groups_of_scenes
@@ -34,7 +35,7 @@ MAX_FRAMES_A_TIME = 50  # frames that are stored for each distinct time in the d
 MAX_STRETCH = 4  # of a clock that is stepped by rows
 _FEW_FILES = 5
 # The keys that pick among samples, or that say where the data lies, and so do not change what is stored
-_NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "folds"}
+_NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "earlier_starts", "folds"}
 _NOT_STORED |= {"val_frames", "val_min_history", "folds_like_val", "submission_modes"}
 _NOT_STORED |= {"features"}  # they have a table of their own
 
@@ -51,14 +52,16 @@ class TableSource(Source):
         self._history = history
         self.path = root / places[0] if (root / places[0]).exists() else root
         self.step_seconds = _step_of(params)
-        self._files = by_stem(find_files(root, places, params.join))
+        self._files = by_stem(labels.without_label_files(find_files(root, places, params.join), params))
         self._is_carved = split != "test" and params.val is None  # validation is cut out of the training data
         self._is_grouped = params.fold_group != "scene" and (self._is_carved or split == "train")
         self._is_file_by_file = params.scene == (FILE,) or (FILE in params.scene and len(self._files) >= _FEW_FILES)
         if self._is_carved and self._is_file_by_file and params.split_by == "scene" and not self._is_grouped:
             self._files = {name: self._files[name] for name in self._own_scenes({name: name for name in self._files})}
         sides = [side_file(path, pattern) for path in self._files.values() for pattern in params.join]
-        self.scene_files = [*self._files.values(), *dict.fromkeys(sides)]
+        labelled = self._files if params.labels and split != "test" else {}
+        self._label_files = {name: labels.require_label_file(path, params) for name, path in labelled.items()}
+        self.scene_files = [*self._files.values(), *dict.fromkeys(sides), *self._label_files.values()]
         self.map_files = []
         self.scene_count = len(self._files)
         self._template_path = template_path(params, root) if split == "test" else None
@@ -96,7 +99,13 @@ class TableSource(Source):
             rows = read_rows(tables, params)
             if is_carved and not groups and not self._is_file_by_file:
                 own = self._own_scenes({name: name for name in rows["scene"].unique()})
-            yield from recordings(rows if own is None else rows[rows["scene"].isin(own)], params, list(tables.values()))
+            read = list(tables.values())
+            if self._label_files:
+                settings = labels.label_params(params)
+                futures = {name: open_tracks(self._label_files[name], settings) for name in names}
+                read += futures.values()
+                rows = labels.with_labels(rows, read_rows(futures, settings), params, read)
+            yield from recordings(rows if own is None else rows[rows["scene"].isin(own)], params, read)
             if self._split == "test" and params.step_by == "rows":
                 times = rows.groupby("scene", observed=True)["time"].unique()
                 gaps += [np.median(np.diff(np.sort(own))) * params.seconds_in_unit for own in times if len(own) > 1]
@@ -184,7 +193,8 @@ def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table])
             seconds = np.unique(seconds, return_inverse=True)[1] * _step_of(params)
         _refuse_explosion(own, seconds / _step_of(params), tables)
         seen = track_rows_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
-        yield name, replace(seen, side=side_of(own, params, seen.position))
+        seen = replace(seen, side=side_of(own, params, seen.position))
+        yield name, labels.counted_from_last_inputs(seen, params, _step_of(params)) if params.labels else seen
 
 
 def _refuse_other_rate(path: Path, gaps: Sequence[float], step: float) -> None:
