@@ -82,7 +82,18 @@ def save_parquet(rows, root):
     return {"track": "track", **time, "heading": "yaw", "heading_unit": "degrees", "units": "cm", "val": "."}
 
 
+def save_nfl(rows, root):
+    course = (90 - np.degrees(rows.yaw)) % 360
+    rows = rows.assign(x=rows.x / 0.9144, y=rows.y / 0.9144, s=np.hypot(rows.vx, rows.vy) / 0.9144)
+    rows = rows.assign(game_id=1, play_id=1, nfl_id=rows.track, frame_id=rows.frame, dir=course)
+    (root / "train").mkdir()
+    rows[rows.frame <= NOW].assign(player_to_predict=True, num_frames_output=FUTURE).to_csv(root / "train/input_1.csv")
+    rows[rows.frame > NOW].assign(frame_id=rows.frame - NOW).to_csv(root / "train/output_1.csv")
+    return {"val": "train"}
+
+
 SAVERS = {
+    "nfl": ("nfl", save_nfl),
     "lyft": ("lyft", save_lyft),
     "av2": ("av2", save_av2),
     "ethucy": ("ethucy", save_ethucy),
@@ -156,7 +167,10 @@ def test_an_oracle_scores_zero_after_its_submission_is_written_and_read(kind, se
     truth, path = truth_of(batch), Path("oracle" + experiment.format.submission_suffix)
     modes = np.stack([truth.target + 9, truth.target], 1)
     oracle = Forecast(**truth.identity(), modes=modes, log_confidence=np.log(np.tile([0.25, 0.75], (TRACKS, 1))))
+    is_point = experiment.format.submission_modes == 1
+    if is_point:
+        oracle = replace(oracle, modes=modes[:, 1:], log_confidence=np.zeros((TRACKS, 1)))
     experiment.format.write_submission(path, [oracle.take(slice(2, 4)), oracle.take(slice(2))])
     found = experiment.format.read_submission(path)
     scores = score(found.take(match_rows(found, truth, "found", "truth")).moved_to(truth), truth)
-    assert (scores["min_ade"], scores["brier_min_fde"]) == pytest.approx((0, 0.25**2), abs=1e-4)
+    assert (scores["min_ade"], scores["brier_min_fde"]) == pytest.approx((0, 0 if is_point else 0.25**2), abs=1e-4)

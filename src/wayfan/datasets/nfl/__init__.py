@@ -1,0 +1,183 @@
+"""The NFL's Big Data Bowl 2026, Prediction: a table with separate labels and a horizon for each play."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Forecast, Rows, Truth
+from wayfan.core.scene import Scene
+from wayfan.core.settings import validated
+from wayfan.datasets.base import DataParams, Format, Source, Split
+from wayfan.datasets.nfl import submission
+from wayfan.datasets.nfl.params import UNITS, NflParams
+from wayfan.datasets.nfl.submission import KEYS, as_forecast, open_rows, read_rows
+from wayfan.datasets.survey import Findings, counted, describe_rate
+from wayfan.datasets.table.files import find_files
+from wayfan.datasets.table.source import TableSource
+from wayfan.io.typed_tables import open_table
+
+log = logging.getLogger(__name__)
+
+FOLDS = 5
+USUAL_STEPS = 100  # that the bundled recipe forecasts; the longest real play has 94
+_INPUT_FILES = ("train/input_*", "input_*", "test_input.csv")
+
+
+class Nfl(Format):
+    params_type = NflParams
+    metric = "rmse"
+    units = UNITS
+    submission_modes = 1
+    model_defaults = MappingProxyType({"future_num_frames": USUAL_STEPS, "num_modes": 1, "velocity_steps": 0})
+
+    def __init__(self, test_rows: Path | None = None, history_frames: int = 0) -> None:
+        self._test_rows = test_rows
+        self._history_frames = history_frames
+
+    def configured(self, params: DataParams, history_frames: int) -> Format:
+        assert isinstance(params, NflParams)
+        return Nfl(Path(params.root or "", params.test_rows), history_frames)
+
+    def recognises(self, path: Path) -> bool:
+        with suppress(WayfanError):
+            if files := _inputs_at(path):
+                return {"num_frames_output", "ball_land_x"} <= set(open_table(files[0], KEYS).columns)
+        return False
+
+    def recognises_submission(self, path: Path) -> bool:
+        with suppress(WayfanError):
+            columns = set(open_rows(path).columns) - {"usage"}
+            return columns == {"id", "x", "y"} or columns - {"id"} == {*KEYS, "x", "y"}
+        return False
+
+    def survey(self, paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
+        files = [file.resolve() for path in paths for file in _inputs_at(path) if file.name.startswith("input_")]
+        if not files:
+            raise WayfanError(f"{paths[0]} holds no train/input_*.csv files to train on.")
+        root = files[0].parents[1] if files[0].parent.name == "train" else files[0].parent
+        keys: dict[str, Any] = {"root": str(root)}
+        if set(files) != set(root.glob(_INPUT_FILES[0])):
+            keys["train"] = [str(file.relative_to(root) if file.is_relative_to(root) else file) for file in files]
+        params = validated(NflParams, keys | dict(given), "data_params")
+        files = find_files(Path(params.root), params.train)
+        plays = pd.concat(map(_plays_in, files)).groupby(KEYS[:2]).max().reset_index()
+        games = plays["game_id"].nunique()
+        longest = int(plays["num_frames_output"].max())
+        if games < 2:
+            keys["fold_group"] = "scene"
+        keys["folds"] = min(FOLDS, games) if games >= 2 else FOLDS
+        facts = [
+            f"Found the NFL's Big Data Bowl 2026 in {params.root}: {counted(len(files), 'week')}.",
+            f"{counted(len(plays), 'play')} of {counted(games, 'game')}, with up to {longest} frames to forecast.",
+            describe_rate(params.step) + " Positions and RMSE are in yards.",
+        ]
+        notes = [f"Validation is out of fold, in {keys['folds']} folds by {'game' if games >= 2 else 'play'}."]
+        window = {"future_num_frames": max(longest, USUAL_STEPS)}
+        return Findings({"base": "nfl", "data_params": keys | dict(given), "model_params": window}, facts, notes)
+
+    def open(self, params: DataParams, root: Path, split: Split) -> Source:
+        assert isinstance(params, NflParams)
+        if split == "train" and params.folds and params.val is None:  # the folds validate, so no game is set aside
+            params = params.model_copy(update={"val": params.train})
+        if split == "test" and params.test == NflParams().test and not (root / "test_input.csv").exists():
+            log.warning(f"{root} has no test_input.csv, so the training plays are forecast.")
+            return TableSource(params.model_copy(update={"test": None}), root, split, self._history_frames)
+        is_listed = split == "test" and (root / params.test_rows).exists()
+        return (_ListedSource if is_listed else TableSource)(params, root, split, self._history_frames)
+
+    def write_submission(self, path: Path, forecasts: Iterable[Forecast]) -> None:
+        submission.write_submission(path, Forecast.concatenate(list(forecasts)), _read_test(self._test_rows))
+
+    def read_submission(self, path: Path) -> Forecast:
+        rows = read_rows(open_rows(path), ("x", "y"))
+        if "game_id" not in rows and (test := _read_test(self._test_rows)) is not None:
+            rows = _joined(path, rows, test)
+        return as_forecast(path, rows)
+
+    def test_rows(self, data: Path, forecast: Forecast) -> Rows | None:
+        path = data / "test.csv"
+        if (test := _read_test(path)) is None:
+            return None
+        if _has_numbers_as_ids(test) == forecast.knows_places:
+            form = "the numbers in its column id" if forecast.knows_places else "game_play_player_frame"
+            raise WayfanError(f"The submission has the wrong form of id: {path} asks for {form}.")
+        return as_forecast(path, test if forecast.knows_places else test.drop(columns=KEYS))
+
+    def truth_for(self, path: Path, forecast: Forecast) -> Truth:
+        """From a file of labels or of `id, x, y`; or from a folder's output files, for the games that are forecast."""
+        files = sorted([*path.glob("output_*"), *path.glob("train/output_*")]) if path.is_dir() else [path]
+        if not files:
+            raise WayfanError(f"{path} holds no output_*.csv files to score against.")
+        rows = pd.concat([read_rows(open_rows(file), ("x", "y")) for file in files], ignore_index=True)
+        if ("game_id" if forecast.knows_places else "id") not in rows:
+            places = [self._test_rows, *(folder / "test.csv" for folder in files[0].absolute().parents[:2])]
+            test = _read_test(next((place for place in places if place and place.exists()), None))
+            if test is None:
+                raise WayfanError(f"Ids that are numbers need their test.csv, and there is none beside {path}.")
+            rows = _joined(path, rows.merge(test[KEYS[:1]].drop_duplicates()) if path.is_dir() else rows, test)
+        if not forecast.knows_places:
+            rows = rows.drop(columns=KEYS, errors="ignore")
+        elif path.is_dir():
+            rows = rows[rows["game_id"].astype(str).isin({name.partition("/")[0] for name in forecast.scene_id})]
+        if rows.empty:
+            raise WayfanError(f"{path} has labels for none of the games that are forecast.")
+        labels = as_forecast(path, rows)
+        valid = np.arange(labels.modes.shape[2]) < np.asarray(labels.horizon)[:, None]
+        return Truth(**labels.identity(), target=labels.modes[:, 0], valid=valid)
+
+
+class _ListedSource(TableSource):
+    """A test split that must answer every row of test.csv."""
+
+    def __init__(self, params: NflParams, root: Path, split: Split, history: int) -> None:
+        super().__init__(params, root, split, history)
+        self.scene_files.append(root / params.test_rows)
+
+    def scenes(self) -> Iterator[Scene]:
+        horizons = {}
+        for scene in super().scenes():
+            seen = scene.observations
+            for row in np.flatnonzero(seen.role):
+                horizons[scene.id, seen.track_id[row]] = seen.side["horizon"][row]
+            yield scene
+        path = self.scene_files[-1]
+        submission.require_tracks(path, read_rows(open_table(path, KEYS)), horizons)
+
+
+def _inputs_at(path: Path) -> list[Path]:
+    if path.is_dir():
+        return [file for pattern in _INPUT_FILES for file in sorted(path.glob(pattern))]
+    return [path] if re.match(r"input_|test_input\.", path.name) else []
+
+
+def _plays_in(path: Path) -> pd.DataFrame:
+    names = [*KEYS[:2], "num_frames_output"]
+    parts = (
+        pd.DataFrame({name: block.numbers(name, may_be_empty=True) for name in names}).drop_duplicates()
+        for block in open_table(path, names).blocks()
+    )
+    return pd.concat([pd.DataFrame(columns=names, dtype=float), *parts])
+
+
+def _read_test(path: Path | None) -> pd.DataFrame | None:
+    return read_rows(open_table(path, KEYS)) if path and path.exists() else None
+
+
+def _has_numbers_as_ids(test: pd.DataFrame) -> bool:
+    return "id" in test and test["id"].str.isdecimal().all()
+
+
+def _joined(path: Path, rows: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+    """Rows that have either numbers as ids or the KEYS, with both."""
+    joined = rows.merge(test[["id", *KEYS]]) if _has_numbers_as_ids(test) else rows[:0]
+    if len(joined) < len(rows):
+        raise WayfanError(f"{len(rows) - len(joined):,} rows of {path} match no id of test.csv.")
+    return joined

@@ -1,0 +1,126 @@
+"""The NFL's rows of one player in one frame: its submissions, `id, x, y`, its labels, and test.csv.
+
+An `id` is either a number from test.csv, or `{game_id}_{play_id}_{nfl_id}_{frame_id}`.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import atomic_write
+from wayfan.core.forecast import Forecast, Rows
+from wayfan.datasets.nfl.params import UNITS
+from wayfan.forecasts.long_table import MAX_POINTS, as_table
+from wayfan.io.cells import Block, Table
+from wayfan.io.typed_tables import FrameTable, open_table
+from wayfan.io.units import to_metres
+
+KEYS = ["game_id", "play_id", "nfl_id", "frame_id"]
+_TEXT_ID = r"^(\d{1,18})_(\d{1,18})_(\d{1,18})_(\d{1,18})$"
+_NO_TRACK = "The inputs have no track of that player with player_to_predict, or its num_frames_output is shorter."
+
+
+def open_rows(path: Path) -> Table:
+    return open_table(path, lambda columns: {"id", "x"} <= set(columns) or set(KEYS) <= set(columns))
+
+
+def read_rows(table: Table, numbers: tuple[str, ...] = ()) -> pd.DataFrame:
+    """`line`, those columns of numbers, and `id` (as text) or the KEYS, or both: all that the table tells."""
+    has_keys = set(KEYS) <= set(table.columns)
+    table.require([*numbers, *(KEYS if has_keys else ["id"])])
+
+    def read(block: Block) -> pd.DataFrame:
+        columns = {name: block.numbers(name) for name in numbers} | {"line": block.lines}
+        if "id" in table.columns:
+            columns["id"] = block.labels("id").to_numpy(zero_copy_only=False)
+        return pd.DataFrame(columns | {key: block.integers(key) for key in KEYS if has_keys})
+
+    parts = list(map(read, table.blocks()))
+    if not parts:
+        raise WayfanError(f"{table.path} has a header but no rows.")
+    rows = pd.concat(parts, ignore_index=True)
+    if not has_keys and not rows["id"].str.fullmatch(r"\d+").all():
+        keys = rows["id"].str.extract(_TEXT_ID)
+        _refuse(table, rows, keys[0].isna(), "the id is not like the others, nor game_play_player_frame")
+        rows[KEYS] = keys.astype(np.int64)
+    for key in (["id"], KEYS):
+        if key[0] in rows:
+            _refuse(table, rows, rows.duplicated(key), f"an earlier row has the same {', '.join(key)}")
+    return rows
+
+
+def as_forecast(path: Path, rows: pd.DataFrame) -> Forecast:
+    """A sample for each player of a play. Where the ids are bare numbers, each row is a sample with one step."""
+    rows = _in_our_names(rows) if "game_id" in rows else rows.assign(scene_id="", track_id=rows["id"], step=1)
+    samples = rows.groupby(["scene_id", "track_id"], sort=False)
+    first = samples.head(1)
+    horizon = samples.size().to_numpy()
+    sample = samples.ngroup().to_numpy()
+    if len(odd := rows[(rows["step"] < 1) | (rows["step"] > horizon[sample])]):
+        raise WayfanError(f"{path} lacks a frame of {_describe(odd)}. A player's frames count from 1, with no gap.")
+    if len(first) * horizon.max() > MAX_POINTS:
+        raise WayfanError(f"{path} has {len(first):,} tracks of up to {horizon.max():,} frames: too many.")
+    points = first.reindex(columns=["x", "y"]).to_numpy()[:, None, None].repeat(horizon.max(), 2)
+    points[sample, 0, rows["step"] - 1] = rows.reindex(columns=["x", "y"])
+    origin = to_metres(points[:, 0, 0], UNITS) if "game_id" in rows else np.zeros((len(first), 2))
+    ids = {key: first[key].to_numpy() for key in ("scene_id", "track_id")}
+    return Forecast(
+        **ids,
+        timestamp=np.full(len(first), Rows.NO_TIME, object),
+        origin=origin,
+        yaw=np.zeros(len(first)),
+        horizon=horizon,
+        modes=to_metres(points, UNITS) - origin[:, None, None],
+        log_confidence=np.zeros((len(first), 1)),
+    )
+
+
+def answer(test: pd.DataFrame, forecasts: pd.DataFrame) -> pd.DataFrame:
+    """`x` and `y` for each row of `test`, in its order, from a long table with one mode."""
+    wanted = _in_our_names(read_rows(FrameTable(test.drop(columns="id", errors="ignore"))))
+    found = wanted.merge(forecasts.astype({"track_id": np.int64}), "left", ["scene_id", "track_id", "step"])
+    if len(missing := found[found["x"].isna()]):
+        raise WayfanError(f"No forecast answers {len(missing):,} test rows, such as {_describe(missing)}. {_NO_TRACK}")
+    return found[["x", "y"]]
+
+
+def write_submission(path: Path, forecast: Forecast, test: pd.DataFrame | None) -> None:
+    """The rows of `test` if the forecast is about its plays, or else every frame up to each horizon."""
+    forecasts = as_table(forecast, UNITS).to_pandas()
+    if not forecast.knows_places:
+        rows = forecasts.assign(id=forecasts["track_id"].astype(np.int64))
+    elif test is None or not _in_our_names(test)["scene_id"].isin(forecast.scene_id).all():
+        names = forecasts["scene_id"].str.replace("/", "_")
+        rows = forecasts.assign(id=names.str.cat(forecasts[["track_id", "step"]].astype(str), "_"))
+    else:
+        ids = test["id"] if "id" in test else test["game_id"].astype(str).str.cat(test[KEYS[1:]].astype(str), "_")
+        rows = answer(test, forecasts).assign(id=ids.astype(np.int64) if ids.str.isdecimal().all() else ids)
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise WayfanError(f"Cannot write {path}: this submission is a .csv or .parquet file.")
+    with atomic_write(path) as file:
+        write = pd.DataFrame.to_csv if path.suffix.lower() == ".csv" else pd.DataFrame.to_parquet
+        write(rows[["id", "x", "y"]], file, index=False)
+
+
+def require_tracks(path: Path, test: pd.DataFrame, horizons: dict[tuple[str, str], int]) -> None:
+    """`horizons` has one for each scene and track that will be forecast."""
+    rows = _in_our_names(test)
+    reach = [horizons.get(key, 0) for key in zip(rows["scene_id"], rows["track_id"].astype(str), strict=True)]
+    if len(lost := rows[rows["step"] > reach]):
+        raise WayfanError(f"{path}, line {lost['line'].iloc[0]} asks for {_describe(lost)}. {_NO_TRACK}")
+
+
+def _in_our_names(rows: pd.DataFrame) -> pd.DataFrame:
+    scene_id = rows["game_id"].astype(str) + "/" + rows["play_id"].astype(str)
+    return rows.assign(scene_id=scene_id, track_id=rows["nfl_id"], step=rows["frame_id"])
+
+
+def _describe(rows: pd.DataFrame) -> str:
+    return "player {track_id} in play {scene_id}, at frame {step}".format(**rows.iloc[0])
+
+
+def _refuse(table: Table, rows: pd.DataFrame, is_faulty: pd.Series, fault: str) -> None:
+    if is_faulty.any():
+        raise WayfanError(f"{table.path}, {table.line_word} {rows['line'][is_faulty].iloc[0]}: {fault}.")
