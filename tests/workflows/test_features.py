@@ -11,7 +11,7 @@ from helpers import assert_same_training, checkpoint, metrics, sets
 
 import wayfan
 from wayfan.data.augmentation import AugmentParams
-from wayfan.datasets.table.features import category_code
+from wayfan.datasets.features import category_code
 from wayfan.experiment.splits import open_fold
 from wayfan.experiment.yaml_files import write_yaml
 from wayfan.models.parts.features import fit_features

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
 from wayfan.core.settings import Probability, Settings
-from wayfan.datasets.table.features import FeatureParams
+from wayfan.datasets.features import FeatureParams
 
 RasterSide = Annotated[int, Field(ge=8, le=2048)]
 

@@ -15,7 +15,7 @@ from wayfan.data.augmentation import AugmentParams
 from wayfan.data.layout import Layout, RasterParams, VectorParams
 from wayfan.datasets import FORMATS, find_format, format_name
 from wayfan.datasets.base import DataParams, Format
-from wayfan.datasets.table.features import FeatureParams
+from wayfan.datasets.features import FeatureParams
 from wayfan.models.base import Model, ModelParams
 from wayfan.models.losses import LOSSES
 from wayfan.models.registry import MODEL_TYPES, find_model_type

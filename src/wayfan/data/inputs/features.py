@@ -10,7 +10,7 @@ from wayfan.data.layout import Layout
 from wayfan.data.store import SceneStore
 from wayfan.data.store.scene_tables import Tracks
 from wayfan.data.views import heading_in_view, is_seen, point_in_view, seen_position, vector_in_view
-from wayfan.datasets.table.features import NO_CATEGORY
+from wayfan.datasets.features import NO_CATEGORY
 
 # The last axis of a feature: a number and 0, a cosine and a sine, or x and y; then 1 if it is known.
 VALUE = slice(0, 2)

@@ -11,7 +11,7 @@ from pandas.api.types import union_categoricals
 from wayfan.core.errors import WayfanError
 from wayfan.core.ids import as_text
 from wayfan.core.scene import Kind
-from wayfan.datasets.table.features import NO_CATEGORY, feature_key
+from wayfan.datasets.features import NO_CATEGORY, feature_key
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.resampling import TrackRows, frames_from
 from wayfan.io.cells import Table

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, Po
 
 from wayfan.core.settings import RESUMABLE
 from wayfan.datasets.base import DataParams, FrameCount
-from wayfan.datasets.table.features import Column, FeatureParams
+from wayfan.datasets.features import Column, FeatureParams
 from wayfan.io.reshaping import WidePattern
 from wayfan.io.text import Encoding
 from wayfan.io.units import Units

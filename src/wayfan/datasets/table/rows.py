@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.scene import Kind
+from wayfan.datasets.features import read_features
 from wayfan.datasets.table.clocks import clock_change, with_steady_clock
-from wayfan.datasets.table.features import read_features
 from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.preparing import point_of_box, prepared
 from wayfan.io.cells import Block, Table, plain_name

@@ -12,7 +12,7 @@ from wayfan.data.inputs.agents import POSITION, VALID
 from wayfan.data.inputs.features import KNOWN, VALUE
 from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
-from wayfan.datasets.table.features import NO_CATEGORY
+from wayfan.datasets.features import NO_CATEGORY
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError, first_few
-from wayfan.datasets.table.features import FeatureParams, feature_key
+from wayfan.datasets.features import FeatureParams, feature_key
 from wayfan.datasets.table.files import find_files, open_tracks
 from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.foresight import Foresight

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from wayfan.datasets.table.features import feature_key
+from wayfan.datasets.features import feature_key
 
 MAX_ROWS = 50_000
 MIN_ROWS = 200
