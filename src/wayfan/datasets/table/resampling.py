@@ -122,16 +122,21 @@ def _signature(name: str, seen: TrackRows) -> str:
 
 
 def track_rows_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray) -> TrackRows:
+    """Nothing here may cost as much as the table has categories, as it is done for each scene."""
+    track = rows["track"].array
+    label = rows["label"].array
+    run = np.cumsum(np.diff(track.codes, prepend=-1) != 0)
+    heading, vx, vy, length, width = (rows[name].to_numpy() for name in ("heading", "vx", "vy", "length", "width"))
     return TrackRows(
-        track=rows["track"].to_numpy(object),
-        number=rows["track"].cat.codes.to_numpy(np.int64),
+        track=track.categories.take(track.codes).to_numpy(object),
+        number=track.codes.astype(np.int64),
         seconds=seconds,
-        label=rows["label"].to_numpy(object),
+        label=label.categories.take(label.codes).to_numpy(object),
         position=position,
-        heading=rows["heading"].to_numpy(),
-        velocity=rows[["vx", "vy"]].to_numpy(),
-        size=rows[["length", "width"]].to_numpy(),
+        heading=heading,
+        velocity=np.column_stack([vx, vy]),
+        size=np.column_stack([length, width]),
         kind=rows["kind"].to_numpy(),
-        is_target=rows.groupby("track", observed=True)["is_target"].cummax().to_numpy(),
+        is_target=np.maximum.accumulate(run * rows["is_target"].to_numpy()) == run,  # from its first such row on
         side=side_records(len(rows)),
     )

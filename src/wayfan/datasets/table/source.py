@@ -192,7 +192,7 @@ def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table])
         if params.step_by == "rows":
             seconds = np.unique(seconds, return_inverse=True)[1] * _step_of(params)
         _refuse_explosion(own, seconds / _step_of(params), tables)
-        seen = track_rows_of(own, to_metres(own[["x", "y"]].to_numpy(), params.units), seconds)
+        seen = track_rows_of(own, to_metres(np.column_stack([own["x"], own["y"]]), params.units), seconds)
         seen = replace(seen, side=side_of(own, params, seen.position))
         yield name, labels.counted_from_last_inputs(seen, params, _step_of(params)) if params.labels else seen
 
