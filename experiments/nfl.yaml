@@ -18,6 +18,7 @@ augment_params:
 model_params:
   model_type: vector_transformer
   history_num_frames: 7
+  knot_steps: [1, 3, 5, 7, 10, 13, 16, 20, 25, 30, 40]  # most flights take about 10 of the 100 frames
   loss: huber_velocity
 train_params:
   nb_epochs: 10

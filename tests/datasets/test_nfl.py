@@ -91,7 +91,9 @@ def test_directions_are_clockwise_from_y(cli):
 def test_a_play_that_is_turned_or_mirrored_gets_its_forecast_turned_or_mirrored(cli):
     """A network need not be symmetric by itself, so the mirror is checked on the mean of both views, `--tta`."""
     inputs, _ = write_competition()
-    cli("train", "nfl", "--data", "data", *SHORT, "--fold", 0)
+    for path in Path("data/train").glob("output_*"):  # straight runs would leave a network nothing to learn
+        edit(path, lambda rows: rows.eval("x = x + frame_id"))
+    cli("train", "nfl", "--data", "data", *SHORT, *sets(train={"epoch_size": 1600, "initial_lr": 0.02}), "--fold", 0)
 
     def forecast(rows, *flags):
         rows.to_csv("data/test_input.csv", index=False)

@@ -14,7 +14,7 @@ PACKAGE = REPOSITORY / "src/wayfan"
 NAMES = {name: rf"(?i){name}" for name in FORMATS} | {
     "av2": r"(?i)av2|argoverse",
     "ethucy": r"(?i)eth.?ucy",
-    "nfl": r"(?i)(?<![a-z])nfl",
+    "nfl": r"Nfl|datasets\.nfl|'nfl'",  # a table may have the columns of the league's earlier competitions
     "table": r"TableParams|TrackTable|datasets\.table|format\W+table",
 }
 

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import wayfan
 from wayfan.core.errors import WayfanError
 from wayfan.core.progress import reporting
-from wayfan.datasets.lyft.demo import write_competition
+from wayfan.datasets import write_demo
 from wayfan.training.devices import native_precisions
 from wayfan.workflows.doctor import gist
 
@@ -47,7 +47,7 @@ def run_checks(device: str) -> Iterator[Check]:
     with TemporaryDirectory() as name, patch.dict(os.environ, WAYFAN_CACHE=str(Path(name, "stores"))):
         folder = Path(name)
         with reporting(verbose=False):
-            write_competition(folder / "data", SCENES)
+            write_demo(folder / "data", SCENES)
         reference = _Job(folder, "cpu", "fp32")
         yield from reference.checks()
         for precision in native_precisions(device):

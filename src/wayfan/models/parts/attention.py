@@ -9,11 +9,11 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wayfan.models.base import ModelParams, Tensors
-from wayfan.models.parts.heads import mlp
+from wayfan.models.base import Tensors
+from wayfan.models.parts.heads import KnotParams, mlp
 
 
-class HeadsParams(ModelParams):
+class HeadsParams(KnotParams):
     width: PositiveInt = 64
     num_heads: PositiveInt = 4
 
