@@ -52,7 +52,8 @@ def leaderboard_report(entries: list[dict[str, Any]]) -> str:
 
     sections = []
     for _, group in groupby(entries, contest_of):
-        first, *_ = runs = list(group)
+        runs = list(group)
+        first = runs[0]
         if "samples" not in first:
             sections.append("Not scored yet: " + ", ".join(entry["run"] for entry in runs))
             continue

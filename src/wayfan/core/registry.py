@@ -108,7 +108,8 @@ def _import_file(path: Path) -> ModuleType:
         assert spec is not None
         assert spec.loader is not None
         sys.path.append(str(path.parent))  # so that it can import its neighbours
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        module = importlib.util.module_from_spec(spec)
+        sys.modules[name] = module
         try:
             spec.loader.exec_module(module)
         except BaseException:

@@ -58,7 +58,8 @@ def plain_views(store: SceneStore, rows: np.ndarray, frames: np.ndarray) -> np.n
         views["lag"] = columns["lag"][frames]
         views["x"] -= views["lag"] * columns["exact_velocity"][rows, 0]
         views["y"] -= views["lag"] * columns["exact_velocity"][rows, 1]
-    views["scale"] = views["flip"] = 1
+    views["scale"] = 1
+    views["flip"] = 1
     views["own_history"] = frames - views["first_frame"]
     turn(views, columns["yaw"][rows])
     return views
@@ -77,7 +78,8 @@ def identify(store: SceneStore, views: np.ndarray) -> dict[str, np.ndarray]:
 
 def turn(views: np.ndarray, radians: np.ndarray) -> None:
     views["yaw"] += radians
-    views["cos"], views["sin"] = np.cos(views["yaw"]), np.sin(views["yaw"])
+    views["cos"] = np.cos(views["yaw"])
+    views["sin"] = np.sin(views["yaw"])
 
 
 @inline

@@ -104,6 +104,7 @@ def _pop(tree: dict[str, Any], key: str) -> Any:
 
 def _put(tree: dict[str, Any], key: str, value: Any, source: str) -> None:
     section, name = key.split(".")
-    owner = tree[section] = tree.get(section) or {}
+    owner = tree.get(section) or {}
+    tree[section] = owner
     if isinstance(owner, dict) and owner.setdefault(name, value) != value:
         raise WayfanError(f"{source} is {value!r:.60}, but {key} is {owner[name]!r:.60}. Keep one of them.")

@@ -20,5 +20,5 @@ def require_finite(forecast: Forecast) -> None:
 
 def require_unit_sums(path: Path, forecast: Forecast) -> None:
     total = forecast.confidence.sum(1)
-    for row in np.flatnonzero(~(np.abs(total - 1) <= CONFIDENCE_TOLERANCE))[:1]:
-        raise WayfanError(f"{path}: the confidences of {forecast.label(row)} sum to {total[row]:.6f}, not 1.")
+    if len(bad := np.flatnonzero(~(np.abs(total - 1) <= CONFIDENCE_TOLERANCE))):
+        raise WayfanError(f"{path}: the confidences of {forecast.label(bad[0])} sum to {total[bad[0]]:.6f}, not 1.")

@@ -96,7 +96,8 @@ def _merge_duplicates(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     between = np.zeros((len(points), len(points)))
     for point in range(len(points)):
         for earlier in range(point):
-            between[point, earlier] = between[earlier, point] = _squared_distance(points, point, points, earlier)
+            between[point, earlier] = _squared_distance(points, point, points, earlier)
+            between[earlier, point] = between[point, earlier]
             if between[point, earlier] < _SAME_MODE and weights[earlier] > 0:
                 weights[earlier] += weights[point]
                 weights[point] = 0
@@ -129,7 +130,8 @@ def _spread_seeds(between: np.ndarray, weights: np.ndarray, first: int, count: i
 def _improve(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, shares: np.ndarray, is_soft: bool) -> float:
     """Run EM, or Lloyd's algorithm, on `centres` and `shares` in place. Returns the cost."""
     claims = np.empty((len(points), len(centres)))
-    cost = previous = math.inf
+    cost = math.inf
+    previous = math.inf
     for _ in range(MAX_ITERATIONS):
         cost = _assign(points, weights, centres, shares, is_soft, claims)
         for centre in range(len(centres)):

@@ -54,7 +54,8 @@ def resample(line: np.ndarray, count: int) -> np.ndarray:
 def essential_points(line: np.ndarray, tolerance: float) -> np.ndarray:
     """bool [P]: few points whose polyline stays within `tolerance` of the line (Douglas and Peucker)."""
     keep = np.zeros(len(line), np.bool_)
-    keep[0] = keep[-1] = True
+    keep[0] = True
+    keep[-1] = True
     start = 0
     while start < len(line) - 1:
         end = start + 1

@@ -24,7 +24,8 @@ def sample_errors(forecast: Forecast, truth: Truth, metric: Metric | None = None
         own = forecast.take(slice(start, start + _ROWS_AT_ONCE)).turned_to(labels.yaw)
         parts.append(mode_errors(own, labels))
         for name, other in other_metrics(metric).items():
-            parts[-1][name] = values = np.asarray(other.per_sample(own, labels), np.float64)
+            values = np.asarray(other.per_sample(own, labels), np.float64)
+            parts[-1][name] = values
             if values.shape != (len(own),):
                 raise WayfanError(f"{name}.per_sample gave the shape {values.shape} for {len(own)} samples.")
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

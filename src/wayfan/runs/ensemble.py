@@ -39,7 +39,8 @@ class Ensemble(Forecaster):
     def __init__(self, run: Run, experiment: Experiment, open_member: Callable[[str, str | None], Forecaster]) -> None:
         """`open_member` takes a name and a data folder. Members that have changed since the fit are refused."""
         stored = cast(EnsembleCheckpoint, read_checkpoint(run.blend_path))
-        self.name = self.stem = run.name
+        self.name = run.name
+        self.stem = run.name
         self.experiment = experiment
         self.oof = run.oof
         self.blender = BLENDERS[stored["method"]].restore(stored["blender"])

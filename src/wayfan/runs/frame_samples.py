@@ -52,7 +52,8 @@ class FrameSamples:
         if self._store is None:
             maps = [file.road_map for file in self._maps.values()]
             source = FrameSource(scenes, maps, frame.step_seconds, frame.exact_velocity)
-            store = self._store = SceneStore(source, None)
+            store = SceneStore(source, None)
+            self._store = store
         else:
             store = self._store.with_scenes(scenes)
         samples = Samples(store, SampleIndex(store, 0, 0), self._experiment.layout(frame.step_seconds), self._inputs)

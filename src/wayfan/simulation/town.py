@@ -57,7 +57,8 @@ class Junction:
         return [self._route(*arms) for arms in permutations(range(len(self.bearings)), 2)]
 
     def _route(self, entry: int, exit: int) -> Route:
-        (start, stop), (leave, end) = self.way_in(entry), self.way_out(exit)
+        start, stop = self.way_in(entry)
+        leave, end = self.way_out(exit)
         handle = 0.38 * abs(leave - stop) / APPROACH
         first = stop + (stop - start) * handle
         second = leave - (end - leave) * handle

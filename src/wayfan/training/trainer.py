@@ -99,7 +99,8 @@ class Trainer:
         self._stopper = stopper or Stopper()
         self._meter = Meter(params.batch_size)
         self._skips_in_a_row = 0
-        self._clock = self._last_save = time.monotonic()
+        self._clock = time.monotonic()
+        self._last_save = self._clock
 
     @property
     def is_finished(self) -> bool:
@@ -113,7 +114,8 @@ class Trainer:
 
     def fit(self) -> None:
         """Train until the run is finished, or the stopper says to save and return."""
-        self._clock = self._last_save = time.monotonic()
+        self._clock = time.monotonic()
+        self._last_save = self._clock
         if self.is_finished:
             self._stopper.lease.note_saved(0, is_finished=True)
         while not self.is_finished:

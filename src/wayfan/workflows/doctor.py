@@ -57,7 +57,8 @@ def _packages(found: Diagnosis) -> None:
             if not applies:
                 continue
             try:
-                version = found.versions[needed.name] = metadata.version(needed.name)
+                version = metadata.version(needed.name)
+                found.versions[needed.name] = version
             except metadata.PackageNotFoundError:
                 if not extra:
                     found.problems.append(f"{needed.name} is not installed. In wayfan's folder, run: pip install .")
@@ -73,7 +74,8 @@ def _disks(found: Diagnosis) -> None:
         folder = next(path for path in (wanted, *wanted.parents) if path.exists())
         if str(folder) in found.free_gb:
             continue
-        free = found.free_gb[str(folder)] = round(shutil.disk_usage(folder).free / 1e9, 1)
+        free = round(shutil.disk_usage(folder).free / 1e9, 1)
+        found.free_gb[str(folder)] = free
         if not os.access(folder, os.W_OK):
             found.problems.append(f"{folder} cannot be written to. Work in another folder, or change WAYFAN_CACHE.")
         elif free < MIN_FREE_GB:

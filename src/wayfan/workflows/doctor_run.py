@@ -102,7 +102,8 @@ class _Job:
     def blend(self) -> str:
         members = [self._name(model, "whole") for model in MODELS]
         result = wayfan.ensemble(members, name=self._name("both", "blend"), folder=self._folder, verbose=False)
-        score = self._scores["both"] = self._score(result.submission)
+        score = self._score(result.submission)
+        self._scores["both"] = score
         best = min(self._scores[model] for model in MODELS)
         if not score <= best * (1 + SAME_RECIPE):
             raise WayfanError(f"NLL {score:.2f}, against {best:.2f} for its best member")

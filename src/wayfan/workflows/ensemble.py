@@ -69,8 +69,8 @@ def ensemble(
         )
         kind = BLENDERS[method]
         run = Run(name or _default_name(method, forecasters), workspace)
-        submission: Path | None
-        submission = path = Path(out) if out else submission_path(run.name, experiment)
+        path = Path(out) if out else submission_path(run.name, experiment)
+        submission: Path | None = path
         with run.claimed():
             _refuse_to_replace(run, forecasters)
             refuse_to_overwrite(path, forecasters)
@@ -97,7 +97,8 @@ def ensemble(
             run.set_aside()
             write_checkpoint(dict(stored), [run.blend_path])
             run.keep(experiment)
-            gain = metrics = None
+            gain = None
+            metrics = None
             if held_out is None:
                 write_submission(path, experiment, blender.blend_chunks(forecasts))
             else:

@@ -64,7 +64,8 @@ def predict(
         if path is not None and split == "test":
             metrics = _submit(forecaster, path, ranks)
         else:
-            metrics = validated = forecaster.validate(ranks)
+            validated = forecaster.validate(ranks)
+            metrics = validated
             if path is not None:
                 forecasts = (own for own, _ in forecaster.held_out_batches(validated.get("folds", [None])))
                 ranks.on_first(lambda: write_submission(path, forecaster.experiment.without_template(), forecasts))

@@ -76,7 +76,8 @@ def train(
         if job.uses_gavel:
             if job.output_folder is None or job.total_steps is None:
                 raise WayfanError("--enable_gavel_iterator needs --checkpoint_dir and --total_steps, which Gavel adds.")
-            job.stopper.lease = lease = gavel_lease(job.output_folder, settings, options)
+            lease = gavel_lease(job.output_folder, settings, options)
+            job.stopper.lease = lease
         with joined(job.launch) as ranks:
             may_train = lease is None or is_granted_to_all(lease, ranks)
             is_finished = may_train and train_run(run, settings, options, job.stopper, ranks)

@@ -43,7 +43,8 @@ def _have_same_cases(first: Evaluation, second: Evaluation) -> bool:
 
 
 def _contest(runs: list[Evaluation]) -> dict[str, Any]:
-    best, *others = runs = sorted(runs, key=lambda run: run.scorer.sign * run.score)
+    runs = sorted(runs, key=lambda run: run.scorer.sign * run.score)
+    best, *others = runs
     baseline = best.baseline
     first_part = best.parts[0]
     return {

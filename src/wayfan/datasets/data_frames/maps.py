@@ -20,7 +20,9 @@ class MapFile:
 def with_lights(scenes: list[Scene], lights: pd.DataFrame, maps: list[MapFile]) -> list[Scene]:
     """`lights` has a row for each lit face and timestamp. As in Lyft's files, a map need not know every face."""
     table = FrameTable(lights)
-    keys = ["timestamp", "face_id", *[SCENE] * (SCENE in table.columns)]
+    keys = ["timestamp", "face_id"]
+    if SCENE in table.columns:
+        keys.append(SCENE)
     table.require(keys)
     if lights.empty:
         return scenes

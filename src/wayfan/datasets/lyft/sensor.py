@@ -1,4 +1,4 @@
-"""What a recording car makes of the truth: noise, dropouts, a limited range and false detections."""
+"""What an ego vehicle makes of the truth: noise, dropouts, a limited range and false detections."""
 
 import numpy as np
 

@@ -31,7 +31,8 @@ class TrackFrame:
     def __init__(self, frame: pd.DataFrame, params: DataParams, data_format: Format) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise WayfanError(f"The tracks must be a pandas data frame, not a {type(frame).__name__}.")
-        self._rules = rules = None if isinstance(params, TableParams) else data_format.frame_rules
+        rules = None if isinstance(params, TableParams) else data_format.frame_rules
+        self._rules = rules
         self._frame = rules.standardise(frame) if rules and rules.standardise else frame
         self._table = FrameTable(self._frame)
         own = params if isinstance(params, TableParams) else self._standard_params(data_format.frame_rules)

@@ -115,7 +115,8 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.T
         columns |= {"vx": speed * np.cos(heading), "vy": speed * np.sin(heading)}
     if params.horizon:
         steps = optional(params.horizon)
-        columns["horizon"] = steps = np.where(columns["is_target"], steps, np.nan_to_num(steps))
+        steps = np.where(columns["is_target"], steps, np.nan_to_num(steps))
+        columns["horizon"] = steps
         is_count = (steps >= 0) & (steps <= MAX_HORIZON) & (steps % 1 == 0)
         block.refuse_any(~is_count, params.horizon, f"is not a number of steps from 0 to {MAX_HORIZON:,}")
     columns |= read_features(block, params.features)

@@ -31,10 +31,13 @@ class GavelLease(Lease):
         self.is_granted = False
         self.failure = ""
         self._held = Grant()
-        self._steps = self._steps_owed = 0
+        self._steps = 0
+        self._steps_owed = 0
         self._started: float | None = None
-        self._renewal_step = self._renewal_second = math.inf
-        self._last_second = self._granted_at = 0.0
+        self._renewal_step = math.inf
+        self._renewal_second = math.inf
+        self._last_second = 0.0
+        self._granted_at = 0.0
         self._has_expired = False
 
     def acquire(self) -> None:
@@ -102,7 +105,8 @@ class GavelLease(Lease):
             self._take(self._scheduler.update_lease(max(self._steps, 1), seconds, self._held))
             self._job.note("LEASE", "UPDATED", self._limits())
         except SchedulerError as error:
-            self._renewal_step = self._renewal_second = math.inf
+            self._renewal_step = math.inf
+            self._renewal_second = math.inf
             self._job.note("LEASE", "ERROR", str(error))
             log.warning(f"{error} Training goes on to the end of the present lease, and is saved.")
 
