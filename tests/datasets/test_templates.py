@@ -204,6 +204,7 @@ def test_check_refuses_what_departs_from_the_template(cli, spoil, message):
             '{id: "{scene_id}{track_id}-{step}"}',
         ),
         (wide(ids, lambda m, k, x, y: {f"a{k}": x, f"b{k}": y}), "values", '{x: "a{step}", y: "b{step}"}'),
+        (wide(ids, lambda m, k, x, y: {f"v{2 * k - 1}": x, f"v{2 * k}": y}), "values", '{value: "v{interleaved}"}'),
         (long(lambda s, t, m, k, x, y: ids(s, t) | {"x": x, "y": y}, [6]), "offset", "6"),
     ],
 )

@@ -30,4 +30,4 @@ def template_params(submission: Path, workspace: Path, data: Path | None = None)
 
 def templated_format(submission: Path, workspace: Path, data: Path | None = None) -> Format | None:
     params = template_params(submission, workspace, data)
-    return params and find_format(params.format).configured(params, 0)
+    return None if params is None else find_format(params.format).configured(params, 0)

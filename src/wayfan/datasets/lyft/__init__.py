@@ -1,6 +1,7 @@
 """Lyft Level 5 prediction data, in the layout of its Kaggle competition."""
 
 import logging
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -66,7 +67,11 @@ class Lyft(Format):
         except WayfanError as error:
             if self.recognises(root):
                 raise
-            raise WayfanError(f"{error} For data of another format, `wayfan init` writes an experiment.") from error
+            raise WayfanError(
+                f"{error} For data of another format, run `wayfan init {shlex.quote(str(root))} --name mine`, then "
+                "`wayfan train mine`. The baseline alone is "
+                "`wayfan train mine --name baseline --set model_params.model_type=constant_velocity`."
+            ) from error
 
     def map_reader(self, params: DataParams) -> Callable[[Path], MapFile] | None:
         assert isinstance(params, LyftParams)

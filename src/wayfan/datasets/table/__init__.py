@@ -21,7 +21,7 @@ from wayfan.io.units import Units
 
 class TrackTable(Format):
     params_type = TableParams
-    model_defaults = MappingProxyType({"num_modes": 6, "loss": "wta"})
+    model_defaults = MappingProxyType({"num_modes": 6, "loss": "wta", "across_gaps": True})
 
     def __init__(self, units: Units = "m", history_frames: int = 0, params: TableParams | None = None) -> None:
         self.units = units

@@ -32,7 +32,7 @@ def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
     choose_grouping(guess)
     measure(guess)
     propose_features(guess)
-    choose_remedies(guess)
+    choose_remedies(guess, given)
     place_template(guess)
     note_unused(guess, paths)
     return guess

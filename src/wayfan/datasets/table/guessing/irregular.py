@@ -1,5 +1,8 @@
 """Keys for tracks that are not as regular as a model takes them to be: stretched clocks, dropped rows and jumps."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from wayfan.datasets.table.guessing.guess import Guess
@@ -8,17 +11,17 @@ from wayfan.datasets.table.jumps import describe_wild, speeds_of, wild_rows
 from wayfan.datasets.table.resampling import ALWAYS_BRIDGED
 
 FEW_SCENES = 5
-LONGEST_BRIDGE = 6  # steps
+LONGEST_BRIDGE = 12  # steps
 _SLOWEST_JUMP = 200  # m/s, and at least ten times a brisk agent's speed
 
 
-def choose_remedies(guess: Guess) -> None:
-    _choose_clock(guess)
+def choose_remedies(guess: Guess, given: Mapping[str, Any]) -> None:
+    _choose_clock(guess, "step_seconds" in given)
     _bridge_dropped_rows(guess)
     _choose_max_speed(guess)
 
 
-def _choose_clock(guess: Guess) -> None:
+def _choose_clock(guess: Guess, is_step_given: bool) -> None:
     """Scenes that all have one number of frames were cut by rows, and their organiser scores by rows."""
     params = guess.params
     times = guess.rows.groupby("scene", observed=True)["time"].unique()
@@ -30,6 +33,8 @@ def _choose_clock(guess: Guess) -> None:
     if is_even or not 0.7 < np.median(steps) < 1.4:  # agents on clocks of their own have many more times than frames
         return
     guess.keys["step_by"] = "rows"
+    if not is_step_given:  # the nominal step, which stretched scenes would pull a mean away from
+        guess.keys["step_seconds"] = rounded(np.median(steps) * (params.step or 1), 2)
     guess.notes[:] = [note for note in guess.notes if not note.startswith("The steps are uneven")]
     guess.notes.append(
         f"The clock is uneven, but every scene has {counts.pop()} times, so each of them is one step. "
@@ -43,7 +48,9 @@ def _bridge_dropped_rows(guess: Guess) -> None:
     gaps = guess.rows["time"].diff()[guess.rows.duplicated(["scene", "track"])] * params.seconds_in_unit / step
     dropped = gaps[gaps.between(ALWAYS_BRIDGED, LONGEST_BRIDGE + 0.5)]
     if "max_gap" not in guess.keys and len(dropped) > 0.01 * len(gaps):
-        guess.keys["max_gap"] = rounded((round(dropped.max()) + 0.5) * step, 3)
+        # As long a gap as chance makes once in 100,000 rows. A longer one is a track that was lost.
+        longest = np.clip(np.ceil(np.log(1e-5) / np.log(min(len(dropped) / len(gaps), 0.5))), 3, LONGEST_BRIDGE)
+        guess.keys["max_gap"] = rounded((longest + 0.5) * step, 3)
         guess.notes.append(
             f"{len(dropped) / len(gaps):.0%} of the rows follow a short gap in their track. Those gaps are "
             "interpolated, in a sample's own history and labels: see max_gap."

@@ -25,7 +25,6 @@ class Task:
     pasts: np.ndarray  # int [N], steps of its own track before that
     horizons: np.ndarray | None = None  # int [N], if a template says
     longest: int = 0  # steps that the template needs; a track that ends early needs more than its horizon
-    modes: int | None = None
     facts: tuple[str, ...] = ()
 
 
@@ -54,7 +53,7 @@ def read_task(guess: Guess) -> Task | None:
         f"The submission follows {params.template}: {counted(len(template.place), 'row')} for "
         f"{counted(len(horizons), 'track')}, with {counted(modes, 'mode')}. Its ids are read as {ids}."
     )
-    return Task(*(asked[name].to_numpy() for name in ("@frame", "@past", "@horizon")), longest, modes, (fact,))
+    return Task(asked["@frame"].to_numpy(), asked["@past"].to_numpy(), asked["@horizon"].to_numpy(), longest, (fact,))
 
 
 def _at_scene_ends(guess: Guess, asked: pd.DataFrame) -> pd.DataFrame:

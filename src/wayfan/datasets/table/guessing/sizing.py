@@ -63,7 +63,8 @@ def size_for(
     keys["min_future"] = min_future
     sizing = Sizing(history, future, keys, future * step * _brisk_speed(recordings), [], [])
     if task is not None:
-        most_past = history if frame is not None else min(history + 1, length - min_future - 1)
+        short = min(length, _usual_length(recordings, step, 0.05))  # so that nearly every scene has samples
+        most_past = history if frame is not None else min(history + 1, max(short - min_future - 1, 1))
         past = min(int(np.quantile(task.pasts, 0.02, method="lower")), most_past)
         _validate_like(task, frame, past, sizing, is_future_known)
     return sizing
@@ -120,6 +121,8 @@ def _validate_like(task: Task, frame: int | None, past: int, sizing: Sizing, is_
             f"Validation differs from the test: it scores the steps that there are, up to {sizing.future}, and the "
             f"template asks for {_span(horizons)}."
         )
+    if past < min(task.pasts.min(), sizing.history):
+        sizing.notes.append("Validation differs from the test: its tracks are too short for as much history.")
     if sizing.keys["min_future"] < horizons.min():
         sizing.notes.append(
             f"Validation differs from the test: most tracks are too short to follow for {horizons.min()} steps."
@@ -163,14 +166,14 @@ def _length_in_parts(recordings: Sequence[TrackRows], params: TableParams, step:
     return min(_usual_length(train, step), _usual_length(val, step))
 
 
-def _usual_length(recordings: Sequence[TrackRows], step: float) -> int:
-    """The frames that a target track spans; half of all rows lie in tracks that are at least so long."""
+def _usual_length(recordings: Sequence[TrackRows], step: float, share: float = 0.5) -> int:
+    """The frames that a target track spans; that share of all rows lies in shorter tracks."""
     spans = [np.zeros(0)]
     for seen in (seen.take(seen.is_target) for seen in recordings):
         is_first = motion.starts_of_runs(seen.number, seen.seconds, LONGEST_ABSENCE * step)
         spans.append(np.add(*motion.frames_around(seen.seconds, is_first)))
     every = np.concatenate(spans)
-    return round(np.quantile(every, 0.5, method="lower") / step) + 1 if len(every) else 0
+    return round(np.quantile(every, share, method="lower") / step) + 1 if len(every) else 0
 
 
 def _brisk_speed(recordings: Sequence[TrackRows]) -> float:

@@ -30,7 +30,7 @@ def guess_layout(sheet: Sheet, params: TableParams, ends: pd.DataFrame) -> Table
     """With `template_ids` and `template_values`, and `template_columns` if it has no column for the forecast."""
     names = [plain_name(name) for name in params.template_columns or sheet.table.columns]
     keys: dict = {}
-    values = dict(params.template_values) or _guess_values(names, params)
+    values = {str(what): pattern for what, pattern in params.template_values.items()} or _guess_values(names, params)
     if not values and len(names) > 2 and not params.template_columns and _has_word(_STEP_WORDS, names[-1]):
         names = [*(["id"] if "id" in names else names), params.x, params.y]
         spelled = dict(zip(sheet.table.columns, filter(plain_name, sheet.table.spelled), strict=True))
@@ -41,7 +41,8 @@ def guess_layout(sheet: Sheet, params: TableParams, ends: pd.DataFrame) -> Table
     if not ({"x", "y"} <= values.keys() or "value" in values):
         raise WayfanError(
             f"{sheet.table.path}: which of its columns ({first_few(names, limit=12)}) hold the forecast? Say so, as in "
-            '--set \'data_params.template_values={x: "east_{step}", y: "north_{step}"}\'.'
+            '--set \'data_params.template_values={x: "east_{step}", y: "north_{step}"}\', or '
+            "'{value: \"v{interleaved}\"}' if they go x, y, x, y."
         )
     filled = {name for pattern in values.values() for name in _matching(pattern, names)}
     others = [name for name in sheet.table.columns if name not in filled]
@@ -180,7 +181,7 @@ def _name_counters(
                 count = found[stand_in].nunique()
                 counts[column, field] = (not is_mode, count > 1, is_step, count, field)
     taken = {name for pattern, _ in sources.values() for name in fields_of(pattern)}
-    free = [name for name, own in (("step", CLOCKS), ("mode", ["mode"])) if taken.isdisjoint(own)]
+    free = [name for name, own in (("step", [*CLOCKS, "interleaved"]), ("mode", ["mode"])) if taken.isdisjoint(own)]
     ranked = sorted(counts, key=counts.__getitem__, reverse=True)
     if "{mode}" in values.get("confidence", "") and free[-1:] == ["mode"] and ranked == [("", "n0")]:
         fused = {what: pattern.replace("{n0}", "{mode}{step}") for what, pattern in values.items()}

@@ -58,25 +58,20 @@ def read_template(path: Path, params: TableParams, ends: pd.DataFrame) -> Templa
     track, rows = _tracks(sheet, params, ends)
     sample, asked = pd.factorize(track)
     ends = ends.iloc[asked].reset_index(drop=True)
-
-    def counter(name: str) -> np.ndarray | None:
-        """Text [rows, 1] or [1, values]. A column that lacks it, as a confidence lacks a step, takes the first."""
-        if name in rows:
-            return rows[[name]].to_numpy(object)
-        return columns[name].fillna(columns[name].dropna().iloc[0]).to_numpy(object)[None] if name in columns else None
-
+    counters = _counters(rows, columns)
+    if "value" in params.template_values and "axis" not in counters:
+        raise WayfanError(f"{path}: which rows are x, and which y? Put {{axis}} in data_params.template_ids.")
     channel = np.array([[CHANNELS.index(name) if name in CHANNELS else -1 for name in columns["what"]]])
-    if (axis := counter("axis")) is not None:
-        channel = np.where(channel < 0, np.char.lower(axis.astype(str)) == "y", channel)
-    modes = counter("mode")
-    mode = np.zeros((1, 1), int) if modes is None else _ranks(modes)
-    clock = next((name for name in CLOCKS if counter(name) is not None), None)
-    if clock is None:  # a track's rows are its steps, in order
-        same = pd.DataFrame({"sample": sample, **rows})
+    if "axis" in counters:
+        channel = np.where(channel < 0, np.char.lower(counters["axis"].astype(str)) == "y", channel)
+    mode = _ranks(counters["mode"]) if "mode" in counters else np.zeros((1, 1), int)
+    clock = next((name for name in CLOCKS if name in counters), "step")
+    if clock in counters:
+        numbers = _numbers(sheet, counters[clock], params.time_unit == "datetime" and clock == "time", params)
+    else:  # a track's rows are its steps, in order
+        same = rows.assign(sample=sample)
         numbers = same.groupby(list(same)).cumcount().to_numpy(float)[:, None]
-    else:
-        numbers = _numbers(sheet, counter(clock), params.time_unit == "datetime" and clock == "time", params)
-    if clock in (None, "step") and params.template_offset is None:
+    if clock == "step" and params.template_offset is None:
         params = params.model_copy(update={"template_offset": guess_offset(path, numbers, ends)})
     if params.template_start is None:
         start = "scene" if (ends["@steps_left"] == 0).mean() > 0.5 else "track"
@@ -119,6 +114,16 @@ def _tracks(sheet: Sheet, params: TableParams, ends: pd.DataFrame) -> tuple[np.n
     return track, counters
 
 
+def _counters(rows: pd.DataFrame, columns: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Text [rows, 1] or [1, values]. A column that lacks a counter, as a confidence lacks a step, takes another's."""
+    in_names = {name: columns[name].bfill().ffill().to_numpy(object)[None] for name in COUNTERS if name in columns}
+    counters = in_names | {name: rows[[name]].to_numpy(object) for name in rows}
+    if "interleaved" in counters:
+        step, axis = np.divmod(_ranks(counters["interleaved"]), 2)
+        counters |= {"step": (step + 1).astype(str), "axis": np.where(axis, "y", "x")}
+    return counters
+
+
 def _ranks(modes: np.ndarray) -> np.ndarray:
     """Modes may count from 0 or from 1, or be words."""
     names = sorted(set(modes.ravel()), key=lambda name: (len(name), name))
@@ -133,7 +138,7 @@ def _numbers(sheet: Sheet, texts: np.ndarray, is_datetime: bool, params: TablePa
 
 
 def _steps(
-    sheet: Sheet, clock: str | None, numbers: np.ndarray, sample: np.ndarray, ends: pd.DataFrame, params: TableParams
+    sheet: Sheet, clock: str, numbers: np.ndarray, sample: np.ndarray, ends: pd.DataFrame, params: TableParams
 ) -> np.ndarray:
     """int [rows, 1 or values], counting from 1 after each track's last row."""
     left = ends["@steps_left"].to_numpy()[sample, None]

@@ -10,6 +10,7 @@ CLOCKS = ("step", "time", "seconds")  # the ways to say which point of a forecas
 _NUMBER = r"\d+(?:\.\d+)?"
 # The mode is lazy, so that `x{mode}{step}` reads x249 as mode 2 and step 49.
 _COUNTERS = {"step": r"\d+", "time": _NUMBER, "seconds": _NUMBER, "mode": r"\d+?", "axis": "[xyXY]"}
+_COUNTERS["interleaved"] = r"\d+"  # it counts the x and the y of one step, then of the next
 COUNTERS = tuple(_COUNTERS)
 _FIELD = re.compile(r"\{(\w+)\}")
 

@@ -19,7 +19,7 @@ from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_un
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.io.parquet import write_tables
-from wayfan.io.units import from_metres, metres_in, to_metres
+from wayfan.io.units import axis_scales, from_metres, to_metres
 
 
 def filled(template: Template, forecast: Forecast) -> pa.Table:
@@ -39,7 +39,7 @@ def filled(template: Template, forecast: Forecast) -> pa.Table:
     chosen = (np.arange(count)[:, None], np.take_along_axis(order, np.arange(modes) * is_real, 1))
     confidence = forecast.confidence[chosen] * is_real
     units = template.params.units
-    decimals = 11 if units == "degrees" else 6 + math.ceil(math.log10(np.max(metres_in(units))))  # a micrometre
+    decimals = 11 if units == "degrees" else 6 + math.ceil(math.log10(axis_scales(units).max()))  # a micrometre
     grid = np.empty(template.is_asked.shape)
     grid[..., :2] = from_metres(forecast.in_world(forecast.modes[chosen][:, :, :steps]), units).round(decimals)
     grid[..., 2] = (confidence / confidence.sum(1, keepdims=True))[..., None]
