@@ -20,6 +20,10 @@ def test_unicode_is_never_taken_for_another_encoding(name, rows, encoding):
     assert set(names_in(("id,x\n" + f"{name},0.125\n" * rows).encode(encoding)).values()) == {name}
 
 
+def test_a_stray_nul_does_not_make_a_file_utf_16():
+    assert set(names_in(("id,x,remark\n" + "José,0.125,\n" * 9 + "José,1,a\0b\n").encode()).values()) == {"José"}
+
+
 def test_a_wrong_guess_names_the_key_that_mends_it():
     content = ("id,x\n" + "plain,0.125\n" * 30_000 + "Łódź,1").encode("cp1250")
     with pytest.raises(WayfanError, match=r"not all utf-8.*data_params\.encoding"):

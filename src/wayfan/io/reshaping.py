@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayfan.core.errors import WayfanError
+from wayfan.core.errors import WayfanError, first_few
 from wayfan.io.cells import Block, Table, composed
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,12 @@ class WideTable(Table):
         if not tracks:
             example = " and ".join(pattern.format(track="7", column=name) for name in (x, y))
             raise WayfanError(f"{table.path} has no columns such as {example}, which data_params.wide asks for.")
+        xs = tracks_in_columns(table.columns, pattern, x, x)
+        ys = tracks_in_columns(table.columns, pattern, y, y)
+        if halves := sorted(set(xs) ^ set(ys)):
+            log.warning(
+                f"{table.path}: these have only one of {x} and {y}, so they are no tracks: {first_few(halves)}."
+            )
         # What every track has, and so what it can be asked for
         matches = (re.fullmatch(pattern.format(track=tracks[0], column="(.+)"), name) for name in table.columns)
         self._sources = {

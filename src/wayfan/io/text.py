@@ -45,12 +45,17 @@ def read_head(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     if encoding is None:
         # Columns of numbers are so unlike prose that the library's own limit and ranking would pass over sound UTF-8.
         readings = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS, threshold=math.inf)
-        names = [reading.encoding for reading in readings if "\0" not in str(reading)]
+        names = [reading.encoding for reading in readings if _is_text(str(reading), head)]
         if not names:
             raise WayfanError(f"{path} is not a text file. Unpack it, save it as CSV, or set data_params.encoding.")
         encoding = _codec_name("utf_8" if "utf_8" in names else names[0])
     text = head.decode(encoding, "replace").removeprefix("\ufeff")
     return encoding, re.split(r"\r\n|\r|\n", text, maxsplit=HEAD_LINES)[:HEAD_LINES]
+
+
+def _is_text(reading: str, head: bytes) -> bool:
+    """UTF-16 read as bytes is full of NULs, and bytes read as UTF-16 lose their line breaks."""
+    return reading.count("\0") <= len(reading) / 50 and ("\n" in reading or b"\n" not in head)
 
 
 def read_pieces(path: Path, encoding: str, skip_lines: int = 0) -> Iterator[str]:

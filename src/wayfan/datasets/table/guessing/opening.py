@@ -69,7 +69,7 @@ def _parts_of_folder(guess: Guess, folder: Path) -> list[Path]:
 def _without(guess: Guess, files: list[Path], unwanted: list[Path], reason: str) -> list[Path]:
     if len(unwanted) in (0, len(files)):
         return files
-    guess.notes.append(f"Left out, as {reason}: {first_few([file.name for file in unwanted])}.")
+    guess.notes.append(f"Not read as tracks, as {reason}: {first_few([file.name for file in unwanted])}.")
     return sorted(set(files) - set(unwanted))
 
 
