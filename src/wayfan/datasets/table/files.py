@@ -69,7 +69,7 @@ def side_file(tracks: Path, pattern: str) -> Path:
 
 def tables_in(folder: Path) -> list[Path]:
     """At any depth, but not among wayfan's own outputs. A .txt file counts only where there is no other kind."""
-    found = []
+    found: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in _OUTPUTS and not name.startswith(".")]
         found += filter(is_table, (Path(parent, name) for name in names))

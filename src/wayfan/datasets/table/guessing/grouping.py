@@ -2,6 +2,7 @@
 
 import re
 from itertools import product
+from typing import Any
 
 import pandas as pd
 
@@ -20,7 +21,7 @@ def choose_grouping(guess: Guess) -> None:
     scene = _scene_columns(guess, times[0])
     conflicts = []
     for time, scene_option, track in product(times, _scenes(guess, scene), _tracks(guess, scene, times[0])):
-        keys = {"scene": scene_option, "track": track, "time": time}
+        keys: dict[str, Any] = {"scene": scene_option, "track": track, "time": time}
         if not guess.sample.is_numeric(time):
             keys["time_unit"] = "datetime"
             if date := _date_column(guess, time):
