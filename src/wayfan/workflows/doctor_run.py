@@ -29,7 +29,7 @@ _SETTINGS = {
 }
 # How far a score may lie from its reference, as a share of it
 SAME_WEIGHTS = {"fp32": 0.01, "fp16": 0.02, "bf16": 0.05}  # a GPU's fp32 convolutions round to TF32
-SAME_RECIPE = 0.25  # rounding differences grow as training goes on
+SAME_RECIPE = 0.2  # rounding differences grow as training goes on
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ class _Job:
         self._device = device
         self._precision = precision
         self._reference = reference or self
+        self._losses: dict[str, float] = {}  # of each model's last epoch
         self._scores: dict[str, float] = {}  # the test NLL of each model, and of the blend
 
     def checks(self) -> Iterator[Check]:
@@ -72,42 +73,50 @@ class _Job:
         yield self._check("both", "blend", self.blend)
 
     def train(self, model: str) -> str:
+        """Training is compared by its loss, as the test score of so short a run swings with rounding."""
         losses: list[float] = []
         self._train(model, "whole", on_epoch=lambda scores: losses.append(scores["train_loss"]))
+        self._losses[model] = losses[-1]
+        course = f"the loss went from {losses[0]:.2f} to {losses[-1]:.2f}"
         if not losses[-1] < 0.9 * losses[0]:
-            raise WayfanError(f"the loss went from {losses[0]:.1f} to {losses[-1]:.1f}")
-        self._scores[model] = self._test_score(model, "whole")
-        return f"loss {losses[0]:.1f} to {losses[-1]:.1f}; {self._against_reference(model)}"
+            raise WayfanError(course)
+        if self._reference is self:
+            return course
+        return _compare("loss", losses[-1], self._reference._losses.get(model), SAME_RECIPE)
 
     def stop(self, model: str) -> str:
-        result = self._train(model, "resumed", max_steps=STOP_STEP)
-        if result.is_finished:
+        if self._train(model, "resumed", max_steps=STOP_STEP).is_finished:
             raise WayfanError(f"it did not stop at step {STOP_STEP}")
         return f"at step {STOP_STEP}"
 
     def resume(self, model: str) -> str:
         """It is given only the steps that are left, so a run that starts again does not finish."""
-        if not self._train(model, "resumed", max_steps=STEPS - STOP_STEP).is_finished:
+        epochs: list[dict] = []
+        result = self._train(model, "resumed", max_steps=STEPS - STOP_STEP, on_epoch=epochs.append)
+        if not (result.is_finished and epochs):
             raise WayfanError(f"it did not carry on from step {STOP_STEP}")
         tolerance = 0 if self._device == "cpu" else SAME_RECIPE  # a GPU's sums come in no fixed order
-        return _compare(self._test_score(model, "resumed"), self._scores.get(model), tolerance, "with no stop")
+        return _compare("loss", epochs[-1]["train_loss"], self._losses.get(model), tolerance, "with no stop")
 
     def predict(self, model: str) -> str:
         """With the reference's weights, so that only the arithmetic differs."""
         copy = {"train_params.init_from": self._reference._name(model, "whole"), "train_params.train_only": []}
         self._train(model, "copy", copy)
-        expected = self._reference._scores.get(model)
-        return _compare(self._test_score(model, "copy"), expected, SAME_WEIGHTS[self._precision], "in fp32 on the CPU")
+        score = self._scores[model] = self._test_score(model, "copy")
+        return _compare("NLL", score, self._reference._test_score(model, "whole"), SAME_WEIGHTS[self._precision])
 
     def blend(self) -> str:
-        members = [self._name(model, "whole") for model in MODELS]
+        members = [self._name(model, "copy") for model in MODELS]
         result = wayfan.ensemble(members, name=self._name("both", "blend"), folder=self._folder, verbose=False)
         score = self._score(result.submission)
         self._scores["both"] = score
         best = min(self._scores[model] for model in MODELS)
+        finding = f"NLL {score:.2f}, against {best:.2f} for its best member"
         if not score <= best * (1 + SAME_RECIPE):
-            raise WayfanError(f"NLL {score:.2f}, against {best:.2f} for its best member")
-        return self._against_reference("both")
+            raise WayfanError(finding)
+        if self._reference is self:
+            return finding
+        return _compare("NLL", score, self._reference._scores.get("both"), SAME_RECIPE)
 
     def _check(self, model: str, part: str, attempt: Callable[[], str]) -> Check:
         check = partial(Check, self._device, self._precision, model, part)
@@ -140,16 +149,13 @@ class _Job:
             raise WayfanError("no submission was written")
         return wayfan.score(submission, self._folder / "data/gt.csv", folder=self._folder, verbose=False)["nll"]
 
-    def _against_reference(self, model: str) -> str:
-        if self._reference is self:
-            return f"NLL {self._scores[model]:.2f}"
-        return _compare(self._scores[model], self._reference._scores.get(model), SAME_RECIPE, "in fp32 on the CPU")
 
-
-def _compare(score: float, expected: float | None, tolerance: float, source: str) -> str:
+def _compare(
+    name: str, score: float, expected: float | None, tolerance: float, source: str = "in fp32 on the CPU"
+) -> str:
     if expected is None:
         raise WayfanError(f"the run {source} failed, so there is nothing to compare with")
-    finding = f"NLL {score:.2f}, against {expected:.2f} {source}"
+    finding = f"{name} {score:.2f}, against {expected:.2f} {source}"
     if not math.isclose(score, expected, rel_tol=tolerance):
         raise WayfanError(f"{finding}: {abs(score - expected):.2g} apart, where {tolerance:.0%} is allowed")
     return finding
