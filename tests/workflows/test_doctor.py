@@ -109,6 +109,7 @@ def test_wrong_arithmetic_in_one_precision_and_an_ignored_stop_fail(monkeypatch)
 
     monkeypatch.setattr(doctor_run, "MODELS", {"vector": "demo_vector"})
     monkeypatch.setattr(doctor_run, "native_precisions", lambda _: ["fp32", "bf16"])
+    monkeypatch.setattr("wayfan.training.devices.native_precisions", lambda _: ["fp32", "bf16"])
     monkeypatch.setattr(Placement, "autocast", lambda _: torch.autocast("cpu", enabled=False))
     monkeypatch.setattr(Placement, "send", send)
     monkeypatch.setattr(Stopper, "count_step", lambda _: None)
