@@ -21,10 +21,10 @@ model_params:
   knot_steps: [1, 3, 5, 7, 10, 13, 16, 20, 25, 30, 40]  # most flights take about 10 of the 100 frames
   loss: huber_velocity
 train_params:
-  nb_epochs: 10
-  epoch_size: 30000
+  nb_epochs: 8
+  epoch_size: 25000
   batch_size: 256
-  save_period: 10
+  save_period: 8
   optimizer: nmuon
   initial_lr: 4e-3
   weight_decay: 0.05

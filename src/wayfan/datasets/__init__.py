@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DataParams", "Format", "Kind", "Scene", "Source", "scene_from_arrays"]
 
-_BUILT_IN = ("nfl", "lyft", "ethucy", "av2", "table")  # in the order in which they are asked to recognise a path
+_BUILT_IN = ("lyft", "nfl", "ethucy", "av2", "table")  # in the order in which they are asked to recognise a path
 DEFAULT_FORMAT = "lyft"  # of an experiment that names none, and of the demo
 _ANY_OTHER = "table"
 

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -18,6 +19,7 @@ from wayfan.datasets.data_frames.rules import FrameRules
 from wayfan.datasets.lyft import kaggle_csv, semantic_map
 from wayfan.datasets.lyft.reader import STEP_SECONDS, LyftParams, LyftSource, is_simulated
 from wayfan.datasets.places import sort_into_splits, with_folds_if_needed
+from wayfan.io.delimited import NoHeaderError
 from wayfan.io.parquet import is_parquet
 from wayfan.io.typed_tables import open_table
 
@@ -41,10 +43,11 @@ class Lyft(Format):
         return bool(_stores_at(path))
 
     def recognises_submission(self, path: Path) -> bool:
-        if is_parquet(path):
-            return False
-        columns = set(open_table(path, ("timestamp", "track_id")).columns)
-        return "step" not in columns and not {"scene_id", "x"} <= columns
+        with suppress(NoHeaderError):
+            if not is_parquet(path):
+                columns = set(open_table(path, ("timestamp", "track_id")).columns)
+                return "step" not in columns and not {"scene_id", "x"} <= columns
+        return False
 
     def locate(self, paths: Sequence[Path], notes: list[str]) -> dict[str, Any]:
         stores = [store for path in paths for store in _stores_at(path.resolve())]

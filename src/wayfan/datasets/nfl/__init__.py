@@ -18,7 +18,8 @@ from wayfan.core.settings import validated
 from wayfan.datasets.base import DataParams, Format, Source, Split
 from wayfan.datasets.nfl import submission
 from wayfan.datasets.nfl.params import UNITS, NflParams
-from wayfan.datasets.nfl.submission import KEYS, as_forecast, open_rows, read_rows
+from wayfan.datasets.nfl.submission import KEYS, as_forecast, read_rows
+from wayfan.datasets.places import FOLDS
 from wayfan.datasets.survey import Findings, counted, describe_rate
 from wayfan.datasets.table.files import find_files
 from wayfan.datasets.table.source import TableSource
@@ -26,7 +27,7 @@ from wayfan.io.typed_tables import open_table
 
 log = logging.getLogger(__name__)
 
-FOLDS = 5
+POINT = ("x", "y")
 USUAL_STEPS = 100  # that the bundled recipe forecasts; the longest real play has 94
 _INPUT_FILES = ("train/input_*", "input_*", "test_input.csv")
 
@@ -54,7 +55,7 @@ class Nfl(Format):
 
     def recognises_submission(self, path: Path) -> bool:
         with suppress(WayfanError):
-            columns = set(open_rows(path).columns) - {"usage"}
+            columns = set(open_table(path, POINT).columns) - {"usage"}
             return columns == {"id", "x", "y"} or columns - {"id"} == {*KEYS, "x", "y"}
         return False
 
@@ -97,7 +98,7 @@ class Nfl(Format):
         submission.write_submission(path, Forecast.concatenate(list(forecasts)), _read_test(self._test_rows))
 
     def read_submission(self, path: Path) -> Forecast:
-        rows = read_rows(open_rows(path), ("x", "y"))
+        rows = read_rows(open_table(path, POINT), POINT)
         if "game_id" not in rows and (test := _read_test(self._test_rows)) is not None:
             rows = _joined(path, rows, test)
         return as_forecast(path, rows)
@@ -116,7 +117,7 @@ class Nfl(Format):
         files = sorted([*path.glob("output_*"), *path.glob("train/output_*")]) if path.is_dir() else [path]
         if not files:
             raise WayfanError(f"{path} holds no output_*.csv files to score against.")
-        rows = pd.concat([read_rows(open_rows(file), ("x", "y")) for file in files], ignore_index=True)
+        rows = pd.concat([read_rows(open_table(file, POINT), POINT) for file in files], ignore_index=True)
         if ("game_id" if forecast.knows_places else "id") not in rows:
             places = [self._test_rows, *(folder / "test.csv" for folder in files[0].absolute().parents[:2])]
             test = _read_test(next((place for place in places if place and place.exists()), None))

@@ -14,16 +14,12 @@ from wayfan.core.forecast import Forecast, Rows
 from wayfan.datasets.nfl.params import UNITS
 from wayfan.forecasts.long_table import MAX_POINTS, as_table
 from wayfan.io.cells import Block, Table
-from wayfan.io.typed_tables import FrameTable, open_table
+from wayfan.io.typed_tables import FrameTable
 from wayfan.io.units import to_metres
 
 KEYS = ["game_id", "play_id", "nfl_id", "frame_id"]
 _TEXT_ID = r"^(\d{1,18})_(\d{1,18})_(\d{1,18})_(\d{1,18})$"
 _NO_TRACK = "The inputs have no track of that player with player_to_predict, or its num_frames_output is shorter."
-
-
-def open_rows(path: Path) -> Table:
-    return open_table(path, lambda columns: {"id", "x"} <= set(columns) or set(KEYS) <= set(columns))
 
 
 def read_rows(table: Table, numbers: tuple[str, ...] = ()) -> pd.DataFrame:
