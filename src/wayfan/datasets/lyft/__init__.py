@@ -45,7 +45,7 @@ class Lyft(Format):
     def recognises_submission(self, path: Path) -> bool:
         with suppress(NoHeaderError):
             if not is_parquet(path):
-                columns = set(open_table(path, ("timestamp", "track_id")).columns)
+                columns = set(open_table(path, lambda names: "track_id" in names or "coord_x00" in names).columns)
                 return "step" not in columns and not {"scene_id", "x"} <= columns
         return False
 

@@ -55,8 +55,8 @@ class Nfl(Format):
 
     def recognises_submission(self, path: Path) -> bool:
         with suppress(WayfanError):
-            columns = set(open_table(path, POINT).columns) - {"usage"}
-            return columns == {"id", "x", "y"} or columns - {"id"} == {*KEYS, "x", "y"}
+            columns = set(open_table(path, POINT).columns)
+            return ("id" in columns or columns >= set(KEYS)) and columns.isdisjoint({"scene_id", "step"})
         return False
 
     def survey(self, paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
