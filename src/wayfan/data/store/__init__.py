@@ -31,24 +31,20 @@ class SceneStore:
         self.step_seconds = source.step_seconds
         self.simulated = source.simulated
         self._source = source
-        scenes = scene_tables.SCHEMA, partial(write_scenes, source)
         maps = map_tables.SCHEMA, partial(write_maps, source)
         self.side = ColumnWriter({}).columns()
         if workspace is None:
-            self._hold(_in_memory(*scenes), _in_memory(*maps))
+            self._hold(_in_memory(scene_tables.SCHEMA, partial(write_scenes, source)), _in_memory(*maps))
             self.side = _in_memory({}, partial(write_sides, source))
         else:
             cache = cache_folder(workspace)
-            identity = f"{source.path.resolve()} {source.options}"
             map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1])
             self._hold(
-                cached_columns(cache / source.path.stem, identity, source.scene_files, *scenes),
+                _cached_scenes(source, cache),
                 cached_columns(cache / "map", map_identity, source.map_files, *maps),
             )
             if source.side_options is not None:
-                place = cache / f"{source.path.stem}-side"
-                identity += source.side_options
-                self.side = cached_columns(place, identity, source.scene_files, {}, partial(write_sides, source))
+                self.side = _cached_side(source, cache, partial(write_sides, source))
 
     def with_scenes(self, scenes: Iterable[Scene]) -> Self:
         """A store in memory of one or more other scenes, on the same maps."""
@@ -91,6 +87,23 @@ class SceneStore:
     def timestamps(self, frames: np.ndarray) -> np.ndarray:
         """The data's own time values for frames that are counted over the whole store."""
         return read_labels(self.columns, "timestamp", frames)
+
+
+def _cached_scenes(source: Source, cache: Path) -> Columns:
+    def build(out: ColumnWriter) -> None:
+        if source.side_options is not None:
+            side = _cached_side(source, cache, partial(write_sides, source, scenes=out))
+            if out.items and out.items == side.facts["scenes"]:
+                return
+        write_scenes(source, out)
+
+    identity = f"{source.path.resolve()} {source.options}"
+    return cached_columns(cache / source.path.stem, identity, source.scene_files, scene_tables.SCHEMA, build)
+
+
+def _cached_side(source: Source, cache: Path, build: Callable[[ColumnWriter], None]) -> Columns:
+    identity = f"{source.path.resolve()} {source.options}{source.side_options}"
+    return cached_columns(cache / f"{source.path.stem}-side", identity, source.scene_files, {}, build)
 
 
 def _in_memory(schema: Schema, build: Callable[[ColumnWriter], None]) -> Columns:

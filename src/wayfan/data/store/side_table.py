@@ -3,16 +3,21 @@
 from wayfan.core.progress import Progress
 from wayfan.core.scene import Scene
 from wayfan.data.store.columns import ColumnWriter
-from wayfan.data.store.scene_tables import stored_rows
+from wayfan.data.store.scene_tables import stored_rows, write_scene
 from wayfan.datasets.base import Source
 
 
-def write_sides(source: Source, out: ColumnWriter) -> None:
-    """Those of the scenes that `out` does not hold yet."""
-    with Progress(f"Reading more columns of {source.path.name}", source.scene_count, "scenes", out.items) as bar:
-        for scene in source.scenes_from(out.items):
-            write_side(scene, out)
+def write_sides(source: Source, out: ColumnWriter, scenes: ColumnWriter | None = None) -> None:
+    """Those that `out` does not hold yet. The `scenes` table is filled in the same pass, as reading is slow."""
+    start = out.items if scenes is None else min(out.items, scenes.items)
+    with Progress(f"Reading {source.path.name}", source.scene_count, "scenes", start) as bar:
+        for number, scene in enumerate(source.scenes_from(start), start):
+            if scenes is not None and number >= scenes.items:
+                write_scene(scene, source, scenes)
+            if number >= out.items:
+                write_side(scene, out)
             bar.advance()
+    out.facts["scenes"] = out.items
 
 
 def write_side(scene: Scene, out: ColumnWriter) -> None:
