@@ -28,7 +28,7 @@ SMALL = {
     "model_params": {"width": 32, "add_agent_state": False, "add_box_track": True, "future_num_frames": 20},
 }
 SET_INPUTS = {"all_agents_state": 1, "other_agents_masks": 0, "map_pieces": 0}  # and the first slot that has no order
-PLAIN_INPUTS = {"image", "image_4x", "corners", "agent_state"}  # any other must be listed as a set
+PLAIN_INPUTS = {"image", "image_4x", "corners", "agent_state", "timing"}  # any other must be listed as a set
 READING_SETS = [name for name, kind in MODEL_TYPES.items() if set(kind.inputs_for(kind.params_type())) - PLAIN_INPUTS]
 
 
@@ -90,7 +90,8 @@ def test_it_overfits_one_batch(case, name):
 def test_each_declared_input_changes_the_output(case):
     model, samples, batch = case
     for name in samples.inputs:
-        changed = predict(model, samples, {**batch, name: batch[name].roll(1, 0)})
+        other = batch[name] / 2 if name == "timing" else batch[name].roll(1, 0)  # here all have one horizon
+        changed = predict(model, samples, {**batch, name: other})
         assert not torch.equal(changed["modes"], predict(model, samples, batch)["modes"]), name
 
 
@@ -150,4 +151,4 @@ def test_resuming_is_exact(cli, tiny, name):
 
 def test_every_type_has_a_small_experiment():
     experiments = [wayfan.load_experiment(path) for path in BUNDLED.glob("lyft_small_*.yaml")]
-    assert sorted(experiment.model_params.model_type for experiment in experiments) == MODEL_TYPES
+    assert sorted(experiment.model_params.model_type for experiment in experiments) == list(MODEL_TYPES)

@@ -97,6 +97,31 @@ def test_features_take_the_tables_units_and_the_agents_frame():
     assert batch.all_agents_categories[0].tolist() == [[category_code(rows.role[0])], [0], [0]]
 
 
+def test_a_pitch_gives_the_ways_to_its_nearer_edges():
+    rows = walkers(1).assign(x=100.0, y=3.0, heading=0.0)
+    batch = everything(rows, units="ft", features={"pitch": [[0, 120], [0, 50]]})
+    np.testing.assert_allclose(
+        batch.all_agents_features[0, 0, 0], [[20 * 0.3048, 0, 1], [0, -3 * 0.3048, 1]], atol=1e-6
+    )
+
+
+def test_the_mirror_average_is_that_of_a_scene_and_its_image():
+    settings = experiment(walkers(), {"model_type": "goal_mlp", "mirror_average": True})
+    samples = wayfan.open_split(settings, "train")
+    model = new_network(settings, samples.layout)
+    for name, weight in model.named_parameters():
+        if name.endswith("feature_weight"):
+            torch.nn.init.normal_(weight, std=0.1)
+    plain, image = (
+        {name: torch.from_numpy(array) for name, array in samples.batch(np.arange(8), mirror=mirror).inputs.items()}
+        for mirror in (False, True)
+    )
+    alone = model(plain)["modes"]
+    mirrored_back = model(image)["modes"] * torch.tensor([1, -1])
+    assert not torch.allclose(alone, mirrored_back, atol=1e-3)
+    torch.testing.assert_close(model.eval().predict(plain)["modes"], (alone + mirrored_back) / 2)
+
+
 def test_a_point_in_degrees_lies_on_the_grid_of_the_positions():
     rows = walkers(1).assign(x=8.49, y=49.0, heading=0.0, goal_x=8.52, goal_y=49.0)  # nearer another meridian
     metres = pyproj.Geod(ellps="WGS84").inv(8.49, 49, 8.52, 49)[2]
@@ -175,7 +200,7 @@ def test_each_feature_reaches_each_type_that_reads_states(name):
         assert is_read[-32:].sum() == 2
 
 
-@pytest.mark.parametrize("name", ["vector_transformer", "social_mlp"])
+@pytest.mark.parametrize("name", ["vector_transformer", "social_mlp", "goal_mlp"])
 def test_a_planted_feature_is_learnt(cli, name):
     experiment(walkers(80), {"model_type": name}, features={"categories": ["role"], "points": FEATURES["points"]})
     cli("train", "own", *sets(train={"epoch_size": 1600, "batch_size": 32, "initial_lr": 0.01}))

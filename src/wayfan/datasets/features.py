@@ -20,6 +20,8 @@ class FeatureParams(Settings):
     angles: tuple[Column, ...] = ()  # in the table's heading_unit
     vectors: tuple[tuple[Column, Column], ...] = ()  # (x, y), in its units
     points: tuple[tuple[Column, Column], ...] = ()
+    # The x of two edges of a pitch, and the y of the others. It adds two vectors: to the nearer edge along each axis.
+    pitch: tuple[tuple[float, float], tuple[float, float]] | None = None
     max_categories: int = Field(32, ge=1, le=4096)  # of each column; the rarer ones count as unseen
 
     @model_validator(mode="after")
@@ -38,9 +40,13 @@ class FeatureParams(Settings):
         return [*self.measured, *self.categories]
 
     @property
+    def is_empty(self) -> bool:
+        return not self.columns and not self.pitch
+
+    @property
     def counts(self) -> tuple[int, int, int, int]:
         """Of numbers, angles, vectors and points."""
-        return len(self.numbers), len(self.angles), len(self.vectors), len(self.points)
+        return len(self.numbers), len(self.angles), len(self.vectors) + (2 if self.pitch else 0), len(self.points)
 
 
 def read_features(block: Block, features: FeatureParams) -> dict[str, np.ndarray]:

@@ -50,7 +50,7 @@ def fitting_weights(path: Path) -> Iterator[None]:
 def set_starting_weights(model: Model, experiment: Experiment, fold: Fold, held_out: Samples) -> Checkpoint | None:
     """For a run's first step; resuming never comes here. Returns the checkpoint that `init_from` names."""
     model.load_pretrained()
-    if experiment.features.columns:
+    if not experiment.features.is_empty:
         fit_features(model, open_fold(experiment, fold)[0])
     if (source := experiment.train_params.init_from) is None:
         return None

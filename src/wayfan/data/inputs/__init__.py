@@ -24,6 +24,7 @@ BUILDERS: dict[str, Callable[[SceneStore, np.ndarray, Layout], np.ndarray]] = {
     "all_agents_features": features.all_agents_features,
     "agent_categories": features.agent_categories,
     "all_agents_categories": features.all_agents_categories,
+    "timing": features.timing,
     "map_pieces": map_pieces.map_pieces,
     "occupancy": targets.occupancy,
 }
@@ -51,7 +52,7 @@ _find_input = cache(_INPUTS.__getitem__)  # asked for each batch, and a user's f
 
 def with_features(names: Sequence[str], layout: Layout) -> list[str]:
     """These inputs, and the features that go with the states among them."""
-    kinds = {"features": layout.features.measured, "categories": layout.features.categories}
+    kinds = {"features": any(layout.features.counts), "categories": layout.features.categories}
     owners = [owner for owner in ("agent", "all_agents") if f"{owner}_state" in names]
     return list(dict.fromkeys([*names, *(f"{owner}_{kind}" for owner in owners for kind in kinds if kinds[kind])]))
 

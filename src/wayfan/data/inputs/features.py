@@ -38,6 +38,16 @@ def all_agents_categories(store: SceneStore, views: np.ndarray, layout: Layout) 
     return _categories(store, views, layout, nearest_tracks(store, views, layout))
 
 
+def timing(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
+    """float32 [B, 2], in frames: the sample's own horizon, or else the model's; and by how much it starts early."""
+    frames = np.zeros((len(views), 2), np.float32)
+    frames[:, 0] = layout.future_leads[-1]
+    for column, name in enumerate(("horizon", "shift")):
+        if name in store.side.arrays:
+            frames[:, column] = store.side[name][views["row"]]
+    return frames.clip((1, 0), None, dtype=np.float32)
+
+
 def _features(store: SceneStore, views: np.ndarray, layout: Layout, chosen: np.ndarray) -> np.ndarray:
     counts = layout.features.counts
     features = np.zeros((*chosen.shape, len(layout.history_lags), sum(counts), 3), np.float32)

@@ -69,7 +69,8 @@ class Nfl(Format):
             keys["train"] = [str(file.relative_to(root) if file.is_relative_to(root) else file) for file in files]
         params = validated(NflParams, keys | dict(given), "data_params")
         files = find_files(Path(params.root), params.train)
-        plays = pd.concat(map(_plays_in, files)).groupby(KEYS[:2]).max().reset_index()
+        tracks = pd.concat(map(_tracks_in, files)).groupby(KEYS[:3]).max()
+        plays = tracks.groupby(KEYS[:2]).max().reset_index()
         games = plays["game_id"].nunique()
         longest = int(plays["num_frames_output"].max())
         if games < 2:
@@ -81,8 +82,15 @@ class Nfl(Format):
             describe_rate(params.step) + " Positions and RMSE are in yards.",
         ]
         notes = [f"Validation is out of fold, in {keys['folds']} folds by {'game' if games >= 2 else 'play'}."]
-        window = {"future_num_frames": max(longest, USUAL_STEPS)}
-        return Findings({"base": "nfl", "data_params": keys | dict(given), "model_params": window}, facts, notes)
+        history = int(np.clip(plays["frame_id"].median() - 1, 0, 20))
+        players = int(np.clip(tracks.groupby(KEYS[:2]).size().quantile(0.85), 2, 12))
+        tree = {
+            "base": "nfl",
+            "data_params": keys | {"earlier_starts": history // 2} | dict(given),
+            "vector_params": {"max_agents": players},
+            "model_params": {"history_num_frames": min(history, 9), "future_num_frames": max(longest, USUAL_STEPS)},
+        }
+        return Findings(tree, facts, notes)
 
     def open(self, params: DataParams, root: Path, split: Split) -> Source:
         assert isinstance(params, NflParams)
@@ -159,10 +167,12 @@ def _inputs_at(path: Path) -> list[Path]:
     return [path] if re.match(r"input_|test_input\.", path.name) else []
 
 
-def _plays_in(path: Path) -> pd.DataFrame:
-    names = [*KEYS[:2], "num_frames_output"]
+def _tracks_in(path: Path) -> pd.DataFrame:
+    names = [*KEYS, "num_frames_output"]
     parts = (
-        pd.DataFrame({name: block.numbers(name, may_be_empty=True) for name in names}).drop_duplicates()
+        pd.DataFrame({name: block.numbers(name, may_be_empty=True) for name in names})
+        .groupby(KEYS[:3], as_index=False)
+        .max()
         for block in open_table(path, names).blocks()
     )
     return pd.concat([pd.DataFrame(columns=names, dtype=float), *parts])

@@ -13,7 +13,7 @@ from wayfan.io.units import Units, axis_scales, on_grid_of, to_metres
 def side_options(params: TableParams) -> str | None:
     """For `Source.side_options`."""
     features = params.features
-    is_needed = features.columns or params.labels or params.horizon
+    is_needed = not features.is_empty or params.labels or params.horizon
     return features.model_dump_json(exclude={"max_categories"}) if is_needed else None
 
 
@@ -21,11 +21,15 @@ def feature_fields(rows: pd.DataFrame, params: TableParams, position: np.ndarray
     """`features` [N, measured columns], in metres and radians, and `categories`. `position` [N, 2] is in metres."""
     features = params.features
     fields = {}
-    if features.measured:
-        values = np.column_stack([rows[feature_key(name)].to_numpy(float) for name in features.measured])
-        numbers, angles, vectors, points = np.split(values, np.cumsum(np.multiply(features.counts[:3], (1, 1, 2))), 1)
+    if any(features.counts):
+        values = np.array([rows[feature_key(name)].to_numpy(float) for name in features.measured])
+        ends = np.cumsum([len(features.numbers), len(features.angles), 2 * len(features.vectors)])
+        numbers, angles, vectors, points = np.split(values.reshape(-1, len(rows)).T, ends, 1)
         angles = in_radians(angles, params.heading_unit)
         vectors = vectors * np.tile(axis_scales(params.units), len(features.vectors))
+        if features.pitch:
+            edges = _in_metres(_nearer_edges(rows, features.pitch), params.units, position)
+            vectors = np.hstack([vectors, edges - np.tile(position, 2)])
         fields["features"] = np.hstack([numbers, angles, vectors, _in_metres(points, params.units, position)])
     if features.categories:
         fields["categories"] = np.column_stack([rows[feature_key(name)].to_numpy() for name in features.categories])
@@ -39,6 +43,15 @@ def side_of(rows: pd.DataFrame, params: TableParams, position: np.ndarray) -> np
     if params.labels:
         fields["shift"] = np.zeros(len(rows), np.int32)
     return side_records(len(rows), **fields)
+
+
+def _nearer_edges(rows: pd.DataFrame, pitch: tuple[tuple[float, float], ...]) -> np.ndarray:
+    """[N, 4]: the point that each row would reach on the nearer edge along x, and the one along y."""
+    x = rows["x"].to_numpy()
+    y = rows["y"].to_numpy()
+    edge_x = np.where(x < np.mean(pitch[0]), min(pitch[0]), max(pitch[0]))
+    edge_y = np.where(y < np.mean(pitch[1]), min(pitch[1]), max(pitch[1]))
+    return np.column_stack([edge_x, y, x, edge_y])
 
 
 def _in_metres(points: np.ndarray, units: Units, position: np.ndarray) -> np.ndarray:

@@ -33,13 +33,14 @@ class FeatureEncoder(nn.Module):
     vocabulary: Tensor  # int64 [categories, max_categories]
     is_point: Tensor
 
-    def __init__(self, layout: Layout, agents: str = "all_agents") -> None:
+    def __init__(self, layout: Layout, agents: str = "all_agents", with_history: bool = True) -> None:
         super().__init__()
         self._features = layout.features
         self._agents = agents
+        self._steps = len(layout.history_lags) if with_history else 1
         count = sum(layout.features.counts)
         shape = (len(layout.features.categories), layout.features.max_categories)
-        self.width = count * (4 + 2 * len(layout.history_lags)) + shape[0] * shape[1]
+        self.width = count * (4 + 2 * self._steps) + shape[0] * shape[1]
         if count:
             self.register_buffer("centre", torch.zeros(count, 2))
             self.register_buffer("gain", torch.ones(count, 1))
@@ -51,7 +52,7 @@ class FeatureEncoder(nn.Module):
     def forward(self, batch: Mapping[str, Tensor], axis: Tensor | None = None) -> Tensor | None:
         """`axis` [B, 2], a unit vector, takes the place of the sample's x axis."""
         parts = []
-        if self._features.measured:
+        if any(self._features.counts):
             parts.append(self._measured(batch, axis))
         if self._features.categories:
             parts.append((batch[f"{self._agents}_categories"][..., None] == self.vocabulary).flatten(-2).float())
@@ -69,15 +70,13 @@ class FeatureEncoder(nn.Module):
         scaled = ((values - self.centre) * self.gain * known).clamp(-_LARGEST, _LARGEST)
         now = scaled[..., 0, :, :]
         length = torch.linalg.vector_norm(now, dim=-1, keepdim=True)
-        present = torch.cat([torch.asinh(now), now / (length + 0.25), torch.asinh(length), 1 - known[..., 0, :, :]], -1)
-        changes = (
-            torch.asinh(scaled[..., 1:, :, :] - scaled[..., :1, :, :]) * known[..., 1:, :, :] * known[..., :1, :, :]
-        )
+        present = torch.cat([squash(now), now / (length + 0.25), squash(length), 1 - known[..., 0, :, :]], -1)
+        changes = squash(scaled[..., 1:, :, :] - scaled[..., :1, :, :]) * known[..., 1:, :, :] * known[..., :1, :, :]
         return torch.cat([present.flatten(-2), changes.flatten(-3)], -1)
 
     def _from_agents(self, batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Values [..., S, features, 2], each point from where its agent is now; and flags [..., S, features, 1]."""
-        features = batch[f"{self._agents}_features"]
+        features = batch[f"{self._agents}_features"][..., : self._steps, :, :]
         place = batch[f"{self._agents}_state"][..., :1, None, POSITION]
         return features[..., VALUE] - place * self.is_point, features[..., KNOWN:]
 
@@ -91,7 +90,7 @@ class FeatureEncoder(nn.Module):
             batch = {name: torch.from_numpy(array) for name, array in samples.batch(part, names).inputs.items()}
             is_present = batch[names[0]][..., 0, VALID] > 0
             categories.append(batch[names[2]][is_present])
-            if self._features.measured:
+            if any(self._features.counts):
                 measured.append(torch.cat(self._from_agents(batch), -1)[is_present][:, 0])
         if measured:
             self._fit_scales(torch.cat(measured).double())
@@ -139,6 +138,11 @@ class FeatureMlp(nn.Sequential):
         for layer in others:
             hidden = layer(hidden)
         return hidden
+
+
+def squash(values: Tensor) -> Tensor:
+    """Linear near 0 and logarithmic beyond, as asinh is, which takes ten times as long on a CPU."""
+    return values.sign() * (values.abs() + 1).log()
 
 
 def fit_features(model: nn.Module, samples: Samples) -> None:
