@@ -41,12 +41,6 @@ def test_the_graph_agrees_with_pytorch_on_other_samples_and_another_batch_size(d
     assert b"wayfan/models" not in graph.content  # no stack traces
 
 
-def test_a_model_that_decodes_its_paths_is_refused(demo):
-    model, samples = open_case(demo, "segmentation")
-    with pytest.raises(WayfanError, match="no trajectory outputs"):
-        to_onnx([model], samples.batch([0, 1]).inputs, {})
-
-
 class TiedToItsBatchSize(ConstantVelocity):
     def forward(self, batch):
         return {**super().forward(batch), "log_confidence": torch.zeros(len(batch["agent_state"]), 1)}

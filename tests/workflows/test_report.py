@@ -35,7 +35,6 @@ def test_the_report_is_one_offline_file_with_the_runs_own_scores(cli, tiny):
     assert all(address.startswith(("data:", "#")) for address in page.addresses)
     with pytest.raises(WayfanError, match="no network of its own"):
         analysis.plot_attention(wayfan.open_run("blend"), 0)
-    assert "Export its members (tiny, other)" in cli.fails("export", "blend")
     assert "Did you mean 'tiny'" in cli.fails("report", "tinny")
     assert "is a folder" in cli.fails("report", tiny, "--out", "reports")
 

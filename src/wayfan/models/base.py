@@ -65,6 +65,14 @@ class Model(Trainable):
         """Override this when the modes must be decoded from what `forward` returns."""
         return self(batch)
 
+    @property
+    def decodes(self) -> bool:
+        return type(self).predict_in_graph is not Model.predict_in_graph
+
+    def predict_in_graph(self, batch: Tensors) -> Tensors:
+        """For `wayfan export`. Override this when `predict` leaves PyTorch; it may return more modes."""
+        return self.predict(batch)
+
     def group_scores(self, output: Tensors, batch: Tensors) -> Tensors:
         """Validation scores of the type's own: named scalars for one group of samples, drawn at random, with labels."""
         return {}

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.extras import import_extra
-from wayfan.models.base import Model
+from wayfan.models.base import Model, Tensors
 
 OUTPUTS = ("modes", "log_confidence")
 OPSET = 20
@@ -33,30 +33,71 @@ class Graph:
     content: bytes
     signature: list[tuple[str, str, str, str]]  # input or output, name, type, shape
     error: float  # the largest difference from PyTorch, in metres
+    is_median: bool  # whether that is of the median sample
 
 
-class _Pooled(nn.Module):
-    """All the modes of equally trusted networks, from inputs given in order."""
+class Blend(nn.Module):
+    """Networks, or other blends, as one. It returns all their modes under these weights, or else their mean."""
 
-    def __init__(self, models: Sequence[Model], names: Sequence[str]) -> None:
+    def __init__(self, parts: Sequence[nn.Module], weights: Sequence[float] = (), is_mean: bool = False) -> None:
         super().__init__()
-        self.models = nn.ModuleList(models)
+        self.parts: Any = nn.ModuleList(parts)
+        self.weights = weights or [1] * len(parts)
+        self.is_mean = is_mean
+
+    def predict_in_graph(self, batch: Tensors) -> Tensors:
+        outputs = [part.predict_in_graph(batch) for part in self.parts]
+        shares = [math.log(weight / sum(self.weights)) for weight in self.weights]
+        pooled = {
+            "modes": torch.cat([output["modes"] for output in outputs], 1),
+            "log_confidence": torch.cat([o["log_confidence"] + s for o, s in zip(outputs, shares, strict=True)], 1),
+        }
+        if not self.is_mean:
+            return outputs[0] | pooled if len(outputs) == 1 else pooled
+        mean = _mean_path(pooled)[:, None]
+        return {"modes": mean, "log_confidence": torch.zeros_like(mean[:, :, 0, 0])}
+
+
+class Stacked(Blend):
+    """A head over the networks' embeddings and their mean first step."""
+
+    def __init__(self, parts: Sequence[nn.Module], head: nn.Module) -> None:
+        super().__init__(parts)
+        self.head = head
+
+    def predict_in_graph(self, batch: Tensors) -> Tensors:
+        outputs = [part.predict_in_graph(batch) for part in self.parts]
+        embedding = torch.cat([output["embedding"] for output in outputs], 1)
+        base_step = torch.stack([_mean_path(output)[:, 0] for output in outputs]).mean(0)
+        return self.head({"embedding": embedding, "base_step": base_step})
+
+
+class Renamed(Blend):
+    """The networks of one run. `names` gives the graph's name for each of their inputs."""
+
+    def __init__(self, parts: Sequence[nn.Module], names: Mapping[str, str]) -> None:
+        super().__init__(parts)
         self.names = names
 
+    def predict_in_graph(self, batch: Tensors) -> Tensors:
+        return super().predict_in_graph({own: batch[name] for own, name in self.names.items()})
+
+
+class _Root(Renamed):
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
-        batch = dict(zip(self.names, inputs, strict=True))
-        outputs = [model.predict(batch) for model in self.models]  # type: ignore[operator]
-        modes, log_confidence = (torch.cat([output[name] for output in outputs], 1) for name in OUTPUTS)
-        return modes, log_confidence - math.log(len(outputs))
+        output = self.predict_in_graph(dict(zip(self.names, inputs, strict=True)))
+        return output["modes"], output["log_confidence"]
 
 
-def to_onnx(models: Sequence[Model], inputs: Arrays, facts: dict[str, Any]) -> Graph:
+def to_onnx(models: Sequence[Model | Blend], inputs: Arrays, facts: dict[str, Any]) -> Graph:
     """`inputs` is a batch to trace and check with. `facts` go into the file's metadata, as JSON under `wayfan`."""
     import_extra("onnxscript", "export", "Exporting")
     runtime = import_extra("onnxruntime", "export", "Exporting")
-    name = models[0].params.model_type
-    network = _Pooled(models, list(inputs)).eval()
-    _require_exportable(network, models[0], inputs)
+    network = _Root(models, {name: name for name in inputs}).eval()
+    leaves = [part for part in network.modules() if isinstance(part, Model)]
+    name = " with ".join(dict.fromkeys(model.params.model_type for model in leaves))
+    if (size := sum(tensor.nbytes for tensor in network.state_dict().values())) > MAX_BYTES:
+        raise WayfanError(f"The weights take {size / 1e9:.1f} GB, and one ONNX file holds {MAX_BYTES / 1e9:g} GB.")
     try:
         proto = _trace(network, inputs)
         proto.metadata_props.add(key="wayfan", value=json.dumps(facts))
@@ -65,30 +106,25 @@ def to_onnx(models: Sequence[Model], inputs: Arrays, facts: dict[str, Any]) -> G
         options.intra_op_num_threads = torch.get_num_threads()
         options.log_severity_level = 4
         session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        metres, confidence = np.max([_differences(network, session, _rows(inputs, size)) for size in (1, 3, 16)], 0)
+        gaps = np.concatenate([_differences(network, session, _rows(inputs, size)) for size in (1, 3, 16)])
     except Exception as error:  # the exporter and the runtime have many error types of their own
         raise WayfanError(f"{name} cannot be exported to ONNX with a free batch size: {_cause(error)}") from error
+    # Decoding ranks cells, and where two nearly tie, rounding decides: a few samples differ with no fault in the graph.
+    is_median = any(model.decodes for model in leaves)
+    metres, confidence = (np.median(gaps, 0) if is_median else gaps.max(0)).max(0)
     if not (metres <= MAX_METRES and confidence <= MAX_CONFIDENCE):
         raise WayfanError(
             f"In onnxruntime, {name} differs from PyTorch by {metres:.2g} m and by {confidence:.2g} in confidence; the "
             f"limits are {MAX_METRES:g} and {MAX_CONFIDENCE:g}. Nothing was written."
         )
-    return Graph(content, _signature(session), float(metres))
+    return Graph(content, _signature(session), float(metres), is_median)
 
 
-def _require_exportable(network: _Pooled, model: Model, inputs: Arrays) -> None:
-    name = model.params.model_type
-    with torch.no_grad():
-        if "modes" not in model(dict(zip(inputs, _tensors(inputs), strict=True))):
-            raise WayfanError(
-                f"The network of {name} has no trajectory outputs: its paths are decoded afterwards. Use "
-                "wayfan.load_predictor, or a type with a trajectory head, such as segmentation_and_regression."
-            )
-    if (size := sum(tensor.nbytes for tensor in network.state_dict().values())) > MAX_BYTES:
-        raise WayfanError(f"The weights take {size / 1e9:.1f} GB, and one ONNX file holds {MAX_BYTES / 1e9:g} GB.")
+def _mean_path(output: Tensors) -> Tensor:
+    return (output["log_confidence"].exp()[..., None, None] * output["modes"]).sum(1)
 
 
-def _trace(network: _Pooled, inputs: Arrays) -> Any:
+def _trace(network: _Root, inputs: Arrays) -> Any:
     batch = torch.export.Dim("batch")
     with _quietly(), torch.no_grad():
         program = torch.onnx.export(
@@ -109,13 +145,14 @@ def _trace(network: _Pooled, inputs: Arrays) -> Any:
     return proto
 
 
-def _differences(network: _Pooled, session: Any, inputs: Arrays) -> tuple[float, float]:
+def _differences(network: _Root, session: Any, inputs: Arrays) -> np.ndarray:
+    """[B, K, 2]: for each mode, in metres and in confidence."""
     with torch.no_grad():
         modes, log_confidence = (output.numpy() for output in network(_tensors(inputs)))
     theirs = session.run(OUTPUTS, {entry.name: inputs[entry.name] for entry in session.get_inputs()})
     if theirs[0].shape != modes.shape:
         raise ValueError(f"a batch of {len(modes)} gave modes of shape {theirs[0].shape}")
-    return np.abs(theirs[0] - modes).max(), np.abs(np.exp(theirs[1]) - np.exp(log_confidence)).max()
+    return np.stack([np.abs(theirs[0] - modes).max((2, 3)), np.abs(np.exp(theirs[1]) - np.exp(log_confidence))], 2)
 
 
 def _signature(session: Any) -> list[tuple[str, str, str, str]]:

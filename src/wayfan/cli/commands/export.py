@@ -1,4 +1,4 @@
-"""Write a run's network as one ONNX file, checked against PyTorch."""
+"""Write a run or an ensemble as one ONNX file, checked against PyTorch."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -22,6 +22,8 @@ def run(args: Namespace) -> None:
 
     path, graph = export(args.run, Workspace(Path()), args.fold, args.data, args.out)
     print(table(graph.signature, text_columns=4))
+    where = " on the median sample" if graph.is_median else ""
     print(
-        f"Wrote {path} ({len(graph.content) / 1e6:.1f} MB). In onnxruntime it is within {graph.error:.1e} m of PyTorch."
+        f"Wrote {path} ({len(graph.content) / 1e6:.1f} MB). "
+        f"In onnxruntime it is within {graph.error:.1e} m of PyTorch{where}."
     )
