@@ -44,6 +44,7 @@ class Cluster:
     def __init__(self, command, total_steps, size):
         self.command, self.total_steps, self.size = command, total_steps, size
         self.done, self.rounds, self.renewals = 0, 0, []
+        self.failures = 0  # in a row
         self.folder = Path(f"gavel/job_id={JOB_ID}").absolute()
         methods = {"InitJob": self._init_job, "UpdateLease": self._update_lease}
         handlers = {
@@ -86,6 +87,10 @@ class Cluster:
         reports = [self.report(worker) for worker in range(self.size)]
         if all(steps > 0 and seconds > 0 for steps, seconds in reports):
             self.done += sum(steps for steps, _ in reports)
+            self.failures = 0
+        else:
+            self.failures += 1
+        assert self.failures < 5, "the job is dropped"
         self.rounds += 1
         return [steps for steps, _ in reports]
 

@@ -1,6 +1,10 @@
 """A lease's timing, on a clock that the test turns. Rounds last 100 s and a step 1 s."""
 
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
 
 from wayfan.training.distributed.gavel.job import Job
 from wayfan.training.distributed.gavel.lease import GavelLease
@@ -63,6 +67,32 @@ def test_a_long_validation_keeps_renewing():
 def test_a_lease_in_steps_still_ends_a_validation_before_sigkill():
     assert Rounds(0, [Grant(1000, 100)], size=2).train() == 100
     assert 100 < Rounds(0, [Grant(1000, 100)], size=2).validate() < 160
+
+
+@pytest.mark.parametrize(
+    ("total", "steps_in_launch", "failures"),
+    [
+        (1000, [400, *[0] * 30, 599, 1, *[0] * 40], 0),  # long validations in the middle and at the end
+        (20, [10, 0, 0, 10, *[0] * 20], 4),  # more launches than steps
+    ],
+)
+def test_launches_with_no_step_neither_drop_nor_complete_the_job(total, steps_in_launch, failures):
+    left = to_go = total
+    outcomes = ""
+    for round_id, steps in enumerate([*steps_in_launch, 0]):
+        job = Job(1, round_id % 3, "", Path(f"round={round_id}/worker={round_id % 3}.log"), round_id)
+        lease = GavelLease(job, SimpleNamespace(init_job=partial(Grant, left, 100)), total)
+        assert left > 0
+        lease.acquire()
+        for _ in range(steps):
+            lease.count_step()
+        to_go -= steps
+        lease.note_saved(to_go) if round_id < len(steps_in_launch) else lease.note_complete()
+        reported = int(job.log_path.read_text().rpartition("[STEPS]")[2].split()[0])
+        left -= reported
+        outcomes += "." if reported else "F"
+    assert left == 0
+    assert "F" * (failures + 1) not in outcomes
 
 
 def test_steps_with_no_time_are_asked_for_again():

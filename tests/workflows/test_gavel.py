@@ -2,8 +2,10 @@
 
 import signal
 import threading
+from contextlib import chdir
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 import torch
 from gavel_scheduler import JOB_ID, Cluster
@@ -56,6 +58,32 @@ def test_a_job_is_not_complete_until_its_last_validation_is(cluster_of):
     assert (saved(cluster)["step"], saved(cluster)["is_finished"]) == (3, False)
     assert cluster.launch() == [1]
     assert (cluster.done, saved(cluster)["is_finished"]) == (3, True)
+
+
+@pytest.mark.parametrize(("size", "batch_size", "launches"), [(1, 13, 7), (2, 40, 3)])
+def test_a_fold_whose_forecasts_outlast_many_leases_is_neither_dropped_nor_complete_too_soon(
+    cluster_of, tiny, size, batch_size, launches
+):
+    settings = sets(
+        data={"folds": 2, "folds_like_val": True},
+        model={"model_type": "social_mlp"},
+        train={"batch_size": batch_size, "epoch_size": 8 * batch_size, "val_epoch_size": 9},
+    )
+    cluster = cluster_of(size, 8 * size, "--fold", 0, *settings)
+    oof = cluster.folder / "oof/tiny/fold0.parquet"
+    cluster.launch(renewal=lambda asked: (asked[5], 1e-9))  # it ends at step 6
+    while not oof.exists():
+        assert cluster.done < 8 * size
+        cluster.launch(lambda left: (left, 1e-9))  # time for one step or batch
+    assert cluster.rounds >= launches
+    assert cluster.done == 8 * size
+    assert sorted(path.name for path in oof.parent.iterdir()) == ["fold0.parquet", "metrics.json"]
+    # The same weights, forecast at one go.
+    in_pieces = pq.read_table(oof)
+    oof.unlink()
+    with chdir(cluster.folder):
+        run_job(size, "predict", tiny)
+    assert in_pieces.equals(pq.read_table(oof), check_metadata=True)
 
 
 def test_a_killed_job_reports_only_what_it_saved(cluster_of):

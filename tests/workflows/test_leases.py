@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import struct
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import on_ranks
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import torch
 from helpers import REPOSITORY, assert_same_training, checkpoint, metrics, sets
@@ -39,6 +41,42 @@ def test_a_signal_in_the_middle_of_a_validation(cli, tiny, monkeypatch, number):
         assert main(["train", tiny]) == 128 + number
     assert (checkpoint(tiny)["step"], checkpoint(tiny)["epoch"]) == (10, 0)
     assert checkpoint(tiny)["unfinished_validation"]["step"] == 10
+
+
+def test_a_deadline_and_a_signal_stop_oof_forecasts_which_end_as_an_unbroken_run_s(cli, tiny, monkeypatch):
+    fold = [
+        "--fold",
+        "0",
+        *sets(data={"folds": 2, "folds_like_val": True}, train={"nb_epochs": 1, "val_epoch_size": 9}),
+    ]
+    cli("train", tiny, *fold, "--name", "whole")
+    shutil.copytree("checkpoints/whole", "checkpoints/cut")
+    Path("oof/cut").mkdir()
+    Path("oof/cut/.fold0.000000000000.piece").write_text("damaged")
+    assert "stopped in its OOF forecasts" in cli("train", "cut", "--fold", 0, "--max-duration", 0.001).err
+    asked = Stopper.is_out_of_time.fget
+    with monkeypatch.context() as patch:
+        patch.setattr(Stopper, "is_out_of_time", property(lambda self: signal.raise_signal(15) or asked(self)))
+        assert main(["train", "cut", "--fold", "0"]) == 128 + 15
+    assert [pq.read_metadata(path).num_rows for path in Path("oof/cut").iterdir()] == [16, 16]
+    cli("train", "cut", "--fold", 0)
+    assert pq.read_table("oof/cut/fold0.parquet").equals(pq.read_table("oof/whole/fold0.parquet"))
+    assert metrics("cut")["nll"] == pytest.approx(metrics("whole")["nll"], rel=1e-12)
+
+
+def test_a_deadline_stops_a_model_s_own_scores_between_groups(cli, tiny):
+    flags = sets(
+        data={"val_frames": None},
+        model={"model_type": "contrastive"},
+        train={"total_steps": 1, "val_epoch_size": 256, "batch_size": 128},
+    )
+    cli("train", tiny, *flags, "--name", "whole")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stopper, "is_out_of_time", True)
+        cli("train", tiny, *flags)
+        assert len(checkpoint(tiny)["unfinished_validation"]["groups"]) == 1
+        cli("train", tiny, *flags)
+    assert checkpoint(tiny)["history"] == checkpoint("whole")["history"]
 
 
 def test_a_run_records_how_it_was_made(cli, tiny):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import require_version
 from wayfan.core.forecast import Forecast, Truth, log_of
-from wayfan.io.parquet import column_names, is_parquet, write_tables
+from wayfan.io.parquet import column_names, is_parquet, open_parquet, write_tables
 from wayfan.io.units import Units
 
 FORMAT_VERSION = 1
@@ -38,6 +38,22 @@ def write_oof(
     metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(provenance)})}
     tables = (_table(*batch).replace_schema_metadata(metadata) for batch in batches)
     write_tables(path, tables, _ROWS_IN_GROUP, use_dictionary=["scene_id"])
+
+
+def join_oof(pieces: list[Path], path: Path) -> None:
+    """Move the rows of these files, unchanged, into one."""
+
+    def tables() -> Iterator[pa.Table]:
+        for piece in pieces:
+            with open_parquet(piece) as file:
+                yield from map(file.read_row_group, range(file.num_row_groups))
+
+    if len(pieces) == 1:
+        pieces[0].replace(path)
+        return
+    write_tables(path, tables(), _ROWS_IN_GROUP, use_dictionary=["scene_id"])
+    for piece in pieces:
+        piece.unlink()
 
 
 def is_oof(path: Path) -> bool:

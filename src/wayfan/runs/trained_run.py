@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.progress import Progress
 from wayfan.core.registry import short_name
 from wayfan.data.layout import Layout
@@ -90,18 +91,23 @@ class TrainedRun(Forecaster):
         return FrameSamples(self.experiment)
 
     def forecast(
-        self, samples: Samples, ranks: Ranks = SOLO, limit: int | None = None, models: list[Model] | None = None
+        self,
+        samples: Samples,
+        ranks: Ranks = SOLO,
+        limit: int | None = None,
+        models: list[Model] | None = None,
+        start: int = 0,
     ) -> Iterator[Prediction]:
         """The samples in order, a batch at a time. Several ranks share the work, and each is given the whole."""
         params = self.experiment.train_params
         chosen = samples.evenly_spaced(limit)
         placement = Placement.choose(params, ranks)
         streams = [
-            predict_batches(model, placement, params, samples, chosen, mirror, ranks)
+            predict_batches(model, placement, params, samples, chosen[start:], mirror, ranks)
             for model in map(placement.place, models or self.networks(samples.layout))
             for mirror in ((False, True) if self._choice.tta else (False,))
         ]
-        with Progress("Predicting", len(chosen), "samples") as bar:
+        with Progress("Predicting", len(chosen), "samples", start) as bar:
             for first, *others in zip(*streams, strict=True):
                 forecasts = [part.forecast for part in (first, *others)]
                 try:
@@ -131,10 +137,12 @@ class TrainedRun(Forecaster):
 
     def refresh_oof(self, ranks: Ranks = SOLO) -> list[Fold]:
         for fold in self.folds:
-            TrainedRun(self._run, self.experiment, self._choice, [fold])._refresh_fold(fold, ranks)
+            TrainedRun(self._run, self.experiment, self._choice, [fold]).write_oof(ranks)
         return self.folds
 
-    def _refresh_fold(self, fold: Fold, ranks: Ranks) -> None:
+    def write_oof(self, ranks: Ranks = SOLO, must_stop: Callable[[], bool] = lambda: False) -> bool:
+        """For one fold. Returns whether its file is whole; if it is not, the next call goes on from there."""
+        (fold,) = self.folds
         samples = ranks.first_then_rest(lambda: open_held_out(self.experiment, fold))
         store = samples.store
         checkpoint = read_checkpoint(self.paths[0])
@@ -144,9 +152,19 @@ class TrainedRun(Forecaster):
         data_format = self.experiment.format
         folds = folds_fingerprint(self.experiment, store)
         provenance = Provenance(store.fingerprint, folds, self.fingerprint, store.simulated, data_format.units)
-        if not ranks.on_first(lambda: _is_current(self.oof.file(fold), provenance, len(samples))):
-            batches = ((batch.forecast, batch.truth) for batch in self.forecast(samples, ranks))
-            ranks.consume_on_first(batches, lambda batches: self.oof.write(fold, batches, provenance, data_format))
+        if ranks.on_first(lambda: _is_current(self.oof.file(fold), provenance, len(samples))):
+            return True
+        start = ranks.on_first(lambda: self.oof.rows_in_pieces(fold, provenance))
+
+        def batches() -> Iterator[tuple[Forecast, Truth]]:
+            for batch in self.forecast(samples, ranks, start=start):
+                yield batch.forecast, batch.truth
+                if must_stop():
+                    return
+
+        if start < len(samples):
+            ranks.consume_on_first(batches(), lambda own: self.oof.write(fold, own, provenance, data_format, start))
+        return ranks.on_first(lambda: self.oof.join_pieces(fold, provenance, len(samples)))
 
     def score_oof(self, folds: list[Fold], facts: Scores | None = None) -> Scores:
         """Folds that other processes have finished count too."""

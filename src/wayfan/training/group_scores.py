@@ -1,5 +1,7 @@
 """Validation scores that a model type defines itself, over groups of samples drawn at random, such as recall."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -16,14 +18,27 @@ _SEED = 0  # every run is given the same groups
 
 
 def group_scores(
-    model: Model, placement: Placement, params: TrainParams, samples: Samples, ranks: Ranks = SOLO
-) -> dict[str, float]:
-    """Means over the groups, and their `group_size`. They depend on neither the batch size nor the number of ranks."""
+    model: Model,
+    placement: Placement,
+    params: TrainParams,
+    samples: Samples,
+    ranks: Ranks = SOLO,
+    scores: list[dict[str, float]] | None = None,
+    must_stop: Callable[[], bool] = lambda: False,
+) -> dict[str, float] | None:
+    """Means over the groups, and their `group_size`. They depend on neither the batch size nor the number of ranks.
+
+    `scores` holds those of the groups that are done, and is extended. None if it was stopped part of the way through.
+    """
     if type(model).group_scores is Model.group_scores:
         return {}
     groups = groups_of(samples, params)
-    own = [_score(model, placement, params, samples, group) for group in groups[ranks.share(len(groups))]]
-    scores = [group for part in ranks.gather(own) for group in part]
+    scores = [] if scores is None else scores
+    while len(scores) < len(groups):
+        own = [_score(model, placement, params, samples, group) for group in groups[len(scores) + ranks.rank :][:1]]
+        scores.extend(group for part in ranks.gather(own) for group in part)
+        if must_stop() and len(scores) < len(groups):
+            return None
     means = {name: float(np.mean([group[name] for group in scores])) for name in scores[0]}
     return {**means, "group_size": groups.shape[1]}
 

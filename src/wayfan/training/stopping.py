@@ -21,8 +21,11 @@ class Lease:
     def is_out_of_time(self) -> bool:
         return False
 
-    def note_saved(self, steps_to_go: int, is_finished: bool) -> None:
-        """Every step counted so far is in a checkpoint. A run with no steps to go may still await its validation."""
+    def note_saved(self, steps_to_go: int) -> None:
+        """All the work so far is on disk. With no steps to go, a validation or OOF forecasts may still remain."""
+
+    def note_complete(self) -> None:
+        """Nothing remains."""
 
 
 class Stopper:
@@ -43,7 +46,7 @@ class Stopper:
 
     @property
     def is_out_of_time(self) -> bool:
-        """Ends a validation too. A limit on steps does not: an epoch that is reached is completed."""
+        """Ends a validation or OOF forecasts too. A limit on steps does not: an epoch that is reached is completed."""
         return self.lease.is_out_of_time() or self._is_interrupted()
 
     @property

@@ -116,8 +116,6 @@ class Trainer:
         """Train until the run is finished, or the stopper says to save and return."""
         self._clock = time.monotonic()
         self._last_save = self._clock
-        if self.is_finished:
-            self._stopper.lease.note_saved(0, is_finished=True)
         while not self.is_finished:
             if not (self._train_epoch() and self._end_epoch()):
                 self._save(ends_epoch=False)
@@ -218,7 +216,7 @@ class Trainer:
     def _save(self, ends_epoch: bool) -> None:
         self._report()
         self._callback.save(self.state_dict, ends_epoch)
-        self._stopper.lease.note_saved(self.steps - self.position.step, self.is_finished)
+        self._stopper.lease.note_saved(self.steps - self.position.step)
         self._last_save = time.monotonic()
 
     def _diverged(self, symptom: str) -> DivergedError:

@@ -41,9 +41,9 @@ def train_run(run: Run, experiment: Experiment, options: TrainOptions, stopper: 
         for fold in folds:
             if not _train_fold(run, experiment, fold, options, stopper, ranks):
                 return False
-            if fold is not None:
-                scores = TrainedRun(run, experiment, folds=[fold]).validate(ranks)
-                log.info(f"Out of fold, over folds {scores['folds']}: {describe(scores, scores['simulated'])}.")
+            if fold is not None and not _forecast_fold(TrainedRun(run, experiment, folds=[fold]), stopper, ranks):
+                return False
+    stopper.lease.note_complete()
     return True
 
 
@@ -115,6 +115,20 @@ def _train_fold(
         scores = describe(record.best, held_out.store.simulated)
         log.info(f"{title} is finished. Best is epoch {record.best['epoch']}: {scores}.")
     return trainer.is_finished and stopper.signal is None
+
+
+def _forecast_fold(trained: TrainedRun, stopper: Stopper, ranks: Ranks) -> bool:
+    """Write and score a finished fold's OOF file. Returns whether the call may go on."""
+    with stopper.catching_signals():
+        is_written = trained.write_oof(ranks, lambda: ranks.any(stopper.is_out_of_time))
+    stopper.signal = max(ranks.gather(stopper.signal or 0)) or None
+    if not is_written or stopper.signal is not None:
+        stopper.lease.note_saved(0)
+        log.info(f"{trained.name}, fold {trained.folds[0]} stopped in its OOF forecasts. Run it again to carry on.")
+        return False
+    scores = ranks.on_first(lambda: trained.score_oof(trained.folds))
+    log.info(f"Out of fold, over folds {scores['folds']}: {describe(scores, scores['simulated'])}.")
+    return True
 
 
 def _plan(trainer: Trainer, samples: Samples, held_out: Samples) -> str:

@@ -38,8 +38,14 @@ class Validation:
         running = RunningScores(data_format.scorer)
         begun = self.unfinished
         self.unfinished = None
+        groups = []
         if begun is not None and begun["step"] == step:
             running.load_state_dict(begun["scores"])
+            groups = begun.get("groups", [])
+
+        def must_stop() -> bool:
+            return ranks.any(self._stopper.is_out_of_time)
+
         with (
             Progress("Validating", len(chosen), "samples", running.samples) as bar,
             closing(self._predict(backend, chosen[running.samples :], ranks)) as batches,
@@ -47,17 +53,17 @@ class Validation:
             for batch in batches:
                 running.add(data_format.as_submitted(batch.forecast), batch.truth)
                 bar.advance(len(batch.truth))
-                if ranks.any(self._stopper.is_out_of_time) and running.samples < len(chosen):
+                if must_stop() and running.samples < len(chosen):
                     self.unfinished = {"step": step, "scores": running.state_dict()}
                     return None
         model = backend.model_to_validate
         params = experiment.train_params
+        own_scores = group_scores(model, backend.placement, params, self._samples, ranks, groups, must_stop)
+        if own_scores is None:
+            self.unfinished = {"step": step, "scores": running.state_dict(), "groups": groups}
+            return None
         self._baseline = self._baseline or baseline_scores([(self._samples, chosen)], data_format.scorer)
-        return (
-            running.result()
-            | {"baseline": self._baseline}
-            | group_scores(model, backend.placement, params, self._samples, ranks)
-        )
+        return running.result() | {"baseline": self._baseline} | own_scores
 
     def picture(self, backend: Backend) -> np.ndarray:
         """uint8 [H, W, 3]: a few forecasts on their rasters. One rank can draw it alone."""

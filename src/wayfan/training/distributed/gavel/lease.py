@@ -14,6 +14,9 @@ log = logging.getLogger(__name__)
 RENEWAL_SHARE = 0.75
 UNLIMITED_SECONDS = 1e9  # how the scheduler says that a lease is in steps alone
 GRACE_SECONDS = 30  # half of the time from a round's end to SIGKILL
+MAX_HELD_BACK = 100  # steps, each of which pays for a launch that only validates or writes OOF forecasts
+_FEW_STEPS = 4
+_FAILURES_RISKED = 4  # Gavel drops a job after five in a row
 _INIT_TRIES = 30
 _SECONDS_BETWEEN_TRIES = 0.1
 
@@ -33,6 +36,7 @@ class GavelLease(Lease):
         self._held = Grant()
         self._steps = 0
         self._steps_owed = 0
+        self._earlier_reports: list[int] = []
         self._started: float | None = None
         self._renewal_step = math.inf
         self._renewal_second = math.inf
@@ -51,6 +55,7 @@ class GavelLease(Lease):
             self._job.note("INIT", "ERROR", str(error))
         self._granted_at = self._clock()
         self._steps_owed = min(grant.max_steps, self._steps_in_job)
+        self._earlier_reports = self._job.earlier_reports()
         self._take(grant)
         self.is_granted = grant.max_steps > 0
         self._job.note("INIT", "COMPLETE" if self.is_granted else "FAILED", self._limits())
@@ -66,16 +71,32 @@ class GavelLease(Lease):
     def is_out_of_time(self) -> bool:
         return self._noting_expiry(self._is_past_its_time())
 
-    def note_saved(self, steps_to_go: int, is_finished: bool) -> None:
-        steps = self._steps
-        if is_finished and not steps:
-            steps = self._steps_owed  # held back below, or saved by a process that was killed before it could report
-        elif not is_finished and not steps_to_go:
-            steps = max(steps - 1, 0)  # so that the job is launched again, for its last validation
+    def note_saved(self, steps_to_go: int) -> None:
+        """Gavel knows only steps: a launch with none has failed, and a job with none left is complete.
+
+        So the last steps are held back until all is done, and a launch with nothing to report spends one.
+        """
+        reserve = min(max(self._steps_in_job // 2, 1), MAX_HELD_BACK)
+        if steps_to_go:  # some is set by early, as the launch that takes the last step may take few
+            reserve = min(max(reserve // 2, _FEW_STEPS), reserve)
+        kept = max(steps_to_go, reserve)
+        left = self._unreported_steps
+        has_plenty = left > max(steps_to_go // 2, _FEW_STEPS)
+        is_at_risk = self._earlier_reports[-_FAILURES_RISKED:] == [0] * _FAILURES_RISKED
+        self._report(max(left - kept, 1 if left > 1 and (has_plenty or is_at_risk) else 0))
+
+    def note_complete(self) -> None:
+        # A launch with no step goes by Gavel's own count, in case a report never reached it.
+        self._report(max(self._unreported_steps, 1) if self._steps else self._steps_owed)
+        self._job.note("LEASE", "COMPLETE")
+
+    @property
+    def _unreported_steps(self) -> int:
+        return self._steps_in_job - sum(self._earlier_reports)
+
+    def _report(self, steps: int) -> None:
         since = self._granted_at if self._started is None else self._started
         self._job.report(steps, max(self._clock() - since, 1e-6))  # no time at all would count as a failure
-        if is_finished:
-            self._job.note("LEASE", "COMPLETE")
 
     def _first_grant(self) -> Grant:
         """At the turn of a round the scheduler can grant steps but no time. Asking again mends that."""
