@@ -20,6 +20,7 @@ from wayfan.core.scene import RoadMap, Scene
 from wayfan.core.settings import PART, PATH, RESUMABLE, PartName, Probability, Settings, validated
 from wayfan.datasets.data_frames.maps import MapFile
 from wayfan.datasets.data_frames.rules import FrameRules
+from wayfan.datasets.data_frames.serving import Serving
 from wayfan.datasets.survey import (
     QUICK_RECIPE,
     SCENES_TO_READ,
@@ -118,6 +119,7 @@ class Format:
     test_filter: tuple[int, int] | None = None  # the min_history and min_future by which the test set was chosen
     template_path: Path | None = None  # the organiser's sample submission, if one rules
     adaptation_split: Split = "val"  # where few-shot episodes are drawn from
+    serving = Serving()  # how the competition calls a bundle
     # All but the data_params of what `wayfan init` writes
     starter_experiment: Mapping[str, Any] = {"model_params": {"model_type": "vector_transformer"}} | QUICK_RECIPE
 

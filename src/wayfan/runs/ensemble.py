@@ -8,6 +8,7 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import digest_of
 from wayfan.core.forecast import Truth
+from wayfan.core.registry import absolute_spec
 from wayfan.datasets.base import Split
 from wayfan.ensembling.aligning import align
 from wayfan.ensembling.blender import MemberForecasts
@@ -43,7 +44,7 @@ class Ensemble(Forecaster):
         self.stem = run.name
         self.experiment = experiment
         self.oof = run.oof
-        self.blender = BLENDERS[stored["method"]].restore(stored["blender"])
+        self.blender = BLENDERS[absolute_spec(stored["method"], run.workspace.folder)].restore(stored["blender"])
         self._run = run
         self._members = []
         for name, fingerprint in stored["members"]:

@@ -15,7 +15,6 @@ from wayfan.core.errors import WayfanError, suggest
 from wayfan.models.base import Trainable
 from wayfan.training.devices import native_precisions
 from wayfan.training.params import TrainParams
-from wayfan.training.projected import SGDP, AdamP
 
 REST = "rest"  # in lr_multipliers: every part that is not named
 # With torch's 1e-8, the rounding of a gradient that is nearly 0 becomes a whole step, and runs on different numbers of
@@ -28,8 +27,6 @@ _PRESETS: dict[str, Callable[..., Optimizer]] = {
     "adam": partial(torch.optim.Adam, eps=ADAM_EPS, fused=True),
     "adamw": partial(torch.optim.AdamW, eps=ADAM_EPS, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9, nesterov=True, fused=True),
-    "adamp": AdamP,
-    "sgdp": partial(SGDP, momentum=0.9, nesterov=True),
 }
 
 
@@ -92,10 +89,13 @@ def _prefixes(name: str) -> list[str]:
 
 
 def _find(name: str) -> Callable[..., Optimizer]:
+    from wayfan.training.projected import SGDP, AdamP  # late, so that a bundle predicts without adamp
+
     if name in _UNSUPPORTED:
         raise WayfanError(f"The optimizer {name} needs {_UNSUPPORTED[name]}, which the trainer does not provide.")
     in_torch = {key.lower(): value for key, value in vars(torch.optim).items() if isinstance(value, type)}
     known: dict[str, Any] = {**in_torch, **_PRESETS}
+    known |= {"adamp": AdamP, "sgdp": partial(SGDP, momentum=0.9, nesterov=True)}
     del known["optimizer"]
     known.pop("muon", None)  # torch's refuses biases; timm's gives them to AdamW
     if name in known:

@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numcodecs
 import numpy as np
 
 from wayfan.core.errors import WayfanError, first_few
@@ -45,6 +44,8 @@ class RecordArray:
             raise ValueError(f"the compressor '{compressor['id']}' is not one of {', '.join(COMPRESSORS)}")
         if self.length < 0 or not 0 < self.chunk_rows * self.dtype.itemsize <= MAX_CHUNK_BYTES:
             raise ValueError(f"a chunk must hold between 1 and {MAX_CHUNK_BYTES:,} bytes")
+        import numcodecs  # late, so that a bundle predicts without it
+
         self._codec = numcodecs.get_codec(compressor) if compressor else None
 
     def files(self) -> list[Path]:
@@ -71,7 +72,7 @@ class RecordArray:
         expected = self.chunk_rows * self.dtype.itemsize
         try:
             # Blosc trusts its header, and would read past the end of a truncated chunk.
-            is_blosc = isinstance(self._codec, numcodecs.Blosc)
+            is_blosc = self._codec is not None and self._codec.codec_id == "blosc"
             if is_blosc and _BLOSC_HEADER.unpack_from(content) != (expected, len(content)):
                 raise ValueError("its length is not the one in its header")
             content = self._codec.decode(content) if self._codec else content
@@ -83,6 +84,8 @@ class RecordArray:
 
 
 def write_records(folder: Path, records: np.ndarray, chunk_rows: int, compress: bool = True) -> None:
+    import numcodecs
+
     # One block for each chunk, as threads would write several in any order, and the bytes would vary.
     codec = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE, chunk_rows * records.itemsize) if compress else None
     header = {

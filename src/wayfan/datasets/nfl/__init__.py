@@ -18,6 +18,7 @@ from wayfan.core.settings import validated
 from wayfan.datasets.base import DataParams, Format, Source, Split
 from wayfan.datasets.nfl import submission
 from wayfan.datasets.nfl.params import UNITS, NflParams
+from wayfan.datasets.nfl.serving import SERVING
 from wayfan.datasets.nfl.submission import KEYS, as_forecast, read_rows
 from wayfan.datasets.places import FOLDS
 from wayfan.datasets.survey import Findings, counted, describe_rate
@@ -37,6 +38,7 @@ class Nfl(Format):
     metric = "rmse"
     units = UNITS
     submission_modes = 1
+    serving = SERVING
     model_defaults = MappingProxyType({"future_num_frames": USUAL_STEPS, "num_modes": 1, "velocity_steps": 0})
 
     def __init__(self, test_rows: Path | None = None, history_frames: int = 0) -> None:

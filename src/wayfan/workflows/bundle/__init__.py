@@ -1,0 +1,1 @@
+"""Pack a forecaster into a folder that predicts with no network, and with wayfan not installed."""
