@@ -82,7 +82,8 @@ class TrainedRun(Forecaster):
     ) -> Iterator[Prediction]:
         if isinstance(source, PredictorInput):
             samples = self._frame_samples(source)
-            self._served = self._served or self.networks(samples.layout)
+            place = Placement.choose(self.experiment.train_params).place
+            self._served = self._served or list(map(place, self.networks(samples.layout)))
             return self.forecast(samples, models=self._served)
         return self.forecast(ranks.first_then_rest(lambda: open_split(self.experiment, source)), ranks, limit)
 
@@ -98,13 +99,16 @@ class TrainedRun(Forecaster):
         models: list[Model] | None = None,
         start: int = 0,
     ) -> Iterator[Prediction]:
-        """The samples in order, a batch at a time. Several ranks share the work, and each is given the whole."""
+        """The samples in order, a batch at a time. Several ranks share the work, and each is given the whole.
+
+        `models` are its networks, if they are already on the device.
+        """
         params = self.experiment.train_params
         chosen = samples.evenly_spaced(limit)
         placement = Placement.choose(params, ranks)
         streams = [
             predict_batches(model, placement, params, samples, chosen[start:], mirror, ranks)
-            for model in map(placement.place, models or self.networks(samples.layout))
+            for model in models or map(placement.place, self.networks(samples.layout))
             for mirror in ((False, True) if self._choice.tta else (False,))
         ]
         with Progress("Predicting", len(chosen), "samples", start) as bar:

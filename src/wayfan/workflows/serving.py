@@ -36,15 +36,21 @@ class TrackPredictor:
         self._forecaster = forecaster
         self._experiment = forecaster.experiment
         self._lock = threading.Lock()
+        self.step_size = self._experiment.model_params.future_step_size  # frames from one step to the next
 
     def predict(
         self, tracks: pd.DataFrame, road_map: MapPaths | None = None, lights: pd.DataFrame | None = None
     ) -> pd.DataFrame:
         """Forecast each target track from its last row. docs/export.md describes the columns of all three frames."""
-        data_format = self._experiment.format
+        table = as_table(self.forecast(tracks, road_map, lights), self._experiment.format.units).to_pandas()
+        table["step"] *= self.step_size
+        return read_track_frame(tracks, self._experiment.data_params).with_own_types(table)
+
+    def forecast(
+        self, tracks: pd.DataFrame, road_map: MapPaths | None = None, lights: pd.DataFrame | None = None
+    ) -> Forecast:
+        """The same as arrays, in metres and in the agents' frames, which is quicker."""
         with self._lock:
             batches = self._forecaster.predict(PredictorInput(tracks, road_map, lights))
             forecast = Forecast.concatenate([batch.forecast for batch in batches])
-        table = as_table(data_format.as_submitted(forecast), data_format.units).to_pandas()
-        table["step"] *= self._experiment.model_params.future_step_size
-        return read_track_frame(tracks, self._experiment.data_params).with_own_types(table)
+        return self._experiment.format.as_submitted(forecast)

@@ -1,14 +1,21 @@
 """The organiser's server, which calls `predict` once a play."""
 
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
 from wayfan.datasets.data_frames.serving import Serving
+from wayfan.datasets.nfl.params import UNITS
+from wayfan.datasets.nfl.submission import KEYS, answer
+from wayfan.io.units import from_metres
 
 _FUNCTION = '''\
 def predict(test, test_input):
     """One play's rows of test.csv and test_input.csv, in polars or pandas, to `x` and `y` for each row of `test`."""
-    from wayfan.datasets.nfl.submission import answer
+    from wayfan.datasets.nfl.serving import answer_play
 
-    test, test_input = (rows.to_pandas() if hasattr(rows, "to_pandas") else rows for rows in (test, test_input))
-    return answer(test, predictor().predict(test_input))
+    return answer_play(predictor(), test, test_input)
 '''
 
 _CELL = """\
@@ -24,3 +31,23 @@ else:
 """
 
 SERVING = Serving(_FUNCTION, _CELL)
+
+
+def answer_play(predictor: Any, test: Any, test_input: Any) -> pd.DataFrame:
+    """As `answer`, but from arrays: on a few dozen rows, joining tables takes longer than the network."""
+    tracks = _in_pandas(test_input)
+    if predictor.step_size == 1 and set(KEYS) <= set(test.columns):
+        forecast = predictor.forecast(tracks)
+        row_of = {ids: row for row, ids in enumerate(zip(forecast.scene_id, map(str, forecast.track_id), strict=True))}
+        *ids, frames = (test[key].to_numpy() for key in KEYS)
+        rows = np.array(
+            [row_of.get((f"{game}/{play}", str(player)), -1) for game, play, player in zip(*ids, strict=True)], int
+        )
+        if frames.dtype.kind == "i" and np.all((rows >= 0) & (frames >= 1) & (frames <= forecast.horizon[rows])):
+            points = from_metres(forecast.in_world(forecast.modes[:, 0]), UNITS)
+            return pd.DataFrame(points[rows, frames - 1], columns=["x", "y"])
+    return answer(_in_pandas(test), predictor.predict(tracks))  # which reads odd ids, or says what is wrong
+
+
+def _in_pandas(rows: Any) -> pd.DataFrame:
+    return rows if isinstance(rows, pd.DataFrame) else rows.to_pandas()

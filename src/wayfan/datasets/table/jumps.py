@@ -57,7 +57,7 @@ def describe_wild(wild: pd.DataFrame, tables: Sequence[Table]) -> str:
 
 
 def _has_no_fix(rows: pd.DataFrame, params: TableParams) -> np.ndarray:
-    return (rows[["x", "y"]] == 0).all(axis=1).to_numpy() & (params.units == "degrees")
+    return (rows["x"].to_numpy() == 0) & (rows["y"].to_numpy() == 0) & (params.units == "degrees")
 
 
 def _is_jump(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.ndarray:
@@ -67,11 +67,12 @@ def _is_jump(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.nd
 
 def speeds_of(rows: pd.DataFrame, params: TableParams, least_seconds: float) -> np.ndarray:
     """[N] in m/s since the row before, or NaN at the start of a track."""
-    change = rows[["time", "x", "y"]].diff().to_numpy()
+    change = np.full((len(rows), 3), np.nan)
+    change[1:] = np.column_stack([np.diff(rows[name].to_numpy()) for name in ("time", "x", "y")])
     shift = change[:, 1:] * axis_scales(params.units)
     if params.units == "degrees":
         shift[:, 0] = ((shift[:, 0] + 180) % 360 - 180) * np.cos(np.radians(rows["y"].to_numpy()))
         shift *= _METRES_IN_DEGREE
     seconds = np.maximum(change[:, 0] * params.seconds_in_unit, least_seconds)
-    follows = (rows["scene"].cat.codes.diff() == 0) & (rows["track"].cat.codes.diff() == 0)
+    follows = np.all([np.diff(rows[key].array.codes, prepend=-1) == 0 for key in ("scene", "track")], 0)
     return np.hypot(*shift.T) / np.where(follows, seconds, np.nan)

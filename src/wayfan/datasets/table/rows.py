@@ -60,7 +60,9 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
         raise WayfanError(f"{sources[0].path} has no rows with a position and a track id.")
     rows = pa.concat_tables(parts).to_pandas()
     for key in ("scene", "track"):  # so that the order of the rows makes no difference
-        rows[key] = rows[key].cat.reorder_categories(sorted(rows[key].cat.categories))
+        names = rows[key].dtype.categories.tolist()
+        if names != sorted(names):
+            rows[key] = rows[key].cat.reorder_categories(sorted(names))
     rows = with_steady_clock(rows, params, sources)
     repeated_hour = clock_change(rows, params, sources)
     try:
@@ -166,7 +168,10 @@ def _targets(block: Block, params: TableParams) -> np.ndarray:
 
 
 def _without_duplicates(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataFrame:
-    repeats = np.flatnonzero(rows.duplicated(_KEYS))
+    keys = (rows["scene"].array.codes, rows["track"].array.codes, rows["time"].to_numpy())
+    repeats = 1 + np.flatnonzero(np.all([key[1:] == key[:-1] for key in keys], 0))  # the rows are sorted
+    if not len(repeats):
+        return rows
     values = rows.drop(columns=[*_KEYS, "label", "file", "line"])
     later, earlier = (values.iloc[chosen].to_numpy(float) for chosen in (repeats, repeats - 1))
     conflicts = repeats[((later != earlier) & ~(np.isnan(later) & np.isnan(earlier))).any(1)]
@@ -182,7 +187,7 @@ def _without_duplicates(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataF
             f"about track {first['track']} at time {first['label']} in scene {first['scene']}{more}. Remove the wrong "
             "rows, or add the column that tells them apart to data_params.scene or data_params.track."
         )
-    return rows.drop(index=repeats).reset_index(drop=True) if len(repeats) else rows
+    return rows.drop(index=repeats).reset_index(drop=True)
 
 
 class ConflictError(WayfanError):
