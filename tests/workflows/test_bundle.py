@@ -5,6 +5,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,7 @@ from helpers import REPOSITORY, files_in, sets
 from plays import write_competition
 
 import wayfan
+from wayfan.workflows.bundle.own_code import OwnCode
 
 # Runs a notebook's cells. A module that is None cannot be imported.
 KAGGLE = """
@@ -64,10 +66,14 @@ class Last(Blender):
 }
 
 
-def test_an_nfl_ensemble_with_folds_and_own_parts_serves_the_gateway_as_predict_does(cli, tmp_path, monkeypatch):
-    for name, source in OWN_FILES.items():
+def write_files(texts):
+    for name, text in texts.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(source)
+        Path(name).write_text(text)
+
+
+def test_an_nfl_ensemble_with_folds_and_own_parts_serves_the_gateway_as_predict_does(cli, tmp_path, monkeypatch):
+    write_files(OWN_FILES)
     monkeypatch.syspath_prepend("installed")
     write_competition()
     short = ["--data", tmp_path / "data", *sets(data={"folds": 2}, train={"total_steps": 3, "batch_size": 8})]
@@ -105,6 +111,23 @@ def test_an_nfl_ensemble_with_folds_and_own_parts_serves_the_gateway_as_predict_
     assert set(files_in(kaggle)) - given == {"kaggle/submission.parquet"}
     served = pd.read_parquet(kaggle / "submission.parquet").set_index("id").sort_index()
     pd.testing.assert_frame_equal(served, pd.read_csv("wanted.csv", index_col="id").sort_index(), atol=1e-4, rtol=0)
+
+
+def test_an_installed_part_is_found_in_the_bundle_and_a_compiled_package_is_named(tmp_path, monkeypatch, caplog):
+    files = {
+        "own_metrics.py": "import own_compiled",
+        "own_compiled/__init__.py": "",
+        "own_compiled/fast.so": "",
+        "own_metrics-1.0.dist-info/METADATA": "Name: own-metrics\nVersion: 1.0",
+        "own_metrics-1.0.dist-info/entry_points.txt": "[wayfan.metric]\nreach = own_metrics:Reach",
+    }
+    write_files({f"installed/{name}": text for name, text in files.items()})
+    monkeypatch.syspath_prepend("installed")
+    assert OwnCode(tmp_path / "made").add_part("metric", "reach") == "reach"
+    (found,) = distributions(path=["made/lib"])
+    assert [entry.value for entry in found.entry_points] == ["own_metrics:Reach"]
+    assert {path.name for path in Path("made/lib").iterdir()} == {"own_metrics.py", "own_metrics-1.0.dist-info"}
+    assert "'own_compiled' is compiled" in caplog.text
 
 
 def test_any_other_format_gets_the_predictor_s_own_signature(cli, tiny, monkeypatch):

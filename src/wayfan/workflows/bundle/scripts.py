@@ -55,7 +55,7 @@ from predict import predict
 
 def write_scripts(folder: Path, run: str, serving: Serving) -> None:
     write_bytes(folder / "predict.py", (_SCRIPT.format(run=run) + serving.function).encode())
-    blank = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    blank: dict[str, object] = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
     notebook = {
         "nbformat": 4,
         "nbformat_minor": 4,
