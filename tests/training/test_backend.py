@@ -162,7 +162,13 @@ class ResultTypes(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"optimizer": "nmuon"}, {"optimizer": "adamuon"}, {"precision": "bf16"}, {"precision": "fp16"}], ids=str
+    "keys",
+    [
+        *({"optimizer": name} for name in ("nmuon", "adamuon", "adafactorbv")),
+        {"precision": "bf16"},
+        {"precision": "fp16"},
+    ],
+    ids=str,
 )
 @pytest.mark.parametrize("native", [("fp32",), ("fp32", "bf16", "fp16")])
 def test_half_precision_is_used_only_where_it_is_native(monkeypatch, keys, native):

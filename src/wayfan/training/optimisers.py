@@ -48,6 +48,8 @@ def build_optimiser(model: Trainable, params: TrainParams, device: torch.device,
     factory = _find(params.optimizer.lower())
     if capturable and "capturable" in inspect.signature(factory).parameters:
         factory = partial(factory, capturable=True)
+    if "momentum_dtype" in inspect.signature(factory).parameters and "bf16" not in native_precisions(device):
+        factory = partial(factory, momentum_dtype=torch.float32)
     try:
         optimiser = factory(groups, lr=params.initial_lr, **params.optimizer_params)
     except (TypeError, ValueError, LookupError, AssertionError, RuntimeError) as error:

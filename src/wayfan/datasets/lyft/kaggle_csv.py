@@ -105,7 +105,8 @@ def _write_rows(file: BinaryIO | GzipFile, rows: Rows, weights: np.ndarray, poin
     if not is_sound.all():
         raise WayfanError(f"The forecast is not finite for {name_rows(rows, np.flatnonzero(~is_sound))}.")
     digits = np.rint(points.T * 1e5).astype(np.int64, order="C")
-    decimals = [pa.array(column).view(pa.decimal64(18, 5)) for column in digits]  # Arrow prints floats half as fast
+    wide = np.stack([digits, digits >> 63], -1)  # as 128-bit decimals, which Arrow prints twice as fast as floats
+    decimals = [pa.Array.from_buffers(pa.decimal128(18, 5), len(own), [None, pa.py_buffer(own)]) for own in wide]
     columns = [rows.timestamp, rows.track_id, *weights.T.astype(np.float64), *decimals]
     pyarrow.csv.write_csv(pa.table(columns, [""] * len(columns)), file, pyarrow.csv.WriteOptions(include_header=False))
 
