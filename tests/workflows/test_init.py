@@ -37,7 +37,7 @@ def test_from_init_to_a_blend_of_unlike_models(cli, real_data, place):
     own = next(Path("submissions").glob("own.*"))
     assert "is valid" in cli("check", own, "--data", real_data / place).out
     report = cli("ensemble", "own", "raster", "--name", "blend").out
-    assert f"{metrics('blend')[wayfan.load_experiment('own').format.metric]:.3f}\nGain over the best member" in report
+    assert f"{metrics('blend')[wayfan.load_experiment('own').format.metric]:.3f}\nconstant velocity" in report
     cli("ensemble", "own", own, "--name", "with_itself", "--out", "same.parquet")
     before, after = (wayfan.load_experiment("own").format.read_submission(path) for path in (own, Path("same.parquet")))
     np.testing.assert_allclose(*(part.in_world(part.modes).mean((1, 2)) for part in (before, after)), atol=0.01)
