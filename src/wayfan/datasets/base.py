@@ -152,7 +152,8 @@ class Format:
         with suppress(WayfanError):  # there may be no test split
             test = self.open(params, Path(keys["root"]), "test")
             if "val_frames" not in keys:
-                keys |= cut_like_test(seen, islice(test.scenes(), TEST_SCENES_TO_READ), facts, notes)
+                scenes = islice(test.scenes(), TEST_SCENES_TO_READ)
+                keys |= cut_like_test(seen, scenes, params.min_future, facts, notes)
         return Findings({"data_params": keys} | deepcopy(dict(self.starter_experiment)), facts, notes)
 
     def finds_template(self, data: Path) -> bool:

@@ -42,13 +42,14 @@ def describe_scenes(scene_count: int, read: int, scenes: Iterable[tuple[np.ndarr
 
 
 def cut_like_test(
-    train: Iterable[Observations], test: Iterable[Scene], facts: list[str], notes: list[str]
+    train: Iterable[Observations], test: Iterable[Scene], min_future: int, facts: list[str], notes: list[str]
 ) -> dict[str, Any]:
     """The `data_params` that validate at the one frame at which a test's scenes are cut, if there is one."""
     asked = {
         int(frame) for own in (scene.observations for scene in test) for frame in own.frame[own.role == Role.REQUIRED]
     }
-    offered = {int(frame) for own in train for frame in np.unique(own.frame[own.role == Role.CANDIDATE])}
+    starts = (own.frame[(own.role == Role.CANDIDATE) & (own.future >= min_future)] for own in train)
+    offered = {int(frame) for frames in starts for frame in np.unique(frames)}
     if len(asked) != 1:
         return {}
     (frame,) = asked
