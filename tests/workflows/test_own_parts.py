@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -90,3 +91,50 @@ def test_an_installed_package_adds_a_part_by_name(own, monkeypatch):
     assert wayfan.load_experiment(own, overrides={"data_params.metric": "hits"}).format.scorer.name == "hit_rate"
     with pytest.raises(wayfan.WayfanError, match=r"Unknown metric 'hit'\. Did you mean 'hits'"):
         wayfan.load_experiment(own, overrides={"data_params.metric": "hit"})
+
+
+def test_parts_may_be_defined_in_a_notebook(own, monkeypatch):
+    notebook = ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    for cell in ("history_mlp", "my_format", "my_metric"):
+        exec(Path(f"parts/{cell}.py").read_text(), vars(notebook))
+    parts = {
+        "data_params": {"format": "__main__:NpzFormat", "metric": "__main__:HitRate"},
+        "model_params.model_type": "__main__:HistoryMlp",
+        "train_params.nb_epochs": 1,
+    }
+    assert wayfan.train(own, overrides=parts).metrics["hit_rate"] == pytest.approx(hit_rate("own"))
+    del notebook.HitRate
+    with pytest.raises(wayfan.WayfanError, match="__main__ has no subclass of Metric 'HitRate'"):
+        wayfan.predict("own")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [('"hit_rate"', '"miss_rate"', "as a built-in one is"), ("def per_sample", "def each", "must define per_sample")],
+)
+def test_a_faulty_metric_is_refused_before_training(own, right, wrong, message):
+    file = Path("parts/my_metric.py")
+    file.write_text(file.read_text().replace(right, wrong))
+    with pytest.raises(wayfan.WayfanError, match=message):
+        wayfan.load_experiment(own)
+
+
+def test_a_blenders_attributes_are_its_own_and_must_be_storable(cli, own):
+    cli("train", own, "--set", "train_params.nb_epochs=1")
+    code = Path("parts/my_blender.py").read_text()
+    Path("weighty.py").write_text(code.replace("    @classmethod", "    weights = np.ones(3)\n\n    @classmethod"))
+    Path("unstorable.py").write_text(code + "\n    def __post_init__(self):\n        self.seen = {1}\n")
+    assert "Gain over" in cli("ensemble", "own", "own", "--name", "both", "--method", "weighty.py").out
+    assert "cannot be stored" in cli.fails("ensemble", "own", "own", "--name", "both", "--method", "unstorable.py")
+    assert wayfan.predict("both").metrics["hit_rate"] == metrics("own")["hit_rate"]
+
+
+def test_plots_show_a_negative_metric(own):
+    file = Path("parts/my_metric.py")
+    file.write_text(file.read_text().replace("worst < 1,", "-worst,"))
+    wayfan.train(own, overrides={"train_params.nb_epochs": 1})
+    run = wayfan.open_run("own")
+    for figure in (analysis.plot_slices(run), analysis.plot_pairs(run, run.baseline)):
+        low, high = figure.axes[0].get_ylim()
+        assert low < run.score < high == 0

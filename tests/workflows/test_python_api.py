@@ -96,3 +96,41 @@ def test_with_rmse_several_modes_are_submitted_as_their_weighted_mean(tiny):
     assert result.metrics["metric"] == "rmse"
     assert result.metrics["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-5)
     assert (pd.read_csv("val.csv")["conf_0"] == 1).all()
+
+
+def test_the_keys_of_an_attempt_that_saved_nothing_are_forgotten(cli, tiny):
+    cli.fails("train", tiny, *sets(train={"init_from": "nobody"}))
+    cli("train", tiny, "--max-steps", 1)
+    assert "goes on with its own" not in cli("train", tiny, "--max-steps", 1).err
+
+
+def test_a_new_value_beats_a_remembered_section(tiny):
+    wayfan.train(tiny, overrides={"train_params.nb_epochs": 1, "train_params": {"log_period": 2}})
+    wayfan.train(tiny, overrides={"train_params.nb_epochs": 2})
+    assert checkpoint(tiny)["epoch"] == 2
+
+
+def test_an_experiment_keeps_its_workspace_when_the_current_folder_changes(tiny, monkeypatch):
+    monkeypatch.delenv("WAYFAN_CACHE")
+    experiment = wayfan.load_experiment(tiny)
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    wayfan.open_split(experiment, "val")
+    assert not list(Path().iterdir())
+    assert Path("../.wayfan").is_dir()
+
+
+def test_the_leaderboard_parts_runs_on_as_many_other_samples(cli, tiny):
+    for name, frames in {"early": [20, 50], "also_early": [20, 50], "late": [99, 140]}.items():
+        flags = sets(
+            data={"val_frames": frames}, train={"val_epoch_size": 2}, model={"model_type": "constant_velocity"}
+        )
+        cli("train", tiny, "--name", name, *flags)
+    assert metrics("early")["samples"] == metrics("late")["samples"]
+    released = {key: value for key, value in metrics("also_early").items() if key not in ("baseline", "metric")}
+    Path("oof/also_early/metrics.json").write_text(json.dumps(released))
+    sections = cli("leaderboard").out.split("\n\n")
+    assert len(sections) == 2
+    for name in ("early", "late"):
+        (own,) = [section for section in sections if f"\n{name} " in section]
+        assert re.search(rf"\(constant velocity\) +{metrics(name)['nll']:.2f}", own)

@@ -1,7 +1,6 @@
 """Results as plain-text tables."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,11 +47,10 @@ def blend_report(result: "EnsembleResult") -> str:
 
 
 def leaderboard_report(entries: list[dict[str, Any]]) -> str:
-    from wayfan.workflows.leaderboard import contest_of
+    from wayfan.workflows.leaderboard import contests
 
     sections = []
-    for _, group in groupby(entries, contest_of):
-        runs = list(group)
+    for runs in contests(entries):
         first = runs[0]
         if "samples" not in first:
             sections.append("Not scored yet: " + ", ".join(entry["run"] for entry in runs))

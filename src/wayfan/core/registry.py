@@ -69,9 +69,13 @@ class Registry(Mapping[str, Part]):
         parts = {key: value for key, value in vars(module).items() if self._fits(value)}
         own = [key for key, value in parts.items() if getattr(value, "__module__", None) == module.__name__]
         if name in parts or (not name and len(own) == 1):
-            return parts[name or own[0]]
+            part = parts[name or own[0]]
+            if missing := sorted(getattr(part, "__abstractmethods__", ())):
+                raise WayfanError(f"The {self._kind} {part.__name__} in {place} must define {', '.join(missing)}.")
+            return part
         wanted = f"subclass of {self._base.__name__}" if self._base else "function"
-        raise WayfanError(f"Name one {wanted} in {place}, as in {place}:Name. It has {', '.join(own) or 'none'}.")
+        fault = f"{place} has no {wanted} '{name}'" if name else f"Name one {wanted} in {place}, as in {place}:Name"
+        raise WayfanError(f"{fault}. It has {', '.join(own) or 'none'}.")
 
     def _fits(self, value: object) -> bool:
         return callable(value) if self._base is None else isinstance(value, type) and issubclass(value, self._base)

@@ -33,6 +33,13 @@ def find_format(spec: str) -> Format:
     return FORMATS[format_name(spec)]()
 
 
+def format_for(params: DataParams, history_frames: int) -> Format:
+    """With the settings and the metric of one experiment, whose model looks that many frames back."""
+    data_format = find_format(params.format).configured(params, history_frames)
+    data_format.metric = params.metric or data_format.metric
+    return data_format
+
+
 def name_of_format(data_format: Format) -> str:
     return next(name for name, known in FORMATS.items() if known is type(data_format))
 

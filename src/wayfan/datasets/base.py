@@ -1,6 +1,7 @@
 """What a data set format must provide."""
 
-import inspect
+import marshal
+import sys
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -34,7 +35,7 @@ from wayfan.forecasts import long_table
 from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.io.units import Units, metres_in
 from wayfan.metrics.base import Metric
-from wayfan.metrics.built_in import METRICS
+from wayfan.metrics.built_in import find_metric
 
 Split = Literal["train", "val", "test"]
 
@@ -87,7 +88,8 @@ class Source(ABC):
             raise WayfanError(f"{self.path} holds no {self.pattern} files. Check --data, and data_params.{split}.")
         self.scene_count = len(self.scene_files)
         self.exact_velocity = True
-        code = zlib.crc32(Path(inspect.getfile(type(self))).read_bytes())
+        file = getattr(sys.modules[type(self).__module__], "__file__", None)  # a notebook has none
+        code = zlib.crc32(Path(file).read_bytes() if file else marshal.dumps(self.scenes.__code__, 2))
         self.options = f"{split} {code} {params.model_dump_json(exclude=set(DataParams.model_fields) - {'format'})}"
 
     @abstractmethod
@@ -195,7 +197,7 @@ class Format:
 
     @property
     def scorer(self) -> Metric:
-        return METRICS[self.metric](metres_in(self.units))
+        return find_metric(self.metric, metres_in(self.units))
 
     @property
     def max_modes(self) -> int | None:

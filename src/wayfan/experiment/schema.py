@@ -1,6 +1,5 @@
 """An experiment: one section for each component, each owned by that component."""
 
-import copy
 import logging
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +12,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.settings import Settings, validated
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.layout import Layout, RasterParams, VectorParams
-from wayfan.datasets import FORMATS, find_format, format_name
+from wayfan.datasets import FORMATS, find_format, format_for, format_name
 from wayfan.datasets.base import DataParams, Format
 from wayfan.datasets.features import FeatureParams
 from wayfan.models.base import Model, ModelParams
@@ -43,10 +42,7 @@ class Experiment(Settings):
 
     @property
     def format(self) -> Format:
-        history_frames = self.model_params.history_num_frames * self.model_params.history_step_size
-        data_format = copy.copy(find_format(self.data_params.format).configured(self.data_params, history_frames))
-        data_format.metric = self.data_params.metric or data_format.metric
-        return data_format
+        return format_for(self.data_params, self.model_params.history_num_frames * self.model_params.history_step_size)
 
     @property
     def folder(self) -> Path:
@@ -91,7 +87,7 @@ def validate_experiment(tree: dict[str, Any], folder: Path) -> Experiment:
         ),
     }
     experiment = _validated(Experiment, tree | sections)
-    experiment._folder = folder
+    experiment._folder = folder.absolute()
     _ = LOSSES[experiment.model_params.loss], experiment.format.scorer  # unknown ones are refused now, not in training
     return experiment
 

@@ -4,8 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.files import find_in
+from wayfan.core.registry import absolute_spec
 from wayfan.core.settings import validated
-from wayfan.datasets import find_format, recognise
+from wayfan.datasets import find_format, format_for, recognise
 from wayfan.datasets.base import DataParams, Format
 from wayfan.experiment.yaml_files import read_yaml
 
@@ -17,6 +19,10 @@ def template_params(submission: Path, workspace: Path, data: Path | None = None)
             keys = read_yaml(path).get("data_params")
             if not isinstance(keys, dict) or not keys.get("template"):
                 continue
+            if keys.get("root"):
+                keys["root"] = str(find_in([workspace, path.parent], str(keys["root"])))
+            for key in keys.keys() & {"format", "metric"}:
+                keys[key] = keys[key] and absolute_spec(str(keys[key]), workspace, path.parent)
             data_format = find_format(keys.get("format", ""))
             params = validated(data_format.params_type, keys)
             if data is None and data_format.configured(params, 0).recognises_submission(submission):
@@ -30,4 +36,4 @@ def template_params(submission: Path, workspace: Path, data: Path | None = None)
 
 def templated_format(submission: Path, workspace: Path, data: Path | None = None) -> Format | None:
     params = template_params(submission, workspace, data)
-    return None if params is None else find_format(params.format).configured(params, 0)
+    return None if params is None else format_for(params, 0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.registry import Registry
 from wayfan.metrics.base import Metric
@@ -63,9 +64,8 @@ class Rmse(Metric):
 
     def per_sample(self, forecast: Forecast, truth: Truth) -> np.ndarray:
         shares = forecast.confidence / forecast.confidence.sum(1, keepdims=True)
-        offset = (shares[:, None] @ forecast.modes.reshape(*shares.shape, -1)).reshape(
-            truth.target.shape
-        ) - truth.target
+        mean = shares[:, None] @ forecast.modes.reshape(*shares.shape, -1)
+        offset = mean.reshape(truth.target.shape) - truth.target
         squared = np.where(truth.valid, offset[..., 0] ** 2 + offset[..., 1] ** 2, 0).sum(1)
         with np.errstate(invalid="ignore"):
             return np.sqrt(squared / (2 * truth.valid.sum(1))) / self.unit
@@ -79,3 +79,10 @@ _MODE_ERRORS = {
     for name, label in LABELS.items()
 }
 METRICS: Registry[type[Metric]] = Registry("metric", {**_MODE_ERRORS, "rmse": Rmse}, Metric)
+
+
+def find_metric(spec: str, unit: float) -> Metric:
+    metric = METRICS[spec](unit)
+    if metric.name in LABELS and type(metric) is not _MODE_ERRORS[metric.name]:  # the built-in one would be scored
+        raise WayfanError(f"The metric {spec} is named '{metric.name}', as a built-in one is. Give it another name.")
+    return metric

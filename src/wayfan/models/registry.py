@@ -23,5 +23,6 @@ def inputs_of(model_type: type[Model], params: ModelParams) -> tuple[str, ...]:
         raise WayfanError(
             f"{params.model_type} asks for '{min(shown)}', which shows the future. Declare it in `labels`."
         )
-    folder = Path(sys.modules[find_model_type(params.model_type).__module__].__file__ or "").parent
+    module = sys.modules[find_model_type(params.model_type).__module__]
+    folder = Path(getattr(module, "__file__", "")).parent  # a notebook has no file
     return tuple(str(folder / name) if split_spec(name)[0].endswith(".py") else name for name in inputs)

@@ -58,6 +58,10 @@ class Forecaster(ABC):
     def members(self) -> list["Forecaster"]:
         return []
 
+    def at_any_depth(self) -> list["Forecaster"]:
+        """Itself, its members, and theirs."""
+        return [self, *(part for member in self.members() for part in member.at_any_depth())]
+
     def network(self, fold: Fold, layout: Layout) -> Callable[[], Model] | None:
         """What loads the one network behind a fold's forecasts, if there is one."""
         return None

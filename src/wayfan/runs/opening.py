@@ -32,7 +32,7 @@ def open_forecaster(
     if choice != BEST:
         raise WayfanError(f"'{name}' is an ensemble or a file, with no checkpoints: --epoch and --tta do not apply.")
     if file is not None:
-        return SubmissionFile(file, workspace, like, data)
+        return SubmissionFile(file, workspace, like, workspace.data_path(data))
 
     def open_member(member: str, fitted_on: str | None) -> Forecaster:
         return open_forecaster(member, workspace, data=data or fitted_on, like=experiment, overrides=overrides)

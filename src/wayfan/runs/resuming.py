@@ -38,6 +38,11 @@ class TrainOptions:
     def restarts_one_fold(self) -> bool:
         return self.fresh and isinstance(self.fold, int)
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether the run's earlier settings still hold."""
+        return self.restarts_one_fold or not self.fresh
+
 
 def find_experiment_or_run(name: str | Path, workspace: Workspace) -> Path:
     """An experiment's file; or, when only a run has this name, the experiment that the run keeps."""
@@ -52,9 +57,7 @@ def find_experiment_or_run(name: str | Path, workspace: Workspace) -> Path:
 def remembered_overrides(run: Run, options: TrainOptions) -> dict[str, Any]:
     """The keys that --set gave the run before, with the values that it keeps, so that they need not be repeated."""
     path = run.folder / _OVERRIDES
-    if (options.fresh and not options.restarts_one_fold) or not (
-        path.exists() and run.exists() and run.has_checkpoints()
-    ):
+    if not (options.goes_on and path.exists() and run.exists() and run.has_checkpoints()):
         return {}
     stored = read_json(path)
     require_version(stored.get("format_version"), 1, path)
@@ -75,7 +78,7 @@ def with_data_of(run: Run, experiment: Experiment, options: TrainOptions) -> Exp
     data = experiment.data_params
     root = data.root
     folds = data.folds
-    if run.has_checkpoints() and (options.restarts_one_fold or not options.fresh):
+    if run.has_checkpoints() and options.goes_on:
         with suppress(WayfanError):  # `prepare_run_folder` reports it
             kept = run.experiment().data_params
             root = root or kept.root
@@ -110,8 +113,11 @@ def prepare_run_folder(
             f"The run '{run.name}' was begun with other settings: {'; '.join(differences)}. "
             "Restore them, choose another --name, or set the old run aside with --fresh."
         )
-    for fold in folds if options.continue_epoch is not None else ():
-        run.checkpoints(fold).find(options.continue_epoch or 0)  # for every fold, before any is rewound
+    if not run.has_checkpoints():  # an attempt that saved nothing may have left its keys
+        (run.folder / _OVERRIDES).unlink(missing_ok=True)
+    if options.continue_epoch is not None:
+        for fold in folds:
+            run.checkpoints(fold).find(options.continue_epoch)  # for every fold, before any is rewound
 
 
 def _differences(run: Run, experiment: Experiment, fingerprints: Fingerprints) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from wayfan.core.errors import WayfanError, suggest
-from wayfan.core.files import locked
+from wayfan.core.files import find_in, locked
 from wayfan.core.registry import short_name
 from wayfan.experiment.loading import SUFFIXES, load_experiment
 from wayfan.experiment.schema import Experiment
@@ -53,6 +53,10 @@ class Workspace:
 
     def experiment_of(self, run: str | None, data: str | Path | None = None) -> Experiment | None:
         return None if run is None else self.existing(run).experiment(data)
+
+    def data_path(self, data: str | Path | None) -> Path | None:
+        """In full. As an experiment takes it: from the current folder, or failing that from the workspace."""
+        return None if data is None else find_in([Path(), self.folder], str(data))
 
     def runs(self) -> list["Run"]:
         return [Run(path.parent.name, self) for path in sorted(self.checkpoints.glob("*/experiment.yaml"))]

@@ -39,15 +39,15 @@ class SubmissionFile(Forecaster):
     model_type = "file"
     has_frames = False
 
-    def __init__(self, name: str, workspace: Workspace, like: Experiment | None, data: str | Path | None) -> None:
+    def __init__(self, name: str, workspace: Workspace, like: Experiment | None, data: Path | None) -> None:
         self.name = name
         self.path = workspace.folder / name
-        self.stem = self.path.name.partition(".")[0]
+        self.stem = self.path.stem
         folder = workspace.folder / "oof" / "files" / self.path.name
         self.oof = OofFolder(folder, folder)
         self._unused: Forecast | None = None
         self._has_data = like is not None or data is not None
-        if like is None and (params := template_params(self.path, workspace.folder, Path(data) if data else None)):
+        if like is None and (params := template_params(self.path, workspace.folder, data)):
             like = validate_experiment({"data_params": params.model_dump(mode="json")}, workspace.folder)
         self._format = _reader_of(self.path, like)
         self.experiment = like or self._own_experiment(workspace, data)
@@ -115,14 +115,12 @@ class SubmissionFile(Forecaster):
         """A copy that was read for another purpose is handed over, not kept: a blend holds many."""
         forecast = self._unused or self._format.read_submission(self.path)
         self._unused = None
-        return (
-            forecast
-            if self._format.units == "degrees"
-            else replace(forecast, modes=forecast.modes.astype(np.float32, copy=False))
-        )
+        if self._format.units == "degrees":
+            return forecast
+        return replace(forecast, modes=forecast.modes.astype(np.float32, copy=False))
 
-    def _own_experiment(self, workspace: Workspace, data: str | Path | None) -> Experiment:
-        keys = {"format": name_of_format(self._format), "root": data and str(Path(data).resolve())}
+    def _own_experiment(self, workspace: Workspace, data: Path | None) -> Experiment:
+        keys = {"format": name_of_format(self._format), "root": data and str(data)}
         forecast = self._read()
         # Nothing that is measured in metres stays within a few centimetres in every mode.
         if (

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
@@ -17,7 +18,7 @@ from wayfan.ensembling.blender import Blender, BlendOptions, MemberForecasts, cr
 from wayfan.ensembling.gain import Gain, measure_gain
 from wayfan.ensembling.learned import LearnedBlender
 from wayfan.ensembling.methods import BLENDERS
-from wayfan.ensembling.weighted import default_method
+from wayfan.ensembling.weighted import WeightedBlender, default_method
 from wayfan.experiment.data_root import data_root
 from wayfan.experiment.schema import Experiment
 from wayfan.metrics.scores import Scores
@@ -25,6 +26,7 @@ from wayfan.runs.ensemble import EnsembleCheckpoint, gather
 from wayfan.runs.forecaster import Forecaster, HeldOut
 from wayfan.runs.opening import open_forecaster, open_together
 from wayfan.runs.run import Run, Workspace
+from wayfan.runs.submission_file import SubmissionFile
 from wayfan.training.checkpoints import write_checkpoint
 from wayfan.workflows.predict import refuse_to_overwrite, submission_path, write_submission
 
@@ -60,6 +62,7 @@ def ensemble(
     if isinstance(members, str) or len(members) < 2:
         raise WayfanError("An ensemble needs at least two members.")
     workspace = Workspace(Path(folder))
+    data = workspace.data_path(data)
     with reporting(verbose):
         forecasters = open_together(members, workspace, data)
         experiment = _shared_experiment(forecasters)
@@ -69,7 +72,7 @@ def ensemble(
         )
         kind = BLENDERS[method]
         run = Run(name or _default_name(method, forecasters), workspace)
-        path = Path(out) if out else submission_path(run.name, experiment)
+        path = Path(out) if out else submission_path(run.name, experiment, workspace)
         submission: Path | None = path
         with run.claimed():
             _refuse_to_replace(run, forecasters)
@@ -91,8 +94,8 @@ def ensemble(
             stored: EnsembleCheckpoint = {
                 "method": method,
                 "members": [(member.name, member.fingerprint) for member in forecasters],
-                "data": None if data is None else str(Path(data).resolve()),
-                "blender": blender.state(),
+                "data": None if data is None else str(data),
+                "blender": _state_of(blender),
             }
             run.set_aside()
             write_checkpoint(dict(stored), [run.blend_path])
@@ -109,7 +112,8 @@ def ensemble(
                 else:
                     submission = None
     names = [member.name for member in forecasters]
-    return EnsembleResult(run.name, names, getattr(blender, "weights", None), gain, metrics, submission)
+    weights = blender.weights if isinstance(blender, WeightedBlender) else None
+    return EnsembleResult(run.name, names, weights, gain, metrics, submission)
 
 
 def _shared_experiment(members: Sequence[Forecaster]) -> Experiment:
@@ -152,10 +156,20 @@ def _default_name(method: str, members: Sequence[Forecaster]) -> str:
 def _refuse_to_replace(run: Run, members: Iterable[Forecaster]) -> None:
     if run.has_checkpoints():
         raise WayfanError(f"'{run.name}' is a trained run. Choose another --name for the ensemble.")
-    for member in members:
-        if member.name == run.name:
-            raise WayfanError(f"The ensemble '{run.name}' cannot be a member of itself. Choose another --name.")
-        _refuse_to_replace(run, member.members())
+    if any(part.name == run.name for member in members for part in member.at_any_depth()):
+        raise WayfanError(f"The ensemble '{run.name}' cannot be a member of itself. Choose another --name.")
+
+
+def _state_of(blender: Blender) -> dict[str, Any]:
+    """Tried now, before an older ensemble is set aside for it."""
+    try:
+        blender.restore(state := blender.state())
+    except (AttributeError, TypeError) as error:
+        raise WayfanError(
+            f"The blender {type(blender).__name__} cannot be stored: {error}. Keep its attributes to numbers, text and "
+            "lists, and take them back in its constructor."
+        ) from error
+    return state
 
 
 def _options(
@@ -223,7 +237,7 @@ def _write_oof(
 def _can_submit(kept: Forecaster) -> bool:
     experiment = kept.experiment
     try:
-        if files := [member.name for member in kept.members() if not member.has_frames]:
+        if files := [part.name for part in kept.at_any_depth() if isinstance(part, SubmissionFile)]:
             raise WayfanError(f"{files[0]} holds forecasts of the held-out samples, not of the test set.")
         experiment.format.open(
             experiment.data_params, data_root(experiment.data_params.root, experiment.folder), "test"

@@ -1,6 +1,7 @@
 """Every local run with its validation scores."""
 
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,16 +31,31 @@ def leaderboard(workspace: Workspace, files: Sequence[str] = (), like: str | Non
         latest = max(workspace.runs(), key=lambda run: run.experiment_path.stat().st_mtime, default=None)
         file = open_forecaster(name, workspace, like=workspace.experiment_of(like or (latest.name if latest else None)))
         entries.append(_entry(file.name, file.model_type, file.experiment.as_dict(), file.validate()))
-    return sorted(
-        entries, key=lambda own: (contest_of(own), own.get(own["metric"], 0) * (own["lower_is_better"] or -1))
-    )
+    entries.sort(key=lambda own: (_terms(own), own.get(own["metric"], 0) * (1 if own["lower_is_better"] else -1)))
+    return [entry for contest in contests(entries) for entry in contest]
 
 
-def contest_of(entry: dict[str, Any]) -> tuple:
-    """Equal for entries whose scores can be compared."""
-    return (
-        (False, entry["data"], entry["samples"], entry["horizon"], entry["metric"]) if "samples" in entry else (True,)
-    )
+def contests(entries: list[Scores]) -> list[list[Scores]]:
+    """The groups of entries whose scores can be compared."""
+    groups: list[list[Scores]] = []
+    for entry in entries:
+        if group := next((group for group in groups if all(_are_rivals(entry, other) for other in group)), None):
+            group.append(entry)
+        else:
+            groups.append([entry])
+    return groups
+
+
+def _are_rivals(first: Scores, second: Scores) -> bool:
+    """As many samples may still be other samples. Constant velocity's score, where it is stored, tells them apart."""
+    errors = [entry["baseline"]["min_ade"] for entry in (first, second) if "min_ade" in entry.get("baseline", {})]
+    return _terms(first) == _terms(second) and (len(errors) < 2 or math.isclose(*errors, rel_tol=1e-4))
+
+
+def _terms(entry: Scores) -> tuple:
+    if "samples" not in entry:
+        return (True,)
+    return False, entry["data"], entry["samples"], entry["horizon"], entry["metric"]
 
 
 def _entry(name: str, model_type: str, settings: dict[str, Any], metrics: Scores) -> dict[str, Any]:

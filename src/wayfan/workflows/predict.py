@@ -12,17 +12,16 @@ from wayfan.core.forecast import Forecast
 from wayfan.core.progress import reporting
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_split
-from wayfan.forecasts.joining import match_rows
-from wayfan.forecasts.long_table import regridded
 from wayfan.metrics.scores import Scores
 from wayfan.runs.forecaster import Forecaster
 from wayfan.runs.opening import open_forecaster
 from wayfan.runs.run import Workspace
+from wayfan.runs.submission_file import SubmissionFile
 from wayfan.runs.trained_run import CheckpointChoice
 from wayfan.training.distributed.launch import Launch, joined
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.inference import truth_of
-from wayfan.workflows.submissions import score_with_subsets
+from wayfan.workflows.submissions import lined_up, score_with_subsets
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +57,7 @@ def predict(
         choice = CheckpointChoice(epochs, tta)
         forecaster = open_forecaster(run, workspace, data=data, choice=choice, like=workspace.experiment_of(like, data))
         if split == "test":
-            path = path or submission_path(forecaster.stem, forecaster.experiment)
+            path = path or submission_path(forecaster.stem, forecaster.experiment, workspace)
         if path is not None:
             refuse_to_overwrite(path, [forecaster])
         if path is not None and split == "test":
@@ -72,16 +71,14 @@ def predict(
     return PredictResult(forecaster.name, metrics, path, forecaster.oof.folder)
 
 
-def submission_path(stem: str, experiment: Experiment) -> Path:
-    return experiment.folder / "submissions" / f"{stem}{experiment.format.submission_suffix}"
+def submission_path(stem: str, experiment: Experiment, workspace: Workspace) -> Path:
+    return workspace.folder / "submissions" / f"{stem}{experiment.format.submission_suffix}"
 
 
 def refuse_to_overwrite(path: Path, forecasters: Iterable[Forecaster]) -> None:
-    for forecaster in forecasters:
-        own = forecaster.experiment.folder / forecaster.name
-        if own.is_file() and path.exists() and path.samefile(own):
-            raise WayfanError(f"The submission would overwrite its member {own}. Choose another --name or --out.")
-        refuse_to_overwrite(path, forecaster.members())
+    for part in (part for forecaster in forecasters for part in forecaster.at_any_depth()):
+        if isinstance(part, SubmissionFile) and path.exists() and path.samefile(part.path):
+            raise WayfanError(f"The submission would overwrite its member {path}. Choose another --name or --out.")
 
 
 def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[Forecast]) -> None:
@@ -110,11 +107,8 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
             return None
         parts = list(map(data_format.as_submitted, forecasts))
         write_submission(path, experiment, parts)
-        forecast = Forecast.concatenate(parts)
-        forecast = forecast.take(match_rows(forecast, truth, str(path), "the test split"))
-        scores = score_with_subsets(
-            regridded(forecast, truth, data_format.units), truth, data_format, data_format.scorer
-        )
+        forecast = lined_up(Forecast.concatenate(parts), truth, str(path), "the test split", data_format.units)
+        scores = score_with_subsets(forecast, truth, data_format, data_format.scorer)
         scores["baseline"] = baseline_scores([(samples, samples.evenly_spaced())], data_format.scorer)
         scores |= {"data": samples.store.fingerprint, "simulated": samples.store.simulated}
         forecaster.oof.write_metrics(scores, "test_metrics.json")

@@ -11,6 +11,7 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
 from wayfan.core.progress import reporting
+from wayfan.core.registry import absolute_spec
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
@@ -24,7 +25,7 @@ from wayfan.forecasts.long_table import regridded
 from wayfan.forecasts.oof import is_oof, read_provenance, read_whole_oof
 from wayfan.io.units import Units, metres_in
 from wayfan.metrics.base import Metric
-from wayfan.metrics.built_in import METRICS
+from wayfan.metrics.built_in import find_metric
 from wayfan.metrics.scores import Scores
 from wayfan.metrics.scores import score as score_of
 
@@ -58,12 +59,15 @@ def score(
             units = experiment.format.units
         paths = [Path(submission), Path(truth)]
         units = next((read_provenance(path).units for path in reversed(paths) if is_oof(path)), units)
-        named = find_format(format).with_units(units) if format else experiment.format if experiment else None
+        named = experiment.format if experiment else None
+        if format:
+            named = find_format(absolute_spec(format, Path(), Path(folder))).with_units(units)
         if named is None and (named := templated_format(paths[0], Path(folder))):
             units = named.units
         forecast, labels = _read_pair(paths[0], paths[1], units, named)
         own = named or labels.format or Format()
-        scorer = METRICS[metric or own.metric](metres_in(units if labels.format is None else own.units))
+        metric = absolute_spec(metric or own.metric, Path(), Path(folder))
+        scorer = find_metric(metric, metres_in(units if labels.format is None else own.units))
         scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
         try:
             scores["baseline"] = _baseline(labels, Path(truth), experiment, Path(folder), scorer)
@@ -73,22 +77,26 @@ def score(
 
 
 def _read_pair(submission: Path, truth_path: Path, units: Units, named: Format | None) -> tuple[Forecast, "_Labels"]:
-    """The forecast, in the order and the frames of the labels."""
     if is_oof(submission):
         forecast = read_whole_oof([submission])[0]
     else:
         forecast = (named or format_of_submission(submission, units)).read_submission(submission)
     labels = _read_labels(truth_path, forecast, units, named)
-    truth = labels.truth
-    order = match_rows(forecast, truth, str(submission), str(truth_path))
+    forecast = lined_up(forecast, labels.truth, str(submission), str(truth_path), units)
+    if not labels.truth.valid.any():
+        raise WayfanError(f"{truth_path} has no available step, so there are no labels to score against.")
+    return forecast, labels
+
+
+def lined_up(forecast: Forecast, truth: Truth, name: str, truth_name: str, units: Units) -> Forecast:
+    """In the order and the frames of the truth, and with its steps."""
+    order = match_rows(forecast, truth, name, truth_name)
     if (np.diff(order) < 0).any():  # most files are in order already, and a copy costs as much as the scoring
         forecast = forecast.take(order)
-    forecast = fitted_to(forecast, truth, str(submission))
+    forecast = fitted_to(forecast, truth, name)
     if (steps := forecast.modes.shape[2]) != truth.valid.shape[1]:
-        raise WayfanError(f"{submission} has {steps} steps, but {truth_path} has {truth.valid.shape[1]}.")
-    if not truth.valid.any():
-        raise WayfanError(f"{truth_path} has no available step, so there are no labels to score against.")
-    return regridded(forecast, truth, units), labels
+        raise WayfanError(f"{name} has {steps} steps, but {truth_name} has {truth.valid.shape[1]}.")
+    return regridded(forecast, truth, units)
 
 
 def score_with_subsets(forecast: Forecast, truth: Truth, data_format: Format | None, metric: Metric) -> Scores:

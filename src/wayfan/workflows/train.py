@@ -65,9 +65,9 @@ def train(
     with reporting(verbose):
         given = dict(overrides or {})
         remembered = remembered_overrides(run, TrainOptions(fold, continue_epoch, fresh))
-        if left_out := [key for key in remembered if key not in given]:
+        if left_out := {key: value for key, value in remembered.items() if key not in given}:
             log.info(f"'{run.name}' goes on with its own {', '.join(left_out)}.")
-        given = remembered | given
+        given = left_out | given  # later keys win
         options = TrainOptions(fold, continue_epoch, fresh, list(given), on_epoch)
         if job.total_steps is not None:
             given["train_params.total_steps"] = -(-job.total_steps // job.launch.ranks().size)

@@ -75,7 +75,7 @@ def plot_slices(*runs: Evaluation) -> Figure:
             ax.plot(places, totals, **look | _DOTS)
         _logarithmic_if_wide(ax)
         if ax.get_yscale() == "linear":
-            ax.set_ylim(0, 1.08 * ax.dataLim.ymax or 1)
+            ax.set_ylim(_from_zero(np.array([ax.dataLim.ymin, ax.dataLim.ymax]), 1.08))
         ax.set_xticks(range(len(cases)), [f"{name}\n{count:,}" for name, count in cases.items()], fontsize=7.5)
         ax.set(xlabel=AXIS_LABELS[by], ylabel=metric.label, xlim=(-0.6, max(len(cases), 3) - 0.4))
     add_legend(figure, {run.name: Line2D([], [], **look | _DOTS) for run, look in _looks(runs)})
@@ -103,7 +103,7 @@ def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
     figure, (ax,) = chart(1, height=4.2)
     size = 8 + 40 * scenes["cases"] / scenes["cases"].max()
     dots = ax.scatter(scenes["first"], scenes["second"], size, color=BLUE, alpha=0.7, linewidths=0)
-    limits = (0, 1.05 * scenes[["first", "second"]].max(axis=None) or 1)
+    limits = _from_zero(scenes[["first", "second"]].to_numpy(), 1.05)
     (diagonal,) = ax.plot(limits, limits, color=GREY, linewidth=0.8)
     ax.set(xlim=limits, ylim=limits, aspect="equal")
     ax.set(xlabel=f"{first.scorer.label} of {first.name}", ylabel=f"{first.scorer.label} of {second.name}")
@@ -131,6 +131,13 @@ def _looks(runs: Sequence[Evaluation]) -> Iterator[tuple[Evaluation, dict[str, A
 
 def _name_runs(figure: Figure, runs: Sequence[Evaluation], shown: Sequence[Evaluation] | None = None) -> None:
     add_legend(figure, {run.name: Line2D([], [], **look) for run, look in _looks(runs) if run in (shown or runs)})
+
+
+def _from_zero(scores: np.ndarray, margin: float) -> tuple[float, float]:
+    """An axis's limits. A user's metric may be negative."""
+    low = margin * np.nanmin(scores, initial=0)
+    high = margin * np.nanmax(scores, initial=0)
+    return (low, high) if low < high else (0, 1)
 
 
 def _logarithmic_if_wide(ax: Axes) -> None:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypedDict, cast
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import write_json
@@ -18,6 +19,16 @@ from wayfan.training.checkpoints import Checkpoint, read_checkpoint, set_aside, 
 log = logging.getLogger(__name__)
 
 HISTORY_VERSION = 1
+
+
+class SearchState(TypedDict, total=False):
+    """`trials.pt`. The last three keys come with the first trial."""
+
+    metric: str
+    history: list[dict[str, Any]]
+    learner: dict[str, Any]
+    best_trial: int  # from 1
+    best_policy: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -75,9 +86,12 @@ class SearchRecord:
             )
         write_yaml(self.experiment_path, experiment.as_dict())
 
-    def save_trials(self, state: Checkpoint) -> None:
+    def read_trials(self) -> SearchState | None:
+        return cast(SearchState | None, self.read("trials"))
+
+    def save_trials(self, state: SearchState) -> None:
         """The state comes first: the other two can be written again from it."""
-        self.write("trials", state)
+        self.write("trials", dict(state))
         write_policy(self.policy_path, Policy.model_validate(state["best_policy"]))
         content = {"metric": state["metric"], "best_trial": state["best_trial"], "trials": state["history"]}
         write_json(self.folder / "history.json", {"format_version": HISTORY_VERSION, **content})

@@ -28,7 +28,7 @@ from wayfan.training.evaluator import Evaluator
 from wayfan.training.loggers.tensorboard import TensorBoardLogger
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Callback
-from wayfan.workflows.search.record import SearchRecord, with_policy
+from wayfan.workflows.search.record import SearchRecord, SearchState, with_policy
 from wayfan.workflows.training.train import train_run
 
 log = logging.getLogger(__name__)
@@ -152,9 +152,10 @@ def _run_trials(
     """Returns whether all are done. Each rank holds the same learner, and updates it with all ranks' trials."""
     ranks = runner.ranks
     settings = experiment.search_params
+    metric = runner.evaluator.metric
     learner = PolicyLearner(settings.operations, settings.policy_lr)
     logger = TensorBoardLogger(record.tensorboard)
-    state = ranks.on_first(lambda: record.read("trials")) or {"metric": runner.evaluator.metric.name, "history": []}
+    state = ranks.on_first(record.read_trials) or SearchState(metric=metric.name, history=[])
     history = state["history"]
     if history:
         learner.load_state_dict(state["learner"])
@@ -170,12 +171,12 @@ def _run_trials(
                 return False
             _learn(learner, finished, state)
             ranks.on_first(lambda: _save(record, logger, state))
-            bar.show(f"running {runner.evaluator.metric.name} {-history[-1]['baseline']:.4g}")
+            bar.show(f"running {metric.name} {-metric.sign * history[-1]['baseline']:.4g}")
             bar.advance()
     return True
 
 
-def _learn(learner: PolicyLearner, trials: list[Trial], state: Checkpoint) -> None:
+def _learn(learner: PolicyLearner, trials: list[Trial], state: SearchState) -> None:
     """The best policy is the one held when the running reward was highest: a single trial's is mostly luck."""
     history = state["history"]
     rewards = [trial.reward for trial in trials]
@@ -188,11 +189,12 @@ def _learn(learner: PolicyLearner, trials: list[Trial], state: Checkpoint) -> No
         {"trial": len(history) + 1, "rewards": rewards, "baseline": learner.baseline, "kl": moved, "shares": shares}
     )
     if len(history) <= WARM_UP_TRIALS or learner.baseline >= history[state["best_trial"] - 1]["baseline"]:
-        state.update(best_trial=len(history), best_policy=policy.model_dump(mode="json"))
+        state["best_trial"] = len(history)
+        state["best_policy"] = policy.model_dump(mode="json")
     state["learner"] = learner.state_dict()
 
 
-def _save(record: SearchRecord, logger: TensorBoardLogger, state: Checkpoint) -> None:
+def _save(record: SearchRecord, logger: TensorBoardLogger, state: SearchState) -> None:
     record.save_trials(state)
     entry = state["history"][-1]
     scalars = {"reward": float(np.mean(entry["rewards"])), "baseline": entry["baseline"], "kl": entry["kl"]}
