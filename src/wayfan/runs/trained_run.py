@@ -176,7 +176,7 @@ class TrainedRun(Forecaster):
             folds = [fold for fold in folds_of(self.experiment) if self.oof.file(fold).exists()]
         entries = {}
         seconds = 0.0
-        last_entries = []
+        last_entries: list[Scores] = []
         for fold in folds:
             # Of several merged checkpoints, the last one named is recorded, without scores that its weights outran.
             used = read_checkpoint(self._run.checkpoints(fold).find(self._choice.epochs[-1]))
