@@ -188,3 +188,19 @@ def test_a_file_of_held_out_forecasts_works_where_a_run_does(cli, members):
     assert "theirs.csv" in Path("reports/theirs+b.html").read_text()
     cli("predict", "a", "--split", "test")
     assert "scores a file of test forecasts" in cli.fails("report", "submissions/a.csv", "b")
+
+
+def test_test_forecasts_do_not_pass_for_held_out_ones_that_share_their_ids(cli):
+    rows = [(scene, 1, frame, frame, 0) for scene in (1, 2) for frame in range(8)]
+    table = pd.DataFrame(rows, columns=["scene", "track_id", "timestamp", "x", "y"])
+    table.assign(scene=table["scene"] + 2).to_csv("train.csv", index=False)
+    table.to_csv("val.csv", index=False)
+    table.query("timestamp < 4").assign(y=100).to_csv("test.csv", index=False)
+    files = {split: f"{split}.csv" for split in ("train", "val", "test")}
+    data = {"format": "table", "root": ".", **files, "scene": "scene", "step_seconds": 1, "val_frames": [3]}
+    model = {"model_type": "constant_velocity", "future_num_frames": 4}
+    Path("own.yaml").write_text(json.dumps({"data_params": data, "model_params": model}))
+    wayfan.train("own")
+    blend = wayfan.ensemble(["own", wayfan.predict("own", split="test").submission])
+    assert blend.gain is None
+    assert set(pd.read_csv(blend.submission)["y"]) == {100}

@@ -11,12 +11,13 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import digest_of
-from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.forecast import Forecast, Rows, Truth
 from wayfan.data.samples import Samples
+from wayfan.data.views import identify
 from wayfan.datasets import format_of_submission, name_of_format
 from wayfan.datasets.base import Format, Split
 from wayfan.experiment.schema import Experiment, validate_experiment
-from wayfan.experiment.splits import folds_fingerprint, open_held_out
+from wayfan.experiment.splits import folds_fingerprint, open_held_out, open_split
 from wayfan.experiment.templates import template_params
 from wayfan.forecasts.horizons import with_steps
 from wayfan.forecasts.joining import match_rows
@@ -72,8 +73,6 @@ class SubmissionFile(Forecaster):
             raise NoHeldOutError(
                 f"{self.name} does not say which data it forecasts. Name a run beside it, or give --data."
             )
-        if self._format.template_path and self._format.recognises_submission(self.path):  # whatever ids they share
-            raise NoHeldOutError(f"{self.name} holds forecasts of the test split. `wayfan score` scores such a file.")
         return ranks.on_first(self._write_oof)
 
     def _write_oof(self) -> list[Fold]:
@@ -88,12 +87,24 @@ class SubmissionFile(Forecaster):
         except WayfanError as error:
             self._unused = forecast
             raise NoHeldOutError(f"{error} `wayfan score` scores a file of test forecasts.") from None
+        if self._is_about_the_test(forecast):  # the splits may share their ids
+            raise NoHeldOutError(f"{self.name} holds forecasts of the test split. `wayfan score` scores such a file.")
         for fold, part in parts.items():
             store = held_out[fold].store
             folds = folds_fingerprint(experiment, store)
             provenance = Provenance(store.fingerprint, folds, self.fingerprint, store.simulated, units)
             self.oof.write(fold, [(part.forecast, part.truth)], provenance, experiment.format)
         return list(parts)
+
+    def _is_about_the_test(self, forecast: Forecast) -> bool:
+        if self._format.template_path and self._format.recognises_submission(self.path):
+            return True
+        try:
+            test = open_split(self.experiment, "test")
+            match_rows(forecast, Rows(**identify(test.store, test.views(test.evenly_spaced()))), self.name, "the test")
+        except WayfanError:
+            return False
+        return True
 
     @cached_property
     def _served(self) -> Forecast:
