@@ -8,12 +8,16 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import polars as pl
+import pytest
 import torch
 from helpers import REPOSITORY, files_in, sets
-from plays import write_competition
+from plays import KEYS, play, write_competition
 
 import wayfan
+from wayfan.datasets.nfl.serving import answer_play
 from wayfan.workflows.bundle.own_code import OwnCode
 
 # Runs a notebook's cells. A module that is None cannot be imported.
@@ -111,6 +115,22 @@ def test_an_nfl_ensemble_with_folds_and_own_parts_serves_the_gateway_as_predict_
     assert set(files_in(kaggle)) - given == {"kaggle/submission.parquet"}
     served = pd.read_parquet(kaggle / "submission.parquet").set_index("id").sort_index()
     pd.testing.assert_frame_equal(served, pd.read_csv("wanted.csv", index_col="id").sort_index(), atol=1e-4, rtol=0)
+
+
+def test_a_play_is_answered_in_the_order_asked_or_the_fault_is_named(cli):
+    write_competition()
+    cli("train", "nfl", "--data", "data", *sets(data={"folds": 2}, model={"model_type": "constant_velocity"}))
+    predictor = wayfan.load_predictor("nfl")
+    inputs, labels = play(1, 2)  # its players run straight
+    labels = labels[::-1]
+    for given in (pl.from_pandas, pd.DataFrame):
+        for test in (labels[KEYS], labels[KEYS].astype(float)):
+            np.testing.assert_allclose(
+                answer_play(predictor, given(test), given(inputs)), labels[["x", "y"]], atol=1e-4
+            )
+    for change in ({"nfl_id": 9}, {"frame_id": labels["frame_id"] + 1}, {"frame_id": labels["frame_id"] - 1}):
+        with pytest.raises(wayfan.WayfanError, match="No forecast answers"):
+            answer_play(predictor, pl.from_pandas(labels[KEYS].assign(**change)[:6]), pl.from_pandas(inputs))
 
 
 def test_an_installed_part_is_found_in_the_bundle_and_a_compiled_package_is_named(tmp_path, monkeypatch, caplog):

@@ -105,7 +105,11 @@ class Block:
         raise WayfanError(f"{self.path}, {self.line_word} {self.lines[row]}, column {column}: {what} {fault}.")
 
     def _ids(self, column: str) -> pa.Array:
-        ids = pc.replace_substring_regex(self.text(column), r'^(?:="(.*)"|(-?\d+)[.,](?:0{0,2}|0{4,}))$', r"\1\2")
+        text = self.text(column)
+        is_word = pc.utf8_is_alpha(pc.utf8_slice_codeunits(text, 0, 1))
+        if pa.types.is_integer(self.cells[column].type) or pc.all(is_word).as_py():
+            return text  # on a few rows, compiling the patterns would take most of the time
+        ids = pc.replace_substring_regex(text, r'^(?:="(.*)"|(-?\d+)[.,](?:0{0,2}|0{4,}))$', r"\1\2")
         self.refuse_any(pc.match_substring_regex(ids, _ROUNDED), column, ROUNDED_FAULT)
         return ids
 

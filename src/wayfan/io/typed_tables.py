@@ -46,17 +46,22 @@ class ParquetTable(Table):
 
 
 class FrameTable(Table):
-    """A named index counts as columns. Rows are counted by position, from 0."""
+    """A pandas frame, whose named index counts as columns, or an Arrow table. Rows are counted by position, from 0."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    def __init__(self, frame: pd.DataFrame | pa.Table) -> None:
+        self._is_arrow = isinstance(frame, pa.Table)
+        levels = [] if self._is_arrow else [n for n in frame.index.names if n is not None and n not in frame.columns]
         self._frame = frame.reset_index(levels) if levels else frame
         self.path = Path("the data frame")
-        self.columns = list(map(plain_name, self._frame.columns))
+        self.columns = list(map(plain_name, frame.column_names if self._is_arrow else self._frame.columns))
 
     def blocks(self) -> Iterator[Block]:
         if len(self._frame):
-            cells = pa.record_batch([_array(column) for _, column in self._frame.items()], self.columns)
+            if self._is_arrow:
+                arrays = [column.combine_chunks() for column in self._frame.columns]
+            else:
+                arrays = [_array(column) for _, column in self._frame.items()]
+            cells = pa.record_batch(arrays, self.columns)
             yield Block(self.path, cells, np.arange(len(cells)), "row")
 
 

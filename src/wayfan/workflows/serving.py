@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
@@ -42,6 +43,8 @@ class TrackPredictor:
         self, tracks: pd.DataFrame, road_map: MapPaths | None = None, lights: pd.DataFrame | None = None
     ) -> pd.DataFrame:
         """Forecast each target track from its last row. docs/export.md describes the columns of all three frames."""
+        if isinstance(tracks, pa.Table):
+            tracks = tracks.to_pandas()
         table = as_table(self.forecast(tracks, road_map, lights), self._experiment.format.units).to_pandas()
         table["step"] *= self.step_size
         return read_track_frame(tracks, self._experiment.data_params).with_own_types(table)
@@ -49,7 +52,7 @@ class TrackPredictor:
     def forecast(
         self, tracks: pd.DataFrame, road_map: MapPaths | None = None, lights: pd.DataFrame | None = None
     ) -> Forecast:
-        """The same as arrays, in metres and in the agents' frames, which is quicker."""
+        """The same as arrays, in metres and in the agents' frames, which is quicker. A table's run takes Arrow too."""
         with self._lock:
             batches = self._forecaster.predict(PredictorInput(tracks, road_map, lights))
             forecast = Forecast.concatenate([batch.forecast for batch in batches])

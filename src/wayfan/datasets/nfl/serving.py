@@ -35,7 +35,7 @@ SERVING = Serving(_FUNCTION, _CELL)
 
 def answer_play(predictor: Any, test: Any, test_input: Any) -> pd.DataFrame:
     """As `answer`, but from arrays: on a few dozen rows, joining tables takes longer than the network."""
-    tracks = _in_pandas(test_input)
+    tracks = test_input if isinstance(test_input, pd.DataFrame) else test_input.to_arrow()
     if predictor.step_size == 1 and set(KEYS) <= set(test.columns):
         forecast = predictor.forecast(tracks)
         row_of = {ids: row for row, ids in enumerate(zip(forecast.scene_id, map(str, forecast.track_id), strict=True))}
@@ -46,8 +46,5 @@ def answer_play(predictor: Any, test: Any, test_input: Any) -> pd.DataFrame:
         if frames.dtype.kind == "i" and np.all((rows >= 0) & (frames >= 1) & (frames <= forecast.horizon[rows])):
             points = from_metres(forecast.in_world(forecast.modes[:, 0]), UNITS)
             return pd.DataFrame(points[rows, frames - 1], columns=["x", "y"])
-    return answer(_in_pandas(test), predictor.predict(tracks))  # which reads odd ids, or says what is wrong
-
-
-def _in_pandas(rows: Any) -> pd.DataFrame:
-    return rows if isinstance(rows, pd.DataFrame) else rows.to_pandas()
+    test = test if isinstance(test, pd.DataFrame) else test.to_pandas()
+    return answer(test, predictor.predict(tracks))  # which reads odd ids, or says what is wrong

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.ids import as_text
@@ -29,7 +30,7 @@ class TrackFrame:
     """A table's run takes that table's columns. Any other takes standard names, or what its rules can standardise."""
 
     def __init__(self, frame: pd.DataFrame, params: DataParams, data_format: Format) -> None:
-        if not isinstance(frame, pd.DataFrame):
+        if not (isinstance(frame, pd.DataFrame) or (isinstance(frame, pa.Table) and isinstance(params, TableParams))):
             raise WayfanError(f"The tracks must be a pandas data frame, not a {type(frame).__name__}.")
         rules = None if isinstance(params, TableParams) else data_format.frame_rules
         self._rules = rules

@@ -187,7 +187,9 @@ def _test_scenes(every: Iterable[tuple[str, TrackRows]], params: TableParams, hi
 
 def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> Iterator[tuple[str, TrackRows]]:
     """Each scene's rows, in metres and in seconds from its start."""
-    for name, own in without_jumps(rows, params, tables).groupby("scene", observed=True):
+    rows = without_jumps(rows, params, tables)
+    names = rows["scene"].dtype.categories
+    for name, own in [(names[0], rows)] if len(names) == 1 and len(rows) else rows.groupby("scene", observed=True):
         seconds = (own["time"] - own["time"].min()).to_numpy() * params.seconds_in_unit
         if params.step_by == "rows":
             seconds = np.unique(seconds, return_inverse=True)[1] * _step_of(params)
