@@ -36,6 +36,7 @@ def test_holding_the_recorded_velocity_gives_the_known_figures(cli, av2, baselin
         *(json.loads(cli("score", "val.parquet", own, "--json").out) for own in truths),
     ]:
         assert (scores["min_ade"], scores["min_fde"], scores["samples"]) == pytest.approx((3.7706, 9.2928, 6), abs=5e-5)
+    assert metrics("av2_vector")["baseline"]["min_ade"] == pytest.approx(3.7706, abs=5e-5)
 
 
 def test_the_test_split_is_submitted_and_checked_but_cannot_be_scored(cli, av2, baseline):

@@ -148,7 +148,21 @@ def test_bad_input_is_named(path, change, message):
 
 
 def test_constant_velocity_on_real_flights(cli, real_data):
-    assert "5,749 plays" in cli("init", real_data / "nfl-air", "--name", "own").out
-    cli("train", "own", *CONSTANT)
-    assert (metrics("own")["samples"], metrics("own")["rmse"]) == (21_519, pytest.approx(1.1599, abs=1e-4))
-    assert sum(pd.read_parquet(path)["horizon"].sum() for path in Path("oof/own").glob("*.parquet")) == 213_623
+    """Two games of each of two weeks, against the usual formula."""
+    Path("data/train").mkdir(parents=True)
+    errors = []
+    for week in ("2023_w01.csv", "2023_w14.csv"):
+        inputs, labels = (pd.read_csv(real_data / f"nfl-air/train/{name}_{week}") for name in ("input", "output"))
+        for name, rows in (("input", inputs), ("output", labels)):
+            rows[rows.game_id.isin(inputs.game_id.unique()[:2])].to_csv(f"data/train/{name}_{week}", index=False)
+        last = pd.read_csv(f"data/train/input_{week}").groupby(KEYS[:3]).tail(1)
+        rows = labels.merge(last, on=KEYS[:3], suffixes=("", "_last"))
+        run = rows.s * rows.frame_id / 10
+        errors += [rows.x_last + run * np.sin(np.radians(rows.dir)) - rows.x]
+        errors += [rows.y_last + run * np.cos(np.radians(rows.dir)) - rows.y]
+    errors = np.concatenate(errors)
+    cli("init", "data", "--name", "own")
+    cli("train", "own", *CONSTANT, *sets(data={"folds": 2}))
+    for scores in (metrics("own"), metrics("own")["baseline"]):
+        assert scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), abs=1e-5)
+    assert sum(pd.read_parquet(path)["horizon"].sum() for path in Path("oof/own").glob("*.parquet")) == len(errors) / 2

@@ -33,7 +33,7 @@ def constant_velocity(samples: Samples, numbers: np.ndarray) -> Forecast:
 def _predictions(samples: Samples, numbers: np.ndarray) -> Iterator[Prediction]:
     """It reads the same past whatever history the run reads, so every run has the same baseline."""
     window = samples.layout.window
-    steps = max(round(VELOCITY_SECONDS / samples.layout.step_seconds), 1)
+    steps = 0 if samples.store.trusts_velocity else max(round(VELOCITY_SECONDS / samples.layout.step_seconds), 1)
     params = ConstantVelocityParams(
         velocity_steps=steps,
         across_gaps=len(samples.store.tracks.exact_velocity) > 0,  # as for tables, whose velocities span their gaps

@@ -73,6 +73,7 @@ class Source(ABC):
     step_seconds: float
     simulated: bool = False
     exact_velocity: bool = False  # whether the store keeps more than cm/s; scenes with `lags` need it
+    trusts_velocity: bool = False  # whether the usual baseline holds the recorded velocity, not that of the last steps
     scene_files: list[Path]  # everything that `scenes` depends on; a change in any rebuilds the store
     map_files: Sequence[Path] = ()  # likewise for `maps`. Splits with the same map files share one stored copy
     options: str = ""  # the settings that change what `scenes` yields

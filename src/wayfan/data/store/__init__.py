@@ -30,6 +30,7 @@ class SceneStore:
         self.path = source.path
         self.step_seconds = source.step_seconds
         self.simulated = source.simulated
+        self.trusts_velocity = source.trusts_velocity
         self._source = source
         maps = map_tables.SCHEMA, partial(write_maps, source)
         self.side = ColumnWriter({}).columns()

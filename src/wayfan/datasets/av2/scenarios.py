@@ -48,6 +48,7 @@ class Av2Params(DataParams):
 class Av2Source(Source):
     step_seconds = STEP_SECONDS
     exact_velocity = True
+    trusts_velocity = True
 
     def __init__(self, params: Av2Params, root: Path, split: Split) -> None:
         self.path = root / getattr(params, split)

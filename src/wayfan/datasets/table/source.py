@@ -52,6 +52,7 @@ class TableSource(Source):
         self._history = history
         self.path = root / places[0] if (root / places[0]).exists() else root
         self.step_seconds = _step_of(params)
+        self.trusts_velocity = params.speed is not None
         self._files = by_stem(labels.without_label_files(find_files(root, places, params.join), params))
         self._is_carved = split != "test" and params.val is None  # validation is cut out of the training data
         self._is_grouped = params.fold_group != "scene" and (self._is_carved or split == "train")
