@@ -47,7 +47,7 @@ def test_from_kaggles_files_to_a_submission_in_either_form(cli, numbered):
 
     for name in ("own.csv", "own.parquet"):
         cli("predict", "own", "--split", "test", "--out", name)
-        assert "exactly the test set" in cli("check", name, "--data", "data").out
+        assert "202 rows are exactly the test set" in cli("check", name, "--data", "data").out
     written = pd.read_csv("own.csv")
     pd.testing.assert_frame_equal(written, labels[["id", "x", "y"]], atol=1e-3)
     pd.testing.assert_frame_equal(pd.read_parquet("own.parquet"), written)
@@ -165,4 +165,9 @@ def test_constant_velocity_on_real_flights(cli, real_data):
     cli("train", "own", *CONSTANT, *sets(data={"folds": 2}))
     for scores in (metrics("own"), metrics("own")["baseline"]):
         assert scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), abs=1e-5)
-    assert sum(pd.read_parquet(path)["horizon"].sum() for path in Path("oof/own").glob("*.parquet")) == len(errors) / 2
+    cli("predict", "own", "--out", "own.csv")
+    assert len(pd.read_csv("own.csv")) == len(errors) / 2
+    for flags in ((), ("--like", "own")):
+        scores = json.loads(cli("score", "own.csv", "data", "--json", *flags).out)
+        assert scores["baseline"]["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), abs=1e-5)
+    assert "no test_input" not in cli("predict", "own", "--split", "test", "--data", f"data/train/input_{week}").err

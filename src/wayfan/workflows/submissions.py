@@ -127,15 +127,16 @@ def _baseline(
         keys = labels.format.params_for(data.resolve()).model_dump()
         experiment = validate_experiment({"data_params": keys, "model_params": window}, workspace)
     experiment = experiment or load_experiment(run_file, folder=workspace)
+    at_real_starts = experiment.data_params.model_copy(update={"earlier_starts": 0})
+    experiment = experiment.model_copy(update={"data_params": at_real_starts})
     splits: list[Split] = ["test", "train" if experiment.data_params.folds else "val"]
     for split in splits if labels.format else splits[1:]:
         with suppress(WayfanError):
             samples = open_split(experiment, split)
             rows = Rows(**identify(samples.store, samples.views(samples.evenly_spaced())))
             forecast = constant_velocity(samples, match_rows(rows, truth, split, str(path), may_have_more=True))
-            if forecast.modes.shape[2] == truth.valid.shape[1]:
-                scores = score_of(regridded(forecast, truth, experiment.format.units), truth, metric)
-                return {name: value for name, value in scores.items() if isinstance(value, float)}
+            scores = score_of(lined_up(forecast, truth, split, str(path), experiment.format.units), truth, metric)
+            return {name: value for name, value in scores.items() if isinstance(value, float)}
     raise WayfanError(f"No split has the samples of {path}.")
 
 
@@ -152,7 +153,8 @@ def check_submission(submission: Path, workspace: Path, data: Path | None, forma
     wanted = forecast if data is None else _test_rows(data_format, workspace, data, forecast)
     match_rows(forecast, wanted, str(submission), f"the test set in {data}")
     ids = f"exactly the test set of {data}" if data else "not compared with a test set, as --data was not given"
-    return f"Its {len(forecast):,} rows are {ids}."
+    rows = len(forecast) if forecast.horizon is None else forecast.horizon.sum() * forecast.modes.shape[1]
+    return f"Its {rows:,} rows are {ids}."
 
 
 @dataclass(frozen=True)

@@ -94,11 +94,16 @@ class Nfl(Format):
         }
         return Findings(tree, facts, notes)
 
+    def params_for(self, data: Path) -> DataParams:
+        """With folds, so that the training split holds every game."""
+        return NflParams(root=str(data.parent if data.name == "train" else data), folds=FOLDS)
+
     def open(self, params: DataParams, root: Path, split: Split) -> Source:
         assert isinstance(params, NflParams)
         if split == "train" and params.folds and params.val is None:  # the folds validate, so no game is set aside
             params = params.model_copy(update={"val": params.train})
-        if split == "test" and params.test == NflParams().test and not (root / "test_input.csv").exists():
+        has_test = root.is_file() or params.test != NflParams().test or (root / "test_input.csv").exists()
+        if split == "test" and not has_test:
             log.warning(f"{root} has no test_input.csv, so the training plays are forecast.")
             return TableSource(params.model_copy(update={"test": None}), root, split, self._history_frames)
         is_listed = split == "test" and (root / params.test_rows).exists()
