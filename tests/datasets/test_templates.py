@@ -228,3 +228,64 @@ def test_a_template_of_any_name_needs_only_its_own_key(cli):
     cli("train", "own", BASELINE, "--set=data_params.template=wanted.csv")
     cli("predict", "own", "--split", "test")
     assert_same("submissions/own.csv", COMPOUND)
+
+
+def steps_of(rows):
+    return 3 + rows.scene_id % 2 + 2 * (rows.track_id == 2)
+
+
+def write_unequal_horizons(train):
+    """A column says how far each track is asked for. Returns the solution."""
+    solution = long(lambda s, t, m, k, x, y: ids(s, t) | {"k": k, "key": f"{t}@{s}+{k}", "east": x, "north": y})
+    solution = solution[solution.k <= steps_of(solution)][["key", "north", "east"]]
+    Path("data").mkdir()
+    for name, rows in (train | {"test_input": tracks(TEST_SCENES, SEEN, TRACKS)}).items():
+        known = (
+            {}
+            if name.endswith(("output", "labels"))
+            else {"wanted": steps_of, "kit": rows.track_id.map(" AB".__getitem__)}
+        )
+        rows.assign(**known).to_csv(f"data/{name}.csv", index=False)
+    solution.assign(east=0, north=0).to_csv("data/sample_submission.csv", index=False)
+    return solution
+
+
+def assert_validated_to_each_horizon():
+    val = wayfan.open_split(wayfan.load_experiment("own"), "val")
+    batch = val.batch(range(len(val)))
+    assert list(batch.timestamp) == [SEEN - 1] * 4
+    rows = pd.DataFrame({"scene_id": batch.scene_id.astype(int), "track_id": batch.track_id})
+    assert list(batch.target_valid.sum(1)) == list(steps_of(rows))
+    assert json.loads(Path("oof/own/metrics.json").read_text())["min_ade"] == pytest.approx(0, abs=1e-4)
+
+
+def test_a_column_that_gives_the_templates_horizons_ends_each_validated_sample(cli):
+    solution = write_unequal_horizons({"train": tracks(range(1, 11), SEEN + 6, TRACKS)})
+    assert "Validation differs" not in submit(cli)
+    assert_validated_to_each_horizon()
+    assert_same("submissions/own.csv", solution)
+    assert "those of" in cli("check", "submissions/own.csv").out
+
+
+@pytest.mark.parametrize(
+    ("names", "first_frame", "flags"),
+    [
+        (("train_input", "train_output"), 1, []),
+        (("train_input", "train_output"), 0, []),
+        (("train", "train_labels"), SEEN, ["--set=data_params.labels={train: train_labels}"]),
+    ],
+)
+def test_init_reads_a_file_of_labels_beside_features_and_a_template(cli, names, first_frame, flags):
+    whole = tracks(range(1, 11), SEEN + 6, TRACKS)
+    labels = whole[whole.frame >= SEEN].eval(f"frame = frame - {SEEN - first_frame}")
+    solution = write_unequal_horizons(dict(zip(names, (whole[whole.frame < SEEN], labels), strict=True)))
+    assert "NOT USED" not in submit(cli, *flags)
+    assert wayfan.load_experiment("own").data_params.features.categories == ("kit",)
+    assert_validated_to_each_horizon()
+    assert_same("submissions/own.csv", solution)
+
+
+def test_outputs_that_hold_whole_tracks_are_not_taken_for_labels(cli):
+    whole = tracks(range(1, 11), SEEN + 6, TRACKS)
+    write_unequal_horizons({"train_input": whole[whole.frame < SEEN], "train_output": whole})
+    assert "NOT USED as such: train_output.csv" in cli("init", "data", "--name", "own").out

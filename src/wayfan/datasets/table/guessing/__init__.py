@@ -7,6 +7,7 @@ from typing import Any
 from wayfan.datasets.table.guessing.cleaning import choose_cleaning
 from wayfan.datasets.table.guessing.columns import choose_box, choose_extras, choose_position
 from wayfan.datasets.table.guessing.features import propose_features
+from wayfan.datasets.table.guessing.futures import choose_labels
 from wayfan.datasets.table.guessing.grouping import choose_grouping
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.irregular import choose_remedies
@@ -33,6 +34,7 @@ def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
     measure(guess)
     propose_features(guess)
     choose_remedies(guess, given)
+    choose_labels(guess)
     place_template(guess)
     note_unused(guess, paths)
     return guess

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ class Guess:
     file_count: int = 0  # of all training files
     rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # as `read_rows` gives them
     copied_from: list[str] = field(default_factory=list)  # names of files that gave keys, and are not read again
+    have_outputs: set[Path] = field(default_factory=set)  # input files with an output file beside them
     usual_frame_rate: float | None = None  # of the data set that the table seems to be from
     unannotated: dict[str, tuple[str, ...]] = field(default_factory=dict)  # how that data set marks rows to leave out
     stated_frame_rates: dict[float, str] = field(default_factory=dict)  # each with a file that states it

@@ -10,10 +10,12 @@ import pandas as pd
 from wayfan.datasets.survey import SCENES_TO_READ, counted
 from wayfan.datasets.table.groups import joined_labels
 from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import TableSource
 from wayfan.datasets.table.template.ends import ends_of
 from wayfan.datasets.table.template.layout import Template
 
+_IDS = ["@scene", "@track"]
 _MOST_ROLES = 10  # values of a column that may say who is scored
 
 
@@ -48,6 +50,8 @@ def read_task(guess: Guess) -> Task | None:
     if (is_asked.sum(1) < horizons)[asked.index].any():
         guess.notes.append("Validation differs from the test: it scores every step, and the template only some.")
     _choose_targets(guess, source, template, asked["@past"].min())
+    if "horizon" not in guess.keys and asked["@horizon"].nunique() > 1:
+        _choose_horizon(guess, source, asked)
     ids = ", ".join(f"{column} = {pattern}" for column, pattern in template.params.template_ids.items())
     fact = (
         f"The submission follows {params.template}: {counted(len(template.place), 'row')} for "
@@ -70,8 +74,8 @@ def _at_scene_ends(guess: Guess, asked: pd.DataFrame) -> pd.DataFrame:
 
 def _choose_targets(guess: Guess, source: TableSource, template: Template, least_past: int) -> None:
     """If the template asks for only some of the tracks, look for a column that says which."""
-    ends = source.ends.set_index(["@scene", "@track"])
-    ends["@is_asked"] = ends.index.isin(pd.MultiIndex.from_frame(template.ends[["@scene", "@track"]]))
+    ends = source.ends.set_index(_IDS)
+    ends["@is_asked"] = ends.index.isin(pd.MultiIndex.from_frame(template.ends[_IDS]))
     is_eligible = (ends["@steps_left"] == 0) & (ends["@past"] >= least_past)
     ends = ends[is_eligible | ends["@is_asked"]]
     share = (ends["@is_asked"] & ends["@is_target"]).sum() / (ends["@is_asked"] | ends["@is_target"]).sum()
@@ -79,17 +83,7 @@ def _choose_targets(guess: Guess, source: TableSource, template: Template, least
         return
     params = guess.params
     columns = [name for name in guess.columns if len(guess.values(name)) <= _MOST_ROLES and name not in params.scene]
-    rows = pd.concat(
-        pd.DataFrame(
-            {name: block.labels(name, may_be_empty=True).to_pandas() for name in columns if name in table.columns}
-            | {
-                key: joined_labels(block, stem, own).to_pandas()
-                for key, own in zip(ends.index.names, (params.scene, params.track), strict=True)
-            }
-        )
-        for stem, table in islice(source.tables(), SCENES_TO_READ)
-        for block in islice(table.blocks(), 1)
-    ).join(ends["@is_asked"], on=list(ends.index.names), how="inner")
+    rows = _first_cells(source, params, columns).join(ends["@is_asked"], on=_IDS, how="inner")
     for column in sorted(set(columns) & set(rows), key=lambda name: (name != params.agent_class, name)):
         marks = set(rows[column][rows["@is_asked"]].dropna())
         is_known = marks and {mark.lower() for mark in marks} <= guess.values(column)
@@ -103,4 +97,34 @@ def _choose_targets(guess: Guess, source: TableSource, template: Template, least
     guess.notes.append(
         f"Validation differs from the test: only {share:.0%} of the tracks that either scores are scored by both. "
         "If a column says which the template asks for, set target and target_values."
+    )
+
+
+def _choose_horizon(guess: Guess, source: TableSource, asked: pd.DataFrame) -> None:
+    """Look for a column that says how many steps the template asks of each track."""
+    params = guess.params
+    columns = [name for name in guess.columns if name not in (*params.scene, *params.track)]
+    columns = [name for name in columns if all(map(str.isdecimal, guess.values(name)))]
+    rows = _first_cells(source, params, columns).merge(asked[[*_IDS, "@horizon"]], "left", _IDS)
+    is_asked = rows["@horizon"].notna()
+    for column in sorted(set(columns) & set(rows)):
+        steps = pd.to_numeric(rows[column], errors="coerce")
+        if steps.notna().all() and is_asked.any() and (steps == rows["@horizon"])[is_asked].all():
+            guess.keys["horizon"] = column
+            guess.notes.append(f"The template asks for {column} steps, so validation scores as many: see horizon.")
+            return
+
+
+def _first_cells(source: TableSource, params: TableParams, columns: list[str]) -> pd.DataFrame:
+    """The text of those columns in the first rows of each file, beside each row's scene and track."""
+    return pd.concat(
+        pd.DataFrame(
+            {name: block.labels(name, may_be_empty=True).to_pandas() for name in columns if name in table.columns}
+            | {
+                key: joined_labels(block, stem, own).to_pandas()
+                for key, own in zip(_IDS, (params.scene, params.track), strict=True)
+            }
+        )
+        for stem, table in islice(source.tables(), SCENES_TO_READ)
+        for block in islice(table.blocks(), 1)
     )

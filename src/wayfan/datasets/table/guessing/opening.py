@@ -13,6 +13,8 @@ from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.organiser import set_aside
 from wayfan.datasets.table.guessing.origins import supply_header
+from wayfan.datasets.table.labels import without_label_files
+from wayfan.datasets.table.params import TableParams
 from wayfan.io.cells import Table, plain_name
 from wayfan.io.delimited import NoHeaderError, TextTable
 from wayfan.io.typed_tables import open_table
@@ -30,7 +32,8 @@ def open_files(guess: Guess, paths: Sequence[Path]) -> None:
     else:
         root, splits = sort_into_splits(paths)
         guess.keys = {"root": str(root)} | {str(split): places for split, places in splits.items()} | guess.keys
-    files = by_stem(find_files(Path(guess.keys["root"]), guess.setting("train"), guess.setting("join")))
+    found = find_files(Path(guess.keys["root"]), guess.setting("train"), guess.setting("join"))
+    files = by_stem(without_label_files(found, TableParams(labels=guess.setting("labels"))))
     supply_header(guess, next(iter(files.values())))
     stride = -(-len(files) // FILES_TO_READ)
     guess.tables = {name: _open(guess, files[name]) for name in list(files)[::stride]}
@@ -53,7 +56,8 @@ def _parts_of_folder(guess: Guess, folder: Path) -> list[Path]:
     # Some competitions keep each future in a file of its own, where the frames count from 1 again.
     inputs = {file: file.with_name(file.name.replace("output", "input")) for file in tracks if "output" in file.name}
     outputs = [file for file, own_input in inputs.items() if own_input.exists()]
-    tracks = _without(guess, tracks, outputs, "they seem to go on from the input files, on a clock of their own")
+    guess.have_outputs = {inputs[file].resolve() for file in outputs}
+    tracks = _without(guess, tracks, outputs, "they seem to go on from the input files")
     if len(tracks) < len(files):
         return tracks
     tops = list(dict.fromkeys(folder / file.relative_to(folder).parts[0] for file in files))

@@ -11,6 +11,7 @@ from wayfan.datasets.places import split_named
 from wayfan.datasets.table.files import find_files, tables_in
 from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.labels import label_file
 from wayfan.datasets.table.params import FILE
 from wayfan.datasets.table.template.cells import open_sheet, read_sheet
 
@@ -67,14 +68,20 @@ def note_unused(guess: Guess, paths: Sequence[Path]) -> None:
     labels = [file for file in found if re.search(_LABELS, os.path.relpath(file, top).lower())]
     is_apart = FILE in params.scene and not used <= set(labels)
     template = root / (params.template or "")
-    unused = [file.name for file in labels if file != template and file.name not in guess.copied_from]
+    read = {template, *(label_file(file, params) for file in used)}
+    unused = [file.name for file in labels if file not in read and file.name not in guess.copied_from]
     unused = [name for name in unused if is_apart or name not in {file.name for file in used}]
-    if unused:
-        guess.notes.append(
-            f"These look like labels or a submission, but are NOT USED as such: {first_few(unused)}. Training and "
-            "validation take their futures from inside the tracks, so the score may not be the competition's."
-            + ("" if params.template else " Name a sample submission in template.")
+    if not unused:
+        return
+    note = f"These look like labels or a submission, but are NOT USED as such: {first_few(unused)}."
+    if not params.labels:
+        note += (
+            " Training and validation take their futures from inside the tracks, so the score may not be the "
+            "competition's. Name files of labels as in --set 'data_params.labels={train: train_labels}'."
         )
+    if not params.template:
+        note += " Name a sample submission in template."
+    guess.notes.append(note)
 
 
 def _files_in(folder: Path) -> list[Path]:

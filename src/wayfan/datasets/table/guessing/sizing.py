@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from wayfan.core.errors import WayfanError
 from wayfan.datasets import motion
@@ -36,6 +37,8 @@ def size_for(
     recordings: Sequence[TrackRows], scene_count: int, params: TableParams, step: float, task: Task | None
 ) -> Sizing:
     history = int(np.clip(round(HISTORY_SECONDS / step), 8, 30)) - 1
+    if params.labels:
+        return _size_for_labels(recordings, params, step, task, history)
     future = int(np.clip(round(FUTURE_SECONDS / step), 12, 100))
     is_by_time = _splits_by_time(params, scene_count)
     frame = None
@@ -61,13 +64,48 @@ def size_for(
         future = future if is_future_known else min_future
         history = length - min_future - 1
     keys["min_future"] = min_future
+    if params.horizon:  # validation refuses a sample that the model does not reach the end of
+        future = max(future, *(int(seen.side["horizon"][seen.is_target].max(initial=0)) for seen in recordings))
     sizing = Sizing(history, future, keys, future * step * _brisk_speed(recordings), [], [])
     if task is not None:
         short = min(length, _usual_length(recordings, step, 0.05))  # so that nearly every scene has samples
         most_past = history if frame is not None else min(history + 1, max(short - min_future - 1, 1))
         past = min(int(np.quantile(task.pasts, 0.02, method="lower")), most_past)
         _validate_like(task, frame, past, sizing, is_future_known)
+        is_cut_short = frame is not None and frame < 0  # by the end of its scene, whatever its horizon
+        if task.horizons is not None and np.ptp(task.horizons) and (is_cut_short or not params.horizon):
+            sizing.notes.append(
+                f"Validation differs from the test: it scores the steps that there are, up to {future}, and the "
+                f"template asks for {_span(task.horizons)}."
+            )
     return sizing
+
+
+def _size_for_labels(
+    recordings: Sequence[TrackRows], params: TableParams, step: float, task: Task | None, usual_history: int
+) -> Sizing:
+    """The organiser has cut the training tracks as the test's already."""
+    rows = pd.concat(
+        pd.DataFrame({"scene": scene, "track": seen.number, "shift": seen.side["shift"]})[seen.is_target]
+        for scene, seen in enumerate(recordings)
+    )
+    tracks = rows.groupby(["scene", "track"])["shift"].agg(["min", "max"]).query("min < 0")
+    if tracks.empty:
+        raise WayfanError("No target track has labels. Check data_params.labels and target.")
+    ahead = -tracks["min"].to_numpy()
+    future = task.longest if task and task.longest else int(ahead.max())
+    if params.horizon:
+        starts = (seen.side[seen.is_target & (seen.side["shift"] == 0)] for seen in recordings)
+        future = max(future, *(int(side["horizon"].max(initial=0)) for side in starts))
+    history = min(int(tracks["max"].quantile(0.9)), usual_history)
+    keys = {"split_by": "scene", "min_history": 0, "min_future": 1}
+    facts = [
+        f"A sample is a track at its last input, in validation as in the test. Its labels go {_span(ahead)} ahead."
+    ]
+    notes = []
+    if task is not None and task.horizons is not None and ahead.max() < task.horizons.min():
+        notes.append(f"Validation differs from the test: the template asks for {_span(task.horizons)}.")
+    return Sizing(history, future, keys, future * step * _brisk_speed(recordings), facts, notes)
 
 
 def _cut_of_scenes(recordings: Sequence[TrackRows], step: float, task: Task) -> tuple[int | None, int]:
@@ -115,11 +153,6 @@ def _validate_like(task: Task, frame: int | None, past: int, sizing: Sizing, is_
         sizing.notes.append(
             f"No sample submission says how far the test goes, so {sizing.future} steps is {why}: "
             "see future_num_frames and min_future."
-        )
-    elif np.ptp(horizons):
-        sizing.notes.append(
-            f"Validation differs from the test: it scores the steps that there are, up to {sizing.future}, and the "
-            f"template asks for {_span(horizons)}."
         )
     if past < min(task.pasts.min(), sizing.history):
         sizing.notes.append("Validation differs from the test: its tracks are too short for as much history.")

@@ -1,6 +1,7 @@
 """From what was guessed of a table to a first experiment."""
 
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.like_test import read_task
 from wayfan.datasets.table.guessing.sizing import Sizing, size_for
 from wayfan.datasets.table.params import TableParams
-from wayfan.datasets.table.source import recordings
+from wayfan.datasets.table.resampling import TrackRows
+from wayfan.datasets.table.source import TableSource, recordings
 from wayfan.io.units import describe_units
 
 
@@ -19,7 +21,7 @@ def survey_table(guess: Guess) -> Findings:
     task = read_task(guess)
     params = guess.params
     step = params.step or 0
-    seen = [own for _, own in recordings(guess.rows, params, list(guess.tables.values()))]
+    seen = _recordings(guess)
     scene_count = round(len(seen) * guess.file_count / len(guess.tables))
     sizing = size_for(seen, scene_count, params, step, task)
     keys = {key: value for key, value in (sizing.keys | guess.keys).items() if value is not None}
@@ -39,6 +41,16 @@ def survey_table(guess: Guess) -> Findings:
         *sizing.facts,
     ]
     return Findings({"data_params": keys, **_recipe(sizing, params)}, facts, guess.notes + sizing.notes)
+
+
+def _recordings(guess: Guess) -> list[TrackRows]:
+    params = guess.params
+    tables = list(guess.tables.values())
+    if not (params.labels or params.horizon):
+        return [seen for _, seen in recordings(guess.rows, params, tables)]
+    places = tuple(str(table.path.absolute()) for table in tables)  # read again, as the rows so far have neither
+    source = TableSource(params.model_copy(update={"train": places, "val": places}), Path(), "train", 0)
+    return [seen for _, seen in source.recordings()]
 
 
 def _held_out(params: TableParams, scene_count: int) -> str:

@@ -1,0 +1,42 @@
+"""Find the files of labels that go on from the inputs, and how their clock is set."""
+
+import numpy as np
+
+from wayfan.datasets.table.files import open_tracks
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.irregular import FEW_SCENES
+from wayfan.datasets.table.labels import label_params, require_label_file
+from wayfan.datasets.table.rows import read_rows
+
+_KEYS = ["scene", "track"]
+
+
+def choose_labels(guess: Guess) -> None:
+    """Unless `labels` is given, they are the output files, if every input file has one and goes on in it."""
+    paths = {name: table.path for name, table in guess.tables.items()}
+    is_given = "labels" in guess.keys
+    is_paired = all(path.resolve() in guess.have_outputs for path in paths.values())
+    can_split = guess.rows["scene"].nunique() >= FEW_SCENES and guess.keys.get("split_by") != "time"
+    if not (guess.keys["labels"] if is_given else is_paired and can_split):
+        return
+    params = guess.params_with({"labels": {"input": "output"}})
+    settings = label_params(params)
+    tables = {name: open_tracks(require_label_file(path, params), settings) for name, path in paths.items()}
+    inputs = guess.rows.groupby(_KEYS, observed=True)[["time", "x", "y"]]
+    labels = read_rows(tables, settings).groupby(_KEYS, observed=True)[["time", "x", "y"]].first()
+    from_first = (labels - inputs.first()).dropna()
+    from_last = (labels - inputs.last()).dropna()
+    is_repeated = np.hypot(from_first["x"], from_first["y"]) < np.hypot(from_last["x"], from_last["y"])
+    goes_on = len(from_last) > 0 and is_repeated.mean() < 0.5  # an output may also hold the whole track
+    if not (is_given or goes_on):
+        return
+    guess.keys.setdefault("labels", params.labels)
+    if goes_on and (from_last["time"] <= 0).mean() > 0.5:
+        origin = labels["time"].median() - inputs.diff()["time"].median()
+        guess.keys.setdefault("label_time_origin", round(float(origin), 9))
+    origin = guess.params.label_time_origin
+    clock = "runs on" if origin is None else f"starts again, and reads {origin:g} at the last input"
+    guess.notes.append(
+        f"The labels are in files such as {next(iter(tables.values())).path.name}. Their clock {clock}: "
+        "see labels and label_time_origin."
+    )
