@@ -88,7 +88,7 @@ def test_an_nfl_ensemble_with_folds_and_own_parts_serves_the_gateway_as_predict_
         "--name",
         "own",
         *short,
-        *sets(model={"model_type": "mine/model.py"}, train={"optimizer": "sgd"}),
+        *sets(model={"model_type": "mine/model.py", "loss": "nll"}, train={"optimizer": "sgd"}),
     )
     cli("ensemble", "nfl", "own", "--name", "inner", "--method", "blend/last.py:Last")
     cli("ensemble", "inner", "nfl", "--name", "outer", "--weights", "1,2", "--out", "wanted.csv")
