@@ -265,10 +265,12 @@ def test_init_proposes_features_and_leaves_out_the_future(cli):
     }
     rows = rows.assign(**noise, shirt=np.array(["red", "blue"])[track % 2], pitch="grass", lane_id=track)
     rows = rows.assign(vx=-10 * tracks.x.diff(-1), vy=-10 * tracks.y.diff(-1), spot=tracks.y.transform("last"))
-    rows.assign(speed=np.hypot(tracks.x.diff(), tracks.y.diff())).to_csv("tracks.csv", index=False)
+    rows = rows.assign(stride=np.hypot(tracks.x.diff(), tracks.y.diff()), acceleration=rng.normal(size=len(rows)))
+    rows.to_csv("tracks.csv", index=False)
     outcome = cli("init", "tracks.csv", "--name", "own")
     features = wayfan.load_experiment("own").data_params.features
-    assert (features.numbers, features.categories) == (("pulse", "speed"), ("shirt",))
+    assert (features.numbers, features.categories) == (("pulse", "stride"), ("shirt",))
     assert (features.vectors, features.points) == ((("wind_x", "wind_y"),), (("ball_x", "ball_y"),))
-    for name in ("vx and vy", "spot", "next_gear"):
+    for name in ("vx and vy", "spot", "next_gear", "acceleration"):
         assert f"{name} may hold the future" in outcome.out + outcome.err
+    assert "vx and vy may hold the future, and is left out: it explains" in outcome.out + outcome.err

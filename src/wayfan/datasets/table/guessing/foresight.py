@@ -14,6 +14,8 @@ _PAST_STEPS = 4
 _LEADS = (1, 10)  # rows ahead
 _WORDS = re.compile(r"(^|_)(future|next|final|last|end|exit|dest\w*|remaining|outcome|result|gt|will|ahead|total)(_|$)")
 
+_OWN_MOTION = re.compile(r"^[xy]?_?([va]|vel|velocity|speed|acc|accel|acceleration|jerk)_?([xyz]|lon|lat)?$")
+
 
 class Foresight:
     """`rows` are as `read_rows` gives them, with the columns to be judged among their features."""
@@ -32,6 +34,8 @@ class Foresight:
         share = max(self._explained_share(values, is_category, lead) for lead in _LEADS)
         if share > SUSPICIOUS_SHARE:
             return f"it explains {share:.0%} of a coming move, beyond what the track's past does"
+        if not is_category and _OWN_MOTION.search(column):  # no fit can tell, if the positions were smoothed with it
+            return "velocities and accelerations are often smoothed over later rows"
         return None
 
     def _is_last_position(self, values: np.ndarray) -> bool:
