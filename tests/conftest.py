@@ -3,6 +3,7 @@ import os
 # Tests run two at a time, and two threads each would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import inspect
 import logging
 from pathlib import Path
 
@@ -47,6 +48,15 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     yield
     log = logging.getLogger("wayfan")
     log.handlers, log.propagate = [], True
+
+
+@pytest.fixture
+def _with_recent_muon(request):
+    """For tests of the Muons that timm added last, and of their steps on a device."""
+    from timm.optim import Muon
+
+    if "muon" in request.node.name and "capturable" not in inspect.signature(Muon).parameters:
+        pytest.skip("this timm's Muon has no `capturable`")
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from wayfan.training import schedules
 from wayfan.training.distributed.ranks import SOLO
 from wayfan.training.optimisers import REVERSIBLE
 
+pytestmark = pytest.mark.usefixtures("_with_recent_muon")
 NO_WAIT = ["adam", "adamw", "sgd", *REVERSIBLE]
 BRIEF = {"total_steps": 6, "accumulation_steps": 1, "initial_lr": 0.01}
 # A delta of 100 projects every weight by channel, and one of 1 some by layer.

@@ -47,6 +47,6 @@ def read_sheet(path: Path, encoding: str | None = None) -> Sheet:
             raise WayfanError(f"{path} has more than {MAX_CELLS:,} cells, the limit for a template.")
     if not blocks:
         raise WayfanError(f"{path} has a header but no rows.")
-    cells = pa.concat_batches([block.cells for block in blocks])
+    cells = pa.Table.from_batches([block.cells for block in blocks]).combine_chunks().to_batches()[0]
     lines = np.concatenate([block.lines for block in blocks])
     return Sheet(table, Block(path, cells, lines, blocks[0].line_word, blocks[0].decimal_mark))
