@@ -181,7 +181,8 @@ def test_writing_gives_l5kits_text(reference, tmp_path):
     read = kaggle_csv.read_submission(reference / "pred_1mode.csv")
     one_mode = Forecast(**read.identity(), modes=read.modes[:, :1], log_confidence=log_of(np.ones((10, 1))))
     kaggle_csv.write_submission(tmp_path / "out.csv", [one_mode.take(slice(4)), one_mode.take(slice(4, None))])
-    assert (tmp_path / "out.csv").read_text() == (reference / "pred_1mode.csv").read_text()  # but for its CRLF
+    ours, theirs = (path.read_text() for path in (tmp_path / "out.csv", reference / "pred_1mode.csv"))
+    assert ours == theirs.replace(",1.0,0.0,0.0,", ",1,0,0,")  # Arrow prints a whole number with no point
 
 
 def test_the_mask_and_the_futures_give_l5kits_ground_truth(reference):

@@ -57,7 +57,8 @@ class Progress:
             self._bar.update(count)
         elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            log.info(f"{self.title}: {self.done:,}/{self.total:,} {self.unit} {self._status}".rstrip())
+            total = f"/{self.total:,}" if self.done <= self.total else ""  # a file may hold many scenes
+            log.info(f"{self.title}: {self.done:,}{total} {self.unit} {self._status}".rstrip())
 
     def show(self, status: str) -> None:
         self._status = status

@@ -9,11 +9,11 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wayfan.models.base import Tensors
-from wayfan.models.parts.heads import KnotParams, mlp
+from wayfan.models.base import ModelParams, Tensors
+from wayfan.models.parts.heads import mlp
 
 
-class HeadsParams(KnotParams):
+class HeadsParams(ModelParams):
     width: PositiveInt = 64
     num_heads: PositiveInt = 4
 

@@ -2,9 +2,7 @@
 
 from itertools import pairwise
 
-import numpy as np
 import torch
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -13,11 +11,6 @@ from wayfan.models.losses import NEEDS_SCALE, NEEDS_STEP_SCALE, VELOCITY_STEPS
 
 MAX_KNOTS = 12
 MIN_SCALE = 0.01  # metres
-
-
-class KnotParams(ModelParams):
-    # Where the head predicts the step. Close together early on, they suit horizons that are mostly short.
-    knot_steps: tuple[PositiveInt, ...] | None = Field(None, min_length=1, max_length=1000)
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -31,7 +24,7 @@ def mlp(*widths: int) -> nn.Sequential:
 class TrajectoryHead(nn.Module):
     """Turns features [B, D] into a model's output; or, with `per_mode`, features [B, K, D].
 
-    It predicts the step, in metres, at a few times, interpolates between them and sums. Paths are
+    It predicts the step, in metres, at a few evenly spaced times, interpolates between them and sums. Paths are
     therefore smooth, and the network's outputs stay near 1 however far the agent goes.
     """
 
@@ -43,12 +36,13 @@ class TrajectoryHead(nn.Module):
         self.modes = params.num_modes
         self.has_scale = params.loss in NEEDS_SCALE
         self.has_step_scale = params.loss in NEEDS_STEP_SCALE
-        spread = _spread(params)
+        knots = min(params.future_num_frames, MAX_KNOTS)
+        spread = F.interpolate(torch.eye(knots)[None], params.future_num_frames, mode="linear", align_corners=True)[0].T
         self.register_buffer("path_from_knots", spread.cumsum(0), persistent=False)
         self.register_buffer("scale_from_knots", spread.contiguous(), persistent=False)
         self.hidden = nn.Sequential(mlp(features, hidden, hidden), nn.ReLU())
         pairs = 1 + self.has_scale + self.has_step_scale  # of numbers, at each knot
-        self.out = nn.Linear(hidden, (1 if per_mode else self.modes) * (1 + spread.shape[1] * 2 * pairs))
+        self.out = nn.Linear(hidden, (1 if per_mode else self.modes) * (1 + knots * 2 * pairs))
         with torch.no_grad():
             self.out.weight.mul_(0.1)
 
@@ -70,13 +64,3 @@ class TrajectoryHead(nn.Module):
                 if self.has_step_scale:
                     output["step_scale"] = scales[..., 2:] / VELOCITY_STEPS
         return output
-
-
-def _spread(params: ModelParams) -> Tensor:
-    """[T, knots]: each knot's share in each step. Knots are evenly spaced, unless `knot_steps` places them."""
-    steps = params.future_num_frames
-    if isinstance(params, KnotParams) and params.knot_steps:
-        places = np.unique(params.knot_steps)
-        shares = [np.interp(np.arange(1, steps + 1), places, knot) for knot in np.eye(len(places))]
-        return torch.tensor(np.transpose(shares), dtype=torch.float32)
-    return F.interpolate(torch.eye(min(steps, MAX_KNOTS))[None], steps, mode="linear", align_corners=True)[0].T

@@ -7,16 +7,16 @@ from torch.nn import functional as F
 
 from wayfan.data.inputs.agents import POSITION, VALID
 from wayfan.data.layout import Layout
-from wayfan.models.base import Model, Tensors
+from wayfan.models.base import Model, ModelParams, Tensors
 from wayfan.models.losses import soft_winners
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, split_features
-from wayfan.models.parts.heads import KnotParams, TrajectoryHead, mlp
+from wayfan.models.parts.heads import TrajectoryHead, mlp
 
 LEAST_STEP = 0.05  # metres that a step must cover to set the direction
 COOLING = 0.7  # the share of the run over which the winners' temperature falls to 0
 
 
-class SocialMlpParams(KnotParams):
+class SocialMlpParams(ModelParams):
     width: PositiveInt = 192
     encoder_layers: NonNegativeInt = 2
     winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
