@@ -120,7 +120,8 @@ def test_padding_and_order_change_nothing(case):
 def test_half_precision_is_finite_and_keeps_float32_paths(case, precision):
     model, samples, batch = case
     with Placement(torch.device("cpu"), precision).autocast():
-        predicted, output = predict(model, samples, batch), model.train()(batch)
+        output = model.train()(batch)  # first, as an older autocast keeps weights that were cast with no gradient
+        predicted = predict(model, samples, batch)
     assert_sound(predicted, 6)
     assert predicted["modes"].dtype == torch.float32
     loss = sum(model.loss({name: value.float() for name, value in output.items()}, batch).values())
