@@ -10,7 +10,7 @@ from wayfan.core.errors import first_few
 from wayfan.datasets.table.params import TableParams
 from wayfan.forecasts.joining import name_of_part
 from wayfan.io.cells import Table
-from wayfan.io.units import axis_scales
+from wayfan.io.units import Units, axis_scales
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +67,17 @@ def _is_jump(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.nd
 
 def speeds_of(rows: pd.DataFrame, params: TableParams, least_seconds: float) -> np.ndarray:
     """[N] in m/s since the row before, or NaN at the start of a track."""
+    time, shift = moves_of(rows, params.units)
+    return np.hypot(*shift.T) / np.maximum(time * params.seconds_in_unit, least_seconds)
+
+
+def moves_of(rows: pd.DataFrame, units: Units) -> tuple[np.ndarray, np.ndarray]:
+    """Since the row before: the time [N] in its column's unit, or NaN at the start of a track; and metres [N, 2]."""
     change = np.full((len(rows), 3), np.nan)
     change[1:] = np.column_stack([np.diff(rows[name].to_numpy()) for name in ("time", "x", "y")])
-    shift = change[:, 1:] * axis_scales(params.units)
-    if params.units == "degrees":
+    shift = change[:, 1:] * axis_scales(units)
+    if units == "degrees":
         shift[:, 0] = ((shift[:, 0] + 180) % 360 - 180) * np.cos(np.radians(rows["y"].to_numpy()))
         shift *= _METRES_IN_DEGREE
-    seconds = np.maximum(change[:, 0] * params.seconds_in_unit, least_seconds)
     follows = np.all([np.diff(rows[key].array.codes, prepend=-1) == 0 for key in ("scene", "track")], 0)
-    return np.hypot(*shift.T) / np.where(follows, seconds, np.nan)
+    return np.where(follows, change[:, 0], np.nan), shift

@@ -9,9 +9,9 @@ from wayfan.core.errors import WayfanError
 from wayfan.datasets.table.clocks import DAY, spans_midnight
 from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.jumps import moves_of
 from wayfan.datasets.table.params import SECONDS_IN, HeadingUnit
 from wayfan.datasets.table.rows import in_radians, read_rows
-from wayfan.io.units import axis_scales
 
 ASSUMED_RATE = 10  # rows a second, where they have frame numbers alone
 FASTEST_RATE = 50  # Hz; faster data is thinned to about the assumed rate
@@ -19,7 +19,6 @@ USUAL_SPEED = 3.5  # m/s, between walking and driving
 FASTEST_CAR = 50  # m/s
 LONGEST_STEP = 10 * DAY
 FOOTBALL_PITCH = [105, 68]  # metres
-_METRES_IN_DEGREE = 111_195
 
 
 @dataclass(frozen=True)
@@ -72,18 +71,12 @@ def measure(guess: Guess) -> None:
 
 def _moves(guess: Guess) -> Moves:
     rows = guess.rows
-    units = guess.keys.get("units", "m")
-    follows = rows.duplicated(["scene", "track"]).to_numpy()
+    time, shift = moves_of(rows, guess.keys.get("units", "m"))
+    follows = ~np.isnan(time)
     if not follows.any():
         track = " and ".join(guess.params.track)
         raise WayfanError(f"No track has two rows, with {track} as its id. Name it: --set data_params.track=COLUMN.")
-    later = rows[follows]
-    change = rows[["time", "x", "y"]].diff()[follows].to_numpy()
-    shift = change[:, 1:] * axis_scales(units)
-    if units == "degrees":
-        shift *= _METRES_IN_DEGREE
-        shift[:, 0] *= np.cos(np.radians(later["y"].to_numpy()))
-    return Moves(change[:, 0], shift, later["heading"].to_numpy())
+    return Moves(time[follows], shift[follows], rows["heading"].to_numpy()[follows])
 
 
 def _time_unit(guess: Guess, moves: Moves) -> str:
