@@ -1,14 +1,14 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import metrics, sets
+from helpers import REPOSITORY, metrics, sets
 from plays import KEYS, play, write_competition
 
 import wayfan
-from wayfan.datasets.nfl.submission import answer
 
 CONSTANT = sets(model={"model_type": "constant_velocity"})
 SHORT = sets(data={"folds": 2}, train={"nb_epochs": 1, "epoch_size": 256, "batch_size": 32})
@@ -51,8 +51,10 @@ def test_from_kaggles_files_to_a_submission_in_either_form(cli, numbered):
     written = pd.read_csv("own.csv")
     pd.testing.assert_frame_equal(written, labels[["id", "x", "y"]], atol=1e-3)
     pd.testing.assert_frame_equal(pd.read_parquet("own.parquet"), written)
-    served = answer(labels[KEYS], wayfan.load_predictor("own").predict(inputs))
-    np.testing.assert_allclose(served, written[["x", "y"]], atol=1e-4)
+    example = re.search("```python(.*?)```", (REPOSITORY / "docs/nfl.md").read_text(), re.DOTALL)[1]
+    names = {"test_input": inputs, "test": labels[KEYS]}
+    exec(example.replace("bowl", "own"), names)
+    np.testing.assert_allclose(names["xy"], written[["x", "y"]], atol=1e-4)
 
     labels.eval("x = x + 2")[["id", "x", "y"]].to_csv("solution.csv", index=False)
     labels.eval("x = x + 2").drop(columns="id").to_csv("data/output_test.csv", index=False)
