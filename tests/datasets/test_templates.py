@@ -279,7 +279,9 @@ def test_init_reads_a_file_of_labels_beside_features_and_a_template(cli, names, 
     whole = tracks(range(1, 11), SEEN + 6, TRACKS)
     labels = whole[whole.frame >= SEEN].eval(f"frame = frame - {SEEN - first_frame}")
     solution = write_unequal_horizons(dict(zip(names, (whole[whole.frame < SEEN], labels), strict=True)))
-    assert "NOT USED" not in submit(cli, *flags)
+    out = submit(cli, *flags)
+    assert "NOT USED" not in out
+    assert "Not read" not in out
     assert wayfan.load_experiment("own").data_params.features.categories == ("kit",)
     assert_validated_to_each_horizon()
     assert_same("submissions/own.csv", solution)
@@ -289,3 +291,13 @@ def test_outputs_that_hold_whole_tracks_are_not_taken_for_labels(cli):
     whole = tracks(range(1, 11), SEEN + 6, TRACKS)
     write_unequal_horizons({"train_input": whole[whole.frame < SEEN], "train_output": whole})
     assert "NOT USED as such: train_output.csv" in cli("init", "data", "--name", "own").out
+
+
+def test_init_neither_reads_a_column_that_the_test_blanks_nor_marks_targets_by_their_ids(cli):
+    write_competition(COMPOUND)
+    for name, grade in (("train", lambda rows: rows.scene_id % 3), ("test", None)):
+        rows = pd.read_csv(f"data/{name}.csv")
+        rows.assign(grade=grade, unit=np.where(rows.track_id < 3, "a", "b")).to_csv(f"data/{name}.csv", index=False)
+    assert "test.csv lacks grade" in cli("init", "data", "--name", "own").out
+    params = wayfan.load_experiment("own").data_params
+    assert (params.features.columns, params.target, params.target_values) == (["unit"], "unit", ("a",))

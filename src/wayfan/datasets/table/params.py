@@ -135,4 +135,5 @@ class TableParams(DataParams):
         optional = (self.heading, self.length, self.width, self.vx, self.vy, self.agent_class, self.target)
         helpers = (self.speed, self.horizon, self.date, *(self.box_size or self.box_end or ()), *self.leave_out)
         ids = [name for name in (*self.scene, *self.track) if name != FILE]
-        return [*ids, self.time, self.x, self.y, *filter(None, optional + helpers), *self.features.columns]
+        names = [*ids, self.time, self.x, self.y, *filter(None, optional + helpers), *self.features.columns]
+        return list(dict.fromkeys(names))

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError, first_few
-from wayfan.datasets.features import FeatureParams, feature_key
+from wayfan.datasets.features import NO_CATEGORY, FeatureParams, category_code, feature_key
 from wayfan.datasets.table.files import find_files, open_tracks
 from wayfan.datasets.table.guessing import names
 from wayfan.datasets.table.guessing.foresight import Foresight
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.rows import read_rows
+from wayfan.io.cells import Block
 
 MAX_COLUMNS = 32
 MAX_ROWS = 500_000  # that are judged
@@ -92,10 +94,18 @@ def _in_every_split(guess: Guess, columns: list[str]) -> list[str]:
     for places in filter(None, (params.val, params.test) if columns else ()):
         with suppress(WayfanError):  # reading that split will say what is wrong with it
             table = open_tracks(find_files(Path(params.root or ""), places, params.join)[0], params)
-            if missing := [name for name in columns if name not in table.columns]:
+            held = [name for name in columns if name in table.columns]
+            table.require(held)
+            filled = {name for block in islice(table.blocks(), 1) for name in held if _has_values(block, name)}
+            if missing := [name for name in columns if name not in filled and _has_values(guess.sample, name)]:
                 guess.notes.append(f"{table.path.name} lacks {first_few(missing)}, so no feature is made of that.")
-            columns = [name for name in columns if name not in missing]
+            columns = [name for name in held if name not in missing]
     return columns
+
+
+def _has_values(block: Block, column: str) -> bool:
+    """An organiser may blank a column of the test, and not drop it."""
+    return any(category_code(text) != NO_CATEGORY for text in block.text(column).unique().to_pylist())
 
 
 def _is_in_heading_unit(guess: Guess, column: str) -> bool:

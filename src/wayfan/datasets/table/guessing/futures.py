@@ -5,6 +5,7 @@ import numpy as np
 from wayfan.datasets.table.files import open_tracks
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.irregular import FEW_SCENES
+from wayfan.datasets.table.guessing.opening import GO_ON
 from wayfan.datasets.table.labels import label_params, require_label_file
 from wayfan.datasets.table.rows import read_rows
 
@@ -36,6 +37,7 @@ def choose_labels(guess: Guess) -> None:
         guess.keys.setdefault("label_time_origin", round(float(origin), 9))
     origin = guess.params.label_time_origin
     clock = "runs on" if origin is None else f"starts again, and reads {origin:g} at the last input"
+    guess.notes[:] = [note for note in guess.notes if GO_ON not in note]
     guess.notes.append(
         f"The labels are in files such as {next(iter(tables.values())).path.name}. Their clock {clock}: "
         "see labels and label_time_origin."

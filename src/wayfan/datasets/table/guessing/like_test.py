@@ -84,7 +84,9 @@ def _choose_targets(guess: Guess, source: TableSource, template: Template, least
     params = guess.params
     columns = [name for name in guess.columns if len(guess.values(name)) <= _MOST_ROLES and name not in params.scene]
     rows = _first_cells(source, params, columns).join(ends["@is_asked"], on=_IDS, how="inner")
-    for column in sorted(set(columns) & set(rows), key=lambda name: (name != params.agent_class, name)):
+    for column in sorted(
+        set(columns) & set(rows), key=lambda name: (name != params.agent_class, name in params.track, name)
+    ):
         marks = set(rows[column][rows["@is_asked"]].dropna())
         is_known = marks and {mark.lower() for mark in marks} <= guess.values(column)
         if "target" not in guess.keys and is_known and not rows[column][~rows["@is_asked"]].isin(marks).any():

@@ -21,6 +21,7 @@ from wayfan.io.typed_tables import open_table
 
 FILES_TO_READ = 200
 FILES_TO_SORT = 1000  # in a folder with more, all are taken for tracks
+GO_ON = "they seem to go on from the input files"
 _FORECAST_COLUMNS = {"mode", "confidence", "step"}
 
 
@@ -57,7 +58,7 @@ def _parts_of_folder(guess: Guess, folder: Path) -> list[Path]:
     inputs = {file: file.with_name(file.name.replace("output", "input")) for file in tracks if "output" in file.name}
     outputs = [file for file, own_input in inputs.items() if own_input.exists()]
     guess.have_outputs = {inputs[file].resolve() for file in outputs}
-    tracks = _without(guess, tracks, outputs, "they seem to go on from the input files")
+    tracks = _without(guess, tracks, outputs, GO_ON)
     if len(tracks) < len(files):
         return tracks
     tops = list(dict.fromkeys(folder / file.relative_to(folder).parts[0] for file in files))
