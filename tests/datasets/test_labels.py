@@ -69,3 +69,14 @@ def test_a_missing_file_of_labels_or_a_clock_that_restarts_unannounced_is_named(
     Path("data/future3.csv").unlink()
     with pytest.raises(wayfan.WayfanError, match=r"past3\.csv has no file of labels"):
         wayfan.open_split(own, "train")
+
+
+def test_a_lost_last_input_is_named_where_the_labels_clock_counts_from_it(cli):
+    experiment(0, scene="scene", val_share=0.4)
+    for name in ("past", "future"):
+        files = sorted(Path("data").glob(f"{name}*"))
+        rows = pd.concat(pd.read_csv(file).assign(scene=number) for number, file in enumerate(files))
+        for file in files:
+            file.unlink()
+        rows.query("not (scene == 3 and track_id == 2 and timestamp == 13)").to_csv(f"data/{name}.csv", index=False)
+    assert "such as track 2 of scene 3" in cli("train", "own").err

@@ -1,5 +1,6 @@
 """Labels in files of their own. They join the rows as clutter, so that no sample sees another agent's."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from wayfan.datasets.features import NO_CATEGORY, feature_key
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.resampling import TrackRows, frames_from
 from wayfan.io.cells import Table
+
+log = logging.getLogger(__name__)
 
 # The keys that say how a file of labels is read, which is as its inputs are
 _SHARED = {"scene", "track", "time", "x", "y", "units", "time_unit", "time_format", "frame_rate", "encoding"}
@@ -67,6 +70,7 @@ def with_labels(rows: pd.DataFrame, labels: pd.DataFrame, params: TableParams, t
         where = f"{table.path}, {table.line_word} {row['line']}"
         raise WayfanError(f"{where}: track {row['track']} of scene {row['scene']} {fault}.")
     if params.label_time_origin is not None:
+        _warn_of_early_ends(labels.assign(end=end), tables)
         number, times = pd.factorize(labels["time"].round(9))
         labels["label"] = pd.Categorical.from_codes(number, as_text(times.to_numpy()))
     labels = labels.assign(**dict.fromkeys(map(feature_key, params.features.categories), NO_CATEGORY))
@@ -75,6 +79,19 @@ def with_labels(rows: pd.DataFrame, labels: pd.DataFrame, params: TableParams, t
     for key in texts:
         joined[key] = union_categoricals([rows[key], labels[key]])
     return joined.sort_values([*keys, "time"], ignore_index=True)
+
+
+def _warn_of_early_ends(labels: pd.DataFrame, tables: Sequence[Table]) -> None:
+    """A restarted clock counts from each track's own last input, so a lost last row moves all its labels."""
+    tracks = labels.drop_duplicates(["scene", "track"])
+    early = tracks[tracks["end"] < tracks.groupby("scene", observed=True)["end"].transform("max")]
+    if 0 < len(early) < len(tracks) / 4:  # where many do, tracks are cut at times of their own
+        row = early.iloc[0]
+        log.warning(
+            f"{tables[row['file']].path}: the inputs of {len(early):,} tracks end before the others of their scene, "
+            f"such as track {row['track']} of scene {row['scene']}. Their labels count from their own last row, which "
+            "is wrong if rows were lost."
+        )
 
 
 def counted_from_last_inputs(seen: TrackRows, params: TableParams, step: float) -> TrackRows:
