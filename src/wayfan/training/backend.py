@@ -179,7 +179,8 @@ class Backend:
 
     def _load_optimiser_state(self, state: dict[str, Any]) -> None:
         assert self._optimiser is not None
-        groups = state["param_groups"]
+        # Another version of the library may have settings that the stored groups lack.
+        groups = [own | saved for own, saved in zip(self._optimiser.param_groups, state["param_groups"], strict=True)]
         if "capturable" in (own := self._optimiser.param_groups[0]):  # it follows the device, which may have changed
             groups = [{**group, "capturable": own["capturable"]} for group in groups]
         self._optimiser.load_state_dict({**state, "param_groups": groups})
