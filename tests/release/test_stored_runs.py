@@ -40,6 +40,9 @@ def assert_same_forecasts(release, label, table):
     expected = pd.DataFrame(release.recall(label, columns_of(table)))
     numbers = [name for name in expected if name.startswith(("conf", "coord")) or name in ("x", "y")]
     assert set(table) == set(expected)
+    if "mode" in table:  # modes of equal confidence come in either order
+        keys = ["scene_id", "track_id", "timestamp", "step", "x"]
+        table, expected = (own.sort_values(keys, ignore_index=True).drop(columns="mode") for own in (table, expected))
     pd.testing.assert_frame_equal(table[expected.columns.drop(numbers)], expected.drop(columns=numbers))
     is_same = np.isclose(table[numbers], expected[numbers], rtol=1e-6, atol=METRES).all(1)
     assert is_same.mean() >= 0.9
