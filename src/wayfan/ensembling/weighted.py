@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 from itertools import product
 from typing import ClassVar, Self, cast
 
@@ -15,11 +15,12 @@ from wayfan.ensembling.blender import Blender, BlendOptions, MemberForecasts
 from wayfan.ensembling.pairing import average_paired
 from wayfan.forecasts.mixture import Reducer, pool, reduce_forecast
 from wayfan.metrics.base import Metric
+from wayfan.metrics.intervals import resampled_scenes
 from wayfan.metrics.scores import sample_errors
 
 MAX_ROWS_TO_FIT = 20_000  # neighbouring frames are alike, so more add little
 _MOVES = (4, 4, 2, 2)  # the factor by which a weight is tried up and down, in each sweep
-_SHRINKING = (1, 0.75, 0.5, 0.25)  # shares of the way from the best weights to equal ones
+_RESAMPLES = 50
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,14 @@ class WeightedBlender(Blender):
         truth = truth.take(rows)
         steps = truth.valid.sum(1)
 
-        @cache
-        def errors(weights: tuple[float, ...]) -> np.ndarray:
-            return sample_errors(replace(self, weights=weights).blend(members), truth, metric)[metric.name]
+        errors: dict[tuple[float, ...], np.ndarray] = {}  # of each sample, under all the weights that were tried
 
-        def cost(weights: tuple[float, ...]) -> float:
-            return metric.sign * metric.total(errors(weights), steps)
+        def cost(weights: tuple[float, ...], rows: np.ndarray | slice = slice(None)) -> float:
+            if weights not in errors:
+                errors[weights] = sample_errors(replace(self, weights=weights).blend(members), truth, metric)[
+                    metric.name
+                ]
+            return metric.sign * metric.total(errors[weights][rows], steps[rows])
 
         best = _normalised(np.array(self.weights))
         for move, member in product(_MOVES, range(len(best))):
@@ -70,13 +73,8 @@ class WeightedBlender(Blender):
         # A member that only drags the blend down is dropped, which no finite number of moves achieves.
         for member in np.argsort(best)[:-1]:
             best = min(best, _normalised((np.arange(len(best)) != member) * best), key=cost)
-        # Take the weights nearest to equal ones that the best do not beat by one standard error, by scene.
-        for share in _SHRINKING:
-            shrunk = _normalised(share * np.array(self.weights) + (1 - share) * np.array(best))
-            interval = metric.interval(errors(best), steps, truth.scene_id, rival=errors(shrunk))
-            if interval is None or cost(shrunk) - cost(best) <= (interval[1] - interval[0]) / (2 * 1.96):
-                return replace(self, weights=shrunk)
-        return replace(self, weights=best)
+        winners = [min(errors, key=partial(cost, rows=rows)) for rows in resampled_scenes(truth.scene_id, _RESAMPLES)]
+        return replace(self, weights=_shrunk(np.array(best), np.array(winners), len(set(truth.scene_id))))
 
 
 WEIGHTED: dict[str, type[WeightedBlender]] = {
@@ -87,6 +85,13 @@ WEIGHTED: dict[str, type[WeightedBlender]] = {
 def default_method(metric: Metric, can_be_checked: bool) -> str:
     """Pairing assumes that members foresee the same outcomes, so it is the default only if that can be checked."""
     return "paired" if metric.reducer == "gmm" and can_be_checked else metric.reducer
+
+
+def _shrunk(best: np.ndarray, winners: np.ndarray, scenes: int) -> tuple[float, ...]:
+    """Keep of each weight's departure from equality only what exceeds its variance over resampled scenes [R, M]."""
+    departure = best - 1 / len(best)
+    noise = winners.var(0) * scenes / (scenes - 1) if scenes > 1 else np.inf
+    return _normalised(best - departure * np.minimum(noise / np.maximum(departure**2, 1e-12), 1))
 
 
 def _normalised(weights: np.ndarray) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """Bootstrap intervals that resample whole scenes. Samples of one scene are alike, so they count as one draw."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -54,15 +54,20 @@ def scene_interval(values: np.ndarray, scene_id: np.ndarray, floor: float = -np.
 def resampled_interval(
     statistic: Callable[[np.ndarray], float], scene_id: np.ndarray, floor: float = -np.inf
 ) -> Interval | None:
-    """For a statistic of some rows that is not a mean. Very many scenes are drawn in bundles."""
+    """For a statistic of some rows that is not a mean."""
+    if (scenes := len(set(scene_id))) < 2:
+        return None
+    values = [statistic(rows) for rows in resampled_scenes(scene_id, RESAMPLES // 5)]
+    centre = statistic(np.arange(len(scene_id)))
+    return _widened(centre, np.nanpercentile(values, (2.5, 97.5)) - centre, scenes, floor)
+
+
+def resampled_scenes(scene_id: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """The rows of scenes that are drawn with replacement, `count` times. Very many scenes are drawn in bundles."""
     bundle = np.unique(scene_id, return_inverse=True)[1] % MANY_SCENES
     rows = np.split(np.argsort(bundle, kind="stable"), np.cumsum(np.bincount(bundle))[:-1])
-    if len(rows) < 2:
-        return None
-    draws = np.random.default_rng(0).integers(len(rows), size=(RESAMPLES // 5, len(rows)))
-    values = [statistic(np.concatenate([rows[index] for index in draw])) for draw in draws]
-    centre = statistic(np.arange(len(bundle)))
-    return _widened(centre, np.nanpercentile(values, (2.5, 97.5)) - centre, len(rows), floor)
+    for draw in np.random.default_rng(0).integers(len(rows), size=(count, len(rows))):
+        yield np.concatenate([rows[index] for index in draw])
 
 
 def _widened(centre: float, reach: np.ndarray, scenes: int, floor: float) -> Interval:
