@@ -44,7 +44,9 @@ def test_nothing_is_printed_unless_it_is_wanted(tiny, demo, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_an_interrupt_saves_and_then_reaches_the_caller(tiny):
+def test_an_interrupt_saves_and_then_reaches_the_caller(tiny, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(KeyboardInterrupt):
         wayfan.train(tiny, on_epoch=lambda _: os.kill(os.getpid(), signal.SIGINT))
     assert checkpoint(tiny)["step"] == 10

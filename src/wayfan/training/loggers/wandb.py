@@ -37,7 +37,7 @@ class WandbLogger:
                 name=name,
                 id=self._memory["id"],
                 resume="allow",
-                dir=folder,
+                dir=str(folder),
                 settings=self._wandb.Settings(console="off", quiet=True),
             )
         except self._wandb.Error as error:
