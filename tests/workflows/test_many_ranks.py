@@ -23,7 +23,8 @@ import socket, sys, torch.distributed.run
 listener = socket.create_server(("127.0.0.1", 0))
 port = listener.getsockname()[1]
 store = torch.distributed.TCPStore(
-    "127.0.0.1", port, None, True, wait_for_workers=False, multi_tenant=True, master_listen_fd=listener.detach(), use_libuv=False
+    "127.0.0.1", port, None, True, wait_for_workers=False, multi_tenant=True, master_listen_fd=listener.detach(),
+    use_libuv=False,
 )
 torch.distributed.run.main(["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", *sys.argv[1:]])
 """
