@@ -24,7 +24,7 @@ listener = socket.create_server(("127.0.0.1", 0))
 port = listener.getsockname()[1]
 store = torch.distributed.TCPStore(
     "127.0.0.1", port, None, True, wait_for_workers=False, multi_tenant=True, master_listen_fd=listener.detach(),
-    use_libuv=False,
+    use_libuv=torch.__version__ >= "2.11",
 )
 torch.distributed.run.main(["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", *sys.argv[1:]])
 """

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import torch
 from torch import distributed as dist
@@ -106,8 +105,10 @@ def _meeting_point(ranks: Ranks, host: str, port: int, timeout: timedelta) -> di
         os.environ.update(MASTER_ADDR=host, MASTER_PORT=str(port))
         return None  # torch makes one, or finds the one that torchrun hosts
     listener = socket.create_server(("127.0.0.1", port)).detach() if ranks.is_first else None
-    options: dict[str, Any] = {"master_listen_fd": listener, "use_libuv": False}  # an older libuv ignores the listener
-    return dist.TCPStore("127.0.0.1", port, ranks.size, ranks.is_first, timeout, **options)
+    libuv = torch.__version__ >= "2.11"  # an older one may not take a listener
+    return dist.TCPStore(
+        "127.0.0.1", port, ranks.size, ranks.is_first, timeout, master_listen_fd=listener, use_libuv=libuv
+    )
 
 
 def _number(given: int | None, variable: str) -> int | None:
