@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
+from pandas.util import hash_array
 
 from wayfan.core.frames import rotate
 
@@ -33,6 +34,11 @@ class Rows:
     def knows_places(self) -> bool:
         """Whether the scene ids and the frames are real, which they are not when read from a file of offsets."""
         return bool(np.all(self.scene_id != ""))
+
+    def moments(self) -> np.ndarray:
+        """int64 [N]: one number for all the rows of a scene and timestamp, and the same in any batch or file."""
+        scenes, times = (hash_array(ids.astype(str).astype(object)) for ids in (self.scene_id, self.timestamp))
+        return (hash_array(scenes) ^ times).view(np.int64)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Every field that is given."""
@@ -63,6 +69,9 @@ class Rows:
 class Forecast(Rows):
     modes: np.ndarray  # float [N, K, T, 2], metres
     log_confidence: np.ndarray  # float [N, K]; -inf marks a mode that is only padding
+    # int64 [N], the rows' `moments`, in a joint forecast: mode k of all rows with one number is a world, and they
+    # share its confidence.
+    world: np.ndarray | None = None
 
     @property
     def confidence(self) -> np.ndarray:
