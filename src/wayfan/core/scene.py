@@ -30,6 +30,21 @@ class Light(IntEnum):
     RED = 3
 
 
+class LineKind(IntEnum):
+    STOP = 0  # where traffic halts, at a light or a sign
+    EDGE = 1  # of the road: a kerb, a rail or a wall
+    CROSSING = 2  # the side of a crossing that the map does not outline
+    SOLID = 3  # paint
+    DASHED = 4
+    OTHER = 5
+
+
+@dataclass(frozen=True)
+class Polyline:
+    kind: LineKind
+    points: np.ndarray  # float64 [P, 2], P >= 1; their order means nothing
+
+
 @dataclass(frozen=True)
 class Lane:
     left: np.ndarray  # float64 [L, 2], in the direction of travel
@@ -41,6 +56,7 @@ class RoadMap:
     lanes: Sequence[Lane] = ()
     crosswalks: Sequence[np.ndarray] = ()  # float64 [P, 2] outlines
     drivable_areas: Sequence[np.ndarray] = ()  # likewise, and not always convex
+    lines: Sequence[Polyline] = ()  # stored apart, and only for a `Source` with `has_lines`
 
 
 def side_records(count: int, **columns: np.ndarray) -> np.ndarray:

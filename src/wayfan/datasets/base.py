@@ -76,6 +76,8 @@ class Source(ABC):
     trusts_velocity: bool = False  # whether the usual baseline holds the recorded velocity, not that of the last steps
     scene_files: list[Path]  # everything that `scenes` depends on; a change in any rebuilds the store
     map_files: Sequence[Path] = ()  # likewise for `maps`. Splits with the same map files share one stored copy
+    map_options: str = ""  # the settings that change what `maps` yields
+    has_lines: bool = False  # whether its maps have `lines`, which are then stored and shown to models
     options: str = ""  # the settings that change what `scenes` yields
     side_options: str | None = None  # those that change `Observations.side` alone; with None it is not stored
     pattern = "*"  # of the files in a split's folder
