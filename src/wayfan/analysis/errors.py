@@ -21,7 +21,7 @@ def scores(*runs: Evaluation) -> pd.DataFrame:
     """Each run's scores. `low` and `high` bound the 95% interval, by scene, of its headline metric."""
     rows = []
     for run in runs:
-        interval = run.scorer.interval(run.errors[run.metric].to_numpy(), run.steps, run.truth.scene_id)
+        interval = run.scorer.interval(run.values[run.metric], run.steps, run.truth.scene_id)
         low, high = interval or (np.nan, np.nan)
         rows.append({"cases": len(run), **_totals(run, run.errors), "low": low, "high": high})
     return pd.DataFrame(rows, pd.Index([run.name for run in runs], name="run"))
@@ -69,10 +69,10 @@ def compare(first: Evaluation, second: Evaluation, by: str | None = None) -> pd.
     its 95% interval, paired and by scene; they are NaN for a single scene.
     """
     metric = first.scorer
-    pairs = first.cases.assign(own=first.errors[first.metric], rival=matched_errors(second, first), steps=first.steps)
+    columns = (first.values[first.metric], matched_errors(second, first), first.steps, first.truth.scene_id)
 
     def row(group: pd.DataFrame) -> pd.Series:
-        own, rival, steps, scene = (group[name].to_numpy() for name in ("own", "rival", "steps", "scene"))
+        own, rival, steps, scene = (column[group.index] for column in columns)
         low, high = metric.interval(own, steps, scene, rival) or (np.nan, np.nan)
         totals = {"first": metric.total(own, steps), "second": metric.total(rival, steps)}
         gain = metric.gain(own, rival, steps)
@@ -80,9 +80,9 @@ def compare(first: Evaluation, second: Evaluation, by: str | None = None) -> pd.
             {"cases": len(group), "scenes": len(set(scene)), **totals, "gain": gain, "low": low, "high": high}
         )
 
-    labels = pd.Series("all", pairs.index) if by is None else slice_labels(first.cases, by)
-    groups = pairs.assign(scene=pairs["scene_id"]).groupby(labels, observed=True)
-    return groups[["own", "rival", "steps", "scene"]].apply(row).astype({"cases": int, "scenes": int})
+    labels = pd.Series("all", first.cases.index) if by is None else slice_labels(first.cases, by)
+    groups = first.errors.groupby(labels, observed=True)
+    return groups.apply(row).astype({"cases": int, "scenes": int})
 
 
 def distances(forecast: Forecast, truth: Truth) -> np.ndarray:
@@ -99,19 +99,21 @@ def distances(forecast: Forecast, truth: Truth) -> np.ndarray:
     return distance
 
 
-def matched_errors(run: Evaluation, other: Evaluation) -> pd.Series:
+def matched_errors(run: Evaluation, other: Evaluation) -> np.ndarray:
     """The run's errors in the other's metric and order."""
     if not np.array_equal(run.seconds_ahead, other.seconds_ahead):
         raise WayfanError(f"'{run.name}' and '{other.name}' forecast different steps, so their errors do not compare.")
     order = match_rows(run.truth, other.truth, f"'{run.name}'", f"'{other.name}'")
-    errors = run.errors if other.metric in run.errors else sample_errors(run.forecast, run.truth, other.scorer)
-    return pd.Series(np.asarray(errors[other.metric])[order], other.errors.index)
+    if other.metric in run.values:
+        return run.values[other.metric][order]
+    return sample_errors(run.forecast.take(order).moved_to(other.truth), other.truth, other.scorer)[other.metric]
 
 
 def _totals(run: Evaluation, errors: pd.DataFrame) -> pd.Series:
     """The scores of some rows of `run.errors`."""
-    steps = run.truth.valid[errors.index].sum(1)
-    others = {name: own.total(errors[name].to_numpy(), steps) for name, own in other_metrics(run.scorer).items()}
+    rows = errors.index.to_numpy()
+    steps = run.truth.valid[rows].sum(1)
+    others = {name: own.total(run.values[name][rows], steps) for name, own in other_metrics(run.scorer).items()}
     return pd.Series({**errors.mean(), **others})
 
 

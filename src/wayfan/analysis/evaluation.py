@@ -12,7 +12,7 @@ from wayfan.analysis.traits import traits_of
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.samples import Samples
-from wayfan.metrics.base import Metric
+from wayfan.metrics.base import Metric, own_values
 from wayfan.metrics.built_in import METRICS
 from wayfan.metrics.scores import sample_errors
 from wayfan.models.base import Model
@@ -73,7 +73,7 @@ class Evaluation:
 
     @property
     def score(self) -> float:
-        return self.scorer.total(self.errors[self.metric].to_numpy(), self.steps)
+        return self.scorer.total(self.values[self.metric], self.steps)
 
     @property
     def simulated(self) -> bool:
@@ -86,9 +86,14 @@ class Evaluation:
         return layout.future_leads * layout.step_seconds
 
     @cached_property
+    def values(self) -> dict[str, np.ndarray]:
+        """Each metric's `per_sample`, from which the score of any cases is found."""
+        return sample_errors(self.forecast, self.truth, self.scorer)
+
+    @cached_property
     def errors(self) -> pd.DataFrame:
         """One row for each case and one column for each metric."""
-        return pd.DataFrame(sample_errors(self.forecast, self.truth, self.scorer)).rename_axis("case")
+        return pd.DataFrame({name: own_values(own) for name, own in self.values.items()}).rename_axis("case")
 
     @cached_property
     def cases(self) -> pd.DataFrame:

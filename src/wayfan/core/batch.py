@@ -1,7 +1,7 @@
 """A batch of samples, as NumPy arrays on the host."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Batch:
     origin: np.ndarray  # float64 [B, 2], the agent's position in the world
     yaw: np.ndarray  # float64 [B], its heading in the world
     horizon: np.ndarray | None = None  # int [B], the steps to forecast, where the data gives each sample its own
+    facts: Mapping[str, np.ndarray] = field(default_factory=dict)  # the fields of `Truth` that the metric needs
 
     def __len__(self) -> int:
         return len(self.target)

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pandas.util import hash_array
 
-from wayfan.core.frames import rotate
+from wayfan.core.frames import rotate, wrap_angle
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +97,21 @@ class Forecast(Rows):
 class Truth(Rows):
     target: np.ndarray  # float [N, T, 2], metres
     valid: np.ndarray  # bool [N, T]
+    # These are given only to a metric that `needs` them.
+    step_seconds: np.ndarray | None = None  # float [N], from one target step to the next
+    kind: np.ndarray | None = None  # Kind [N]
+    size: np.ndarray | None = None  # float [N, 2], length and width
+    speed: np.ndarray | None = None  # float [N], m/s when the forecast starts
+    heading: np.ndarray | None = None  # float [N, T], radians in the world: less `yaw`, they are in the rows' frames
+    end: np.ndarray | None = None  # float [N, 4], the `end_state` in the last frame that shows it, within the horizon
+
+    FACTS: ClassVar = ("step_seconds", "kind", "size", "speed", "heading", "end")
+
+
+def end_state(moved: np.ndarray, first_yaw: np.ndarray, last_yaw: np.ndarray, speed: np.ndarray) -> np.ndarray:
+    """float32 [N, 4]: a move in the world [N, 2] as metres ahead and to the left, the turn in radians, the speed."""
+    turn = wrap_angle(last_yaw - first_yaw)
+    return np.column_stack([rotate(moved, -first_yaw), turn, speed]).astype(np.float32)
 
 
 def anchor(points: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -1,7 +1,7 @@
 """The samples of one split, from which batches are built."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from wayfan.core.batch import Batch
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Rows
 from wayfan.data.augmentation import AugmentParams, augment
+from wayfan.data.facts import facts_of
 from wayfan.data.inputs import build_inputs
 from wayfan.data.inputs.targets import future_positions
 from wayfan.data.layout import Layout
@@ -24,6 +25,7 @@ class Samples:
     layout: Layout
     inputs: tuple[str, ...]  # what the model reads
     labels: tuple[str, ...] = ()  # what else its loss reads, beside the target; built for training only
+    needs: tuple[str, ...] = ()  # what else the metric reads; never built for training
 
     def __len__(self) -> int:
         return len(self.index)
@@ -34,7 +36,8 @@ class Samples:
         """These samples, not augmented, with the model's inputs or with the named ones."""
         views = self.views(np.asarray(samples, np.int64))
         views["flip"] = -1 if mirror else 1
-        return self._build(views, self.inputs if inputs is None else inputs)
+        batch = self._build(views, self.inputs if inputs is None else inputs)
+        return replace(batch, facts=facts_of(self.store, views, self.layout, self.needs))
 
     def training_batch(self, positions: np.ndarray, seed: int, augmentation: AugmentParams) -> Batch:
         """The shuffled and augmented samples at these global positions."""

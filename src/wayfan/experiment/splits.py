@@ -120,7 +120,8 @@ def _samples(
         )
         raise WayfanError(f"{store.path} gives no samples: {why}.")
     inputs = inputs_of(model_type, experiment.model_params)
-    samples = Samples(store, index, experiment.layout(store.step_seconds), inputs, model_type.labels)
+    layout = experiment.layout(store.step_seconds)
+    samples = Samples(store, index, layout, inputs, model_type.labels, needs=experiment.format.scorer.needs)
     if split != "train":
         samples.require_reach()
     return samples

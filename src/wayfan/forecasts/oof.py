@@ -18,6 +18,7 @@ from wayfan.io.units import Units
 FORMAT_VERSION = 1
 _ROWS_IN_GROUP = 8192
 _METADATA_KEY = b"wayfan"
+_FACT = "target_"  # before the name of each optional field of `Truth`
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def _table(forecast: Forecast, truth: Truth, extra: dict[str, np.ndarray]) -> pa
     def lists(array: np.ndarray) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(array.reshape(-1), array[0].size)
 
+    facts = {name: own for name, own in truth.arrays().items() if name in Truth.FACTS}
     return pa.table(
         {
             "scene_id": forecast.scene_id,
@@ -108,6 +110,7 @@ def _table(forecast: Forecast, truth: Truth, extra: dict[str, np.ndarray]) -> pa
             "modes": lists(forecast.modes.astype(np.float32)),
             "target": lists(truth.target),
             "target_valid": lists(truth.valid),
+            **{_FACT + name: lists(own) if own.ndim > 1 else own for name, own in facts.items()},
         }
     )
 
@@ -120,7 +123,12 @@ def _rows(table: pa.Table) -> tuple[Forecast, Truth]:
     identity = {name: table[name].to_numpy() for name in names}
     identity["origin"] = array("origin", 2)
     confidence = array("confidence", -1)
+    facts = {
+        name: array(column, -1) if pa.types.is_fixed_size_list(table[column].type) else table[column].to_numpy()
+        for name in Truth.FACTS
+        if (column := _FACT + name) in table.column_names
+    }
     return (
         Forecast(**identity, modes=array("modes", confidence.shape[1], -1, 2), log_confidence=log_of(confidence)),
-        Truth(**identity, target=array("target", -1, 2), valid=array("target_valid", -1)),
+        Truth(**identity, target=array("target", -1, 2), valid=array("target_valid", -1), **facts),
     )

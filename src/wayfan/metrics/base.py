@@ -11,6 +11,11 @@ from wayfan.metrics.intervals import Interval, resampled_interval, scene_interva
 Reducer = Literal["gmm", "kmeans"]
 
 
+def own_values(values: np.ndarray) -> np.ndarray:
+    """float [N]: each sample's own value, for tables and plots, out of all that `per_sample` gave."""
+    return values if values.ndim == 1 else values[:, 0]
+
+
 class Metric(ABC):
     name = ""  # its key among the scores; the class's name if not given
     label = ""  # in tables and plots; the name if not given
@@ -18,6 +23,7 @@ class Metric(ABC):
     reducer: Reducer = "kmeans"  # how many modes are best reduced to a few
     max_modes: int | None = None  # forecasts with more are reduced before they are scored or submitted
     floor = -np.inf  # the least that it can be
+    needs: tuple[str, ...] = ()  # of `Truth.FACTS`
 
     def __init__(self, unit: float = 1.0) -> None:
         self.name = self.name or type(self).__name__
@@ -26,26 +32,38 @@ class Metric(ABC):
 
     @abstractmethod
     def per_sample(self, forecast: Forecast, truth: Truth) -> np.ndarray:
-        """float [N], and NaN for a sample that does not count. Both arguments have one order and one frame."""
+        """float [N], and NaN for a sample that does not count. Both arguments have one order and one frame.
+
+        A score that pools more of each sample, as mAP does, gives [N, C]: that value, then what `summarise` needs.
+        """
 
     def summarise(self, values: np.ndarray, steps: np.ndarray) -> float:
         """The score, from the values [N] of the samples that count, and how many available steps each has."""
         return float(values.mean())
+
+    def breakdown(self, values: np.ndarray) -> dict[str, dict[str, float]]:
+        """Further scores, from all that `per_sample` gave: rows by name, of which the first is the summary."""
+        return {}
 
     @property
     def sign(self) -> int:
         """A score times this is a cost, which is better when lower."""
         return 1 if self.lower_is_better else -1
 
+    @property
+    def pools(self) -> bool:
+        """Whether the score is anything but the mean of the samples' values."""
+        return type(self).summarise is not Metric.summarise
+
     def total(self, values: np.ndarray, steps: np.ndarray) -> float:
-        counts = ~np.isnan(values)
+        counts = ~np.isnan(own_values(values))
         return float(self.summarise(values[counts], steps[counts])) if counts.any() else np.nan
 
     def interval(
         self, values: np.ndarray, steps: np.ndarray, scene_id: np.ndarray, rival: np.ndarray | None = None
     ) -> Interval | None:
         """The 95% interval, by scene, of the score; or of its gain over a rival's values for the same samples."""
-        is_mean = type(self).summarise is Metric.summarise
+        is_mean = not self.pools
         if rival is None and is_mean:
             return scene_interval(values, scene_id, self.floor)
         if rival is None:

@@ -6,6 +6,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.registry import Registry
 from wayfan.metrics.base import Metric
+from wayfan.metrics.driving import DRIVING_METRICS
 
 MISS_METRES = 2.0
 LABELS = {
@@ -78,7 +79,7 @@ _MODE_ERRORS = {
     name: type(name, (ModeError,), {"label": label, "reducer": "gmm" if name == "nll" else "kmeans"})
     for name, label in LABELS.items()
 }
-METRICS: Registry[type[Metric]] = Registry("metric", {**_MODE_ERRORS, "rmse": Rmse}, Metric)
+METRICS: Registry[type[Metric]] = Registry("metric", {**_MODE_ERRORS, "rmse": Rmse, **DRIVING_METRICS}, Metric)
 
 
 def find_metric(spec: str, unit: float) -> Metric:

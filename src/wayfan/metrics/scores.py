@@ -17,7 +17,12 @@ Scores = dict[str, Any]
 
 
 def sample_errors(forecast: Forecast, truth: Truth, metric: Metric | None = None) -> dict[str, np.ndarray]:
-    """The built-in metrics and this one, each as float64 [N], for rows in one order."""
+    """The built-in metrics and this one, each as float64 [N] or as its `per_sample` has it, for rows in one order."""
+    if metric and (missing := [name for name in metric.needs if name not in truth.arrays()]):
+        raise WayfanError(
+            f"{metric.name} needs the agents' {', '.join(missing)}, which these labels lack. Score against the OOF "
+            "file of a run with that metric."
+        )
     parts = []
     for start in range(0, len(truth), _ROWS_AT_ONCE):
         labels = truth.take(slice(start, start + _ROWS_AT_ONCE))
@@ -26,7 +31,7 @@ def sample_errors(forecast: Forecast, truth: Truth, metric: Metric | None = None
         for name, other in other_metrics(metric).items():
             values = np.asarray(other.per_sample(own, labels), np.float64)
             parts[-1][name] = values
-            if values.shape != (len(own),):
+            if values.shape[:1] != (len(own),) or values.ndim > 1 + other.pools:
                 raise WayfanError(f"{name}.per_sample gave the shape {values.shape} for {len(own)} samples.")
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -74,6 +79,8 @@ class RunningScores:
         if (metric := self._metric) is None:
             return scores
         scores |= {"metric": metric.name, "lower_is_better": metric.lower_is_better}
+        if metric.name in kept and (breakdown := metric.breakdown(kept[metric.name])):
+            scores["breakdown"] = breakdown
         if intervals := {name: sums.interval(floor=0) for name, sums in self._by_scene.items()}:
             if metric.name not in intervals:
                 intervals[metric.name] = metric.interval(kept[metric.name], kept["steps"], kept["scene"])
@@ -130,4 +137,7 @@ def describe(scores: Scores, simulated: bool = False) -> str:
         text += f"; choosing each fold's best epoch on that fold may flatter it by up to {figure(gap, metric)}"
     if "recall_at_1" in scores:
         text += "; recall {recall_at_1:.3f} at 1 and {recall_at_5:.3f} at 5, among {group_size}".format(**scores)
+    if breakdown := scores.get("breakdown"):
+        title, summary = next(iter(breakdown.items()))
+        text += f".\n  {title}: " + ", ".join(f"{name} {figure(value, name)}" for name, value in summary.items())
     return text + "".join(f".\n  On {name}: {describe(own)}" for name, own in scores.get("subsets", {}).items())

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ class Prediction:
 
 def truth_of(batch: Batch) -> Truth:
     ids = {name: getattr(batch, name) for name in ("scene_id", "track_id", "timestamp", "origin", "yaw", "horizon")}
-    return Truth(**ids, target=batch.target, valid=batch.target_valid)
+    return Truth(**ids, target=batch.target, valid=batch.target_valid, **batch.facts)
 
 
 def predict_batches(
@@ -78,6 +78,6 @@ def _predict(model: Model, placement: Placement, batch: Batch, tensors: Tensors,
     flip = np.array([1, -1 if mirror else 1], np.float32)
     return Prediction(
         Forecast(**truth.identity(), modes=arrays["modes"] * flip, log_confidence=arrays["log_confidence"]),
-        Truth(**truth.identity(), target=truth.target * flip, valid=truth.valid),
+        replace(truth, target=truth.target * flip),
         arrays.get("embedding"),
     )

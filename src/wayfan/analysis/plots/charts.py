@@ -64,14 +64,14 @@ def plot_slices(*runs: Evaluation) -> Figure:
     metric = runs[0].scorer
     steps = runs[0].steps
     spacing = min(0.14, 0.8 / len(runs))
-    errors = pd.DataFrame(dict(enumerate(matched_errors(run, runs[0]) for run in runs)))
+    errors = [matched_errors(run, runs[0]) for run in runs]
     for ax, by in zip(axes, SLICES, strict=True):
         # The first run's slices serve for all, as runs may read histories of different lengths.
-        groups = errors.groupby(slice_labels(runs[0].cases, by), observed=True)
+        groups = runs[0].errors.groupby(slice_labels(runs[0].cases, by), observed=True)
         cases = groups.size()
         for place, (_, look) in enumerate(_looks(runs)):
             places = np.arange(len(cases)) + (place - (len(runs) - 1) / 2) * spacing
-            totals = groups[place].apply(lambda own: metric.total(own.to_numpy(), steps[own.index]))
+            totals = [metric.total(errors[place][own.index], steps[own.index]) for _, own in groups]
             ax.plot(places, totals, **look | _DOTS)
         _logarithmic_if_wide(ax)
         if ax.get_yscale() == "linear":
