@@ -19,6 +19,9 @@ KNOWN = {
     "zara1": [(2356, 0.4272, 0.9524), (2253, 0.4313, 0.9604)],
     "zara2": [(5910, 0.3239, 0.7244), (5833, 0.3257, 0.7284)],
 }
+# Its joint minADE and minFDE, by the code of Joint Metrics Matter
+JOINT = {"eth": (1.1157, 2.3034), "hotel": (0.3110, 0.6063), "univ": (0.5413, 1.2054)}
+JOINT |= {"zara1": (0.4114, 0.9246), "zara2": (0.3175, 0.7203)}
 CUTS = {"biwi_hotel": 14400, "students001": 3550, "students003": 4320, "crowds_zara01": 7110, "crowds_zara02": 8420}
 CUTS |= {"crowds_zara03": 6030, "uni_examples": 5940}
 
@@ -35,6 +38,8 @@ def test_constant_velocity_gives_the_known_figures(cli, real_data, site):
     scores = json.loads(cli("score", "submissions/ethucy.csv", data, "--json").out)
     found = [(own["samples"], own["min_ade"], own["min_fde"]) for own in (scores, scores["subsets"][CROWDED])]
     np.testing.assert_allclose(found, KNOWN[site], atol=5e-5)
+    np.testing.assert_allclose((scores["joint_min_ade"], scores["joint_min_fde"]), JOINT[site], atol=5e-5)
+    assert scores["collision_rule"] == {"metres": 0.2, "between_steps": True}
     assert f"on {KNOWN[site][0][0]:,} samples" in printed
     assert len(split_of(data, "test", site=site, min_pedestrians=2)) == KNOWN[site][1][0]
     assert "is valid" in cli("check", "submissions/ethucy.csv", "--data", data).out

@@ -17,9 +17,9 @@ from wayfan.training.inference import Prediction, truth_of
 VELOCITY_SECONDS = 0.3  # three frames of Lyft or Argoverse, and one of ETH/UCY
 
 
-def baseline_scores(parts: Iterable[tuple[Samples, np.ndarray]], metric: Metric) -> Scores:
+def baseline_scores(parts: Iterable[tuple[Samples, np.ndarray]], metric: Metric, joint: bool = False) -> Scores:
     """Constant velocity's scores on some numbered samples of each part."""
-    running = RunningScores(metric, intervals=False)
+    running = RunningScores(metric, intervals=False, joint=joint)
     for samples, numbers in parts:
         for batch in _predictions(samples, numbers):
             running.add(batch.forecast, batch.truth)

@@ -11,7 +11,7 @@ from wayfan.analysis.traits import STILL_METRES, slice_labels
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.forecasts.joining import match_rows
-from wayfan.metrics.built_in import MISS_METRES
+from wayfan.metrics.distances import MISS_METRES
 from wayfan.metrics.scores import other_metrics, sample_errors
 
 _ROWS_AT_ONCE = 4096

@@ -36,6 +36,7 @@ from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.io.units import Units, metres_in
 from wayfan.metrics.base import Metric
 from wayfan.metrics.built_in import find_metric
+from wayfan.metrics.collisions import CollisionRule
 
 Split = Literal["train", "val", "test"]
 
@@ -48,6 +49,8 @@ class DataParams(Settings):
 
     format: PartName = ""
     metric: Annotated[str | None, PART] = None  # the format's own when not given
+    collision_metres: float | None = Field(None, gt=0)  # likewise
+    collision_between_steps: bool | None = None
     # Where the data lies may change, as its content is checked by fingerprint.
     root: Annotated[str | None, PATH, RESUMABLE] = None  # the simulated demo when not given
     train: Annotated[str, RESUMABLE] = "train"
@@ -116,6 +119,7 @@ class Format:
     params_type: type[DataParams] = DataParams
     title = "data in a format of your own"
     metric: str = "min_ade"  # names the `Metric` that picks the best checkpoint
+    collision_rule = CollisionRule()
     submission_suffix = ".csv"
     submission_modes: int | None = None  # the most modes that a submission may hold
     submission_steps: int | None = None
@@ -200,7 +204,7 @@ class Format:
 
     @property
     def scorer(self) -> Metric:
-        return find_metric(self.metric, metres_in(self.units))
+        return find_metric(self.metric, metres_in(self.units), self.collision_rule)
 
     @property
     def max_modes(self) -> int | None:

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from wayfan.core.forecast import Forecast, Truth
+from wayfan.metrics.collisions import CollisionRule
 from wayfan.metrics.intervals import Interval, resampled_interval, scene_interval
 
 Reducer = Literal["gmm", "kmeans"]
@@ -24,6 +25,8 @@ class Metric(ABC):
     max_modes: int | None = None  # forecasts with more are reduced before they are scored or submitted
     floor = -np.inf  # the least that it can be
     needs: tuple[str, ...] = ()  # of `Truth.FACTS`
+    is_joint = False  # whether `per_sample` must be given all the agents of a moment together
+    collision_rule = CollisionRule()  # the data's own, as `unit` is
 
     def __init__(self, unit: float = 1.0) -> None:
         self.name = self.name or type(self).__name__

@@ -6,9 +6,11 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.registry import Registry
 from wayfan.metrics.base import Metric
+from wayfan.metrics.collisions import CollisionRule
+from wayfan.metrics.distances import MISS_METRES, mode_distances
 from wayfan.metrics.driving import DRIVING_METRICS
+from wayfan.metrics.joint import JOINT_LABELS, JointError
 
-MISS_METRES = 2.0
 LABELS = {
     "nll": "NLL",
     "min_ade": "minADE",
@@ -21,15 +23,9 @@ LABELS = {
 
 def mode_errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
     """Each metric of `LABELS` as float64 [N]. Distances are NaN for a sample with no available step."""
-    offset = forecast.modes.astype(np.float64) - truth.target[:, None]
-    squared = np.where(truth.valid[:, None], offset[..., 0] ** 2 + offset[..., 1] ** 2, 0)  # [N, K, T]
-    distance = np.sqrt(squared)
+    squared, ade, fde = mode_distances(forecast, truth)
     steps = truth.valid.sum(1)
-    last_step = truth.valid.shape[1] - 1 - truth.valid[:, ::-1].argmax(1)
-    is_padding = np.isneginf(forecast.log_confidence)
     rows = np.arange(len(truth))
-    ade = np.where(is_padding, np.inf, distance.sum(2)) / np.maximum(steps, 1)[:, None]
-    fde = np.where(is_padding, np.inf, distance[rows, :, last_step])
     min_fde = fde.min(1)
     nearest = np.where(fde == min_fde[:, None], forecast.log_confidence, -np.inf).argmax(1)  # ties go to the likelier
     distances = {
@@ -41,7 +37,7 @@ def mode_errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
     }
     return {
         # Kaggle's mean counts a sample with no future, as 0.
-        "nll": -np.logaddexp.reduce(forecast.log_confidence - squared.sum(2) / 2, axis=1),
+        "nll": -np.logaddexp.reduce(forecast.log_confidence - squared / 2, axis=1),
         **{name: np.where(steps > 0, values, np.nan) for name, values in distances.items()},
     }
 
@@ -79,11 +75,13 @@ _MODE_ERRORS = {
     name: type(name, (ModeError,), {"label": label, "reducer": "gmm" if name == "nll" else "kmeans"})
     for name, label in LABELS.items()
 }
+_MODE_ERRORS |= {name: type(name, (JointError,), {"label": label}) for name, label in JOINT_LABELS.items()}
 METRICS: Registry[type[Metric]] = Registry("metric", {**_MODE_ERRORS, "rmse": Rmse, **DRIVING_METRICS}, Metric)
 
 
-def find_metric(spec: str, unit: float) -> Metric:
+def find_metric(spec: str, unit: float, collision_rule: CollisionRule = Metric.collision_rule) -> Metric:
     metric = METRICS[spec](unit)
+    metric.collision_rule = collision_rule
     if metric.name in LABELS and type(metric) is not _MODE_ERRORS[metric.name]:  # the built-in one would be scored
         raise WayfanError(f"The metric {spec} is named '{metric.name}', as a built-in one is. Give it another name.")
     return metric

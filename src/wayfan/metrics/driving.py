@@ -178,7 +178,7 @@ def average_precision(confidence: np.ndarray, hit: np.ndarray, is_soft: bool) ->
 def _metric(statistic: str, of_pairs: bool) -> type[DrivingMetric]:
     is_precision = statistic in ("soft_map", "map")
     prefix = "pair_" if of_pairs else "" if is_precision else "balanced_"  # `min_ade` and the like have other rules
-    members = {"statistic": statistic, "of_pairs": of_pairs, "lower_is_better": not is_precision}
+    members = {"statistic": statistic, "of_pairs": of_pairs, "is_joint": of_pairs, "lower_is_better": not is_precision}
     return type(prefix + statistic, (DrivingMetric,), members | {"label": prefix.replace("_", " ") + LABELS[statistic]})
 
 

@@ -1,5 +1,6 @@
 """Each sample's errors, and the scores of any number of batches."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,71 +10,124 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.metrics.base import Metric
 from wayfan.metrics.built_in import LABELS, Rmse, mode_errors
+from wayfan.metrics.distances import ROWS_AT_ONCE
 from wayfan.metrics.intervals import SceneSums
-
-_ROWS_AT_ONCE = 1024  # keeps the float64 temporaries in cache
+from wayfan.metrics.joint import JOINT_LABELS, JointError, joint_errors
 
 Scores = dict[str, Any]
 
 
-def sample_errors(forecast: Forecast, truth: Truth, metric: Metric | None = None) -> dict[str, np.ndarray]:
-    """The built-in metrics and this one, each as float64 [N] or as its `per_sample` has it, for rows in one order."""
+def agent_errors(forecast: Forecast, truth: Truth, metric: Metric | None = None) -> dict[str, np.ndarray]:
+    """The built-in metrics and this one, unless joint: each as float64 [N], or as its `per_sample` has it."""
     if metric and (missing := [name for name in metric.needs if name not in truth.arrays()]):
         raise WayfanError(
             f"{metric.name} needs the agents' {', '.join(missing)}, which these labels lack. Score against the OOF "
             "file of a run with that metric."
         )
     parts = []
-    for start in range(0, len(truth), _ROWS_AT_ONCE):
-        labels = truth.take(slice(start, start + _ROWS_AT_ONCE))
-        own = forecast.take(slice(start, start + _ROWS_AT_ONCE)).turned_to(labels.yaw)
+    for start in range(0, len(truth), ROWS_AT_ONCE):
+        labels = truth.take(slice(start, start + ROWS_AT_ONCE))
+        own = forecast.take(slice(start, start + ROWS_AT_ONCE)).turned_to(labels.yaw)
         parts.append(mode_errors(own, labels))
         for name, other in other_metrics(metric).items():
-            values = np.asarray(other.per_sample(own, labels), np.float64)
-            parts[-1][name] = values
-            if values.shape[:1] != (len(own),) or values.ndim > 1 + other.pools:
-                raise WayfanError(f"{name}.per_sample gave the shape {values.shape} for {len(own)} samples.")
+            if not other.is_joint:
+                parts[-1][name] = _values(other, own, labels)
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def sample_errors(
+    forecast: Forecast, truth: Truth, metric: Metric | None = None, joint: bool = False
+) -> dict[str, np.ndarray]:
+    """With the joint metrics too, if this one is joint or `joint` asks for them. Moments must then be whole."""
+    errors = agent_errors(forecast, truth, metric)
+    if isinstance(metric, JointError):
+        metric.require_places(truth)
+    if isinstance(metric, JointError) or (joint and truth.knows_places):
+        errors = joint_errors(forecast, truth, (metric or Metric).collision_rule) | errors
+    if metric and metric.is_joint and not isinstance(metric, JointError):
+        errors[metric.name] = _values(metric, forecast.turned_to(truth.yaw), truth)
+    return errors
+
+
+def _values(metric: Metric, forecast: Forecast, truth: Truth) -> np.ndarray:
+    values = np.asarray(metric.per_sample(forecast, truth), np.float64)
+    if values.shape[:1] != (len(truth),) or values.ndim > 1 + metric.pools:
+        raise WayfanError(f"{metric.name}.per_sample gave the shape {values.shape} for {len(truth)} samples.")
+    return values
+
+
 def other_metrics(metric: Metric | None) -> dict[str, Metric]:
-    """What is scored beside `LABELS`, whose scores are plain means."""
+    """What is scored beside `LABELS` and `JOINT_LABELS`, whose scores are plain means."""
     others = [Rmse()] if metric is None else [Rmse(metric.unit), metric]
-    return {other.name: other for other in others if other.name not in LABELS}
+    return {other.name: other for other in others if other.name not in LABELS and not isinstance(other, JointError)}
 
 
 class RunningScores:
-    """With `intervals`, the scores have 95% intervals by scene; the metric's own is also `ci95`."""
+    """With `intervals`, the scores have 95% intervals by scene; the metric's own is also `ci95`.
 
-    def __init__(self, metric: Metric | None = None, intervals: bool = True) -> None:
+    `joint` adds the joint metrics, where no agent of a moment is left out. A batch may end within a moment.
+    """
+
+    def __init__(self, metric: Metric | None = None, intervals: bool = True, joint: bool = False) -> None:
         self.samples = 0
         self._metric = metric
-        self._sums = dict.fromkeys(LABELS, 0.0)
-        self._counts = dict.fromkeys(LABELS, 0)
-        self._by_scene = {name: SceneSums() for name in LABELS if metric and intervals}
+        self._is_joint = joint or bool(metric and metric.is_joint)
+        self._last_moment: tuple[Forecast, Truth] | None = None  # it waits, as the next batch may hold more of it
+        others = other_metrics(metric)
+        means = [*LABELS, *(name for name in JOINT_LABELS if self._is_joint and name not in others)]
+        self._sums = dict.fromkeys(means, 0.0)
+        self._counts = dict.fromkeys(means, 0)
+        self._by_scene = {name: SceneSums() for name in means if metric and intervals}
         # Other metrics need not be means, so their values are kept, with each sample's steps and its scene's hash.
-        self._kept: dict[str, list[np.ndarray]] = {name: [] for name in ("steps", "scene", *other_metrics(metric))}
+        self._kept: dict[str, list[np.ndarray]] = {name: [] for name in ("steps", "scene", *others)}
 
     def add(self, forecast: Forecast, truth: Truth) -> None:
         self.samples += len(truth)
-        columns = sample_errors(forecast, truth, self._metric)
+        if not self._is_joint:
+            self._count(forecast, truth)
+            return
+        if self._last_moment:
+            forecast = Forecast.concatenate([self._last_moment[0], forecast])
+            truth = Truth.concatenate([self._last_moment[1], truth])
+        is_last = (truth.scene_id == truth.scene_id[-1]) & (truth.timestamp == truth.timestamp[-1])
+        start = int(is_last.argmax())
+        start = start if is_last[start:].all() else 0  # a file's rows may be in any order
+        self._last_moment = (forecast.take(slice(start, None)), truth.take(slice(start, None)))
+        if start:
+            self._count(forecast.take(slice(start)), truth.take(slice(start)))
+
+    def _count(self, forecast: Forecast, truth: Truth) -> None:
+        columns = sample_errors(forecast, truth, self._metric, self._is_joint)
         has_future = truth.valid.any(1)
-        for name in LABELS:
-            counted = columns[name] if name == "nll" else columns[name][has_future]
+        for name in self._sums.keys() & columns.keys():
+            counts = ~np.isnan(columns[name]) if name in JOINT_LABELS else has_future
+            counted = columns[name] if name == "nll" else columns[name][counts]
             self._sums[name] += float(counted.sum())
             self._counts[name] += len(counted)
-        for name, sums in self._by_scene.items():
-            sums.add(columns[name], truth.scene_id)
+            if self._by_scene:
+                self._by_scene[name].add(columns[name], truth.scene_id)
         columns["steps"] = truth.valid.sum(1, np.int16)
         columns["scene"] = hash_array(truth.scene_id.astype(object)).view(np.int64)
         for name, parts in self._kept.items():
             parts.append(columns[name])
 
     def result(self) -> Scores:
+        """Of all the batches, after the last."""
+        if self._last_moment:
+            self._count(*self._last_moment)
+            self._last_moment = None
         kept = {name: np.concatenate(parts) for name, parts in self._kept.items()}
         scores: Scores = {name: total / self._counts[name] for name, total in self._sums.items() if self._counts[name]}
+        if self._counts.get("joint_min_ade") == self._counts["min_ade"] and not isinstance(self._metric, JointError):
+            scores = {name: scores[name] for name in LABELS if name in scores}  # every agent was alone
+        if np.isnan(scores["nll"]):  # a forecast that is not a number must not pass for a sample that does not count
+            scores |= {name: np.nan for name in JOINT_LABELS if name in self._sums}
+        if "collision_rate" in scores:
+            scores["collision_rule"] = asdict((self._metric or Metric).collision_rule)
+        intervals = {
+            name: sums.interval(floor=0) for name, sums in self._by_scene.items() if name in scores or name in LABELS
+        }
         for name, other in other_metrics(self._metric).items():
-            # A forecast that is not a number must not pass for a sample that does not count.
             scores[name] = np.nan if np.isnan(scores["nll"]) else other.total(kept[name], kept["steps"])
         scores["samples"] = self.samples
         if (metric := self._metric) is None:
@@ -81,35 +135,40 @@ class RunningScores:
         scores |= {"metric": metric.name, "lower_is_better": metric.lower_is_better}
         if metric.name in kept and (breakdown := metric.breakdown(kept[metric.name])):
             scores["breakdown"] = breakdown
-        if intervals := {name: sums.interval(floor=0) for name, sums in self._by_scene.items()}:
-            if metric.name not in intervals:
+        if intervals:
+            if metric.name in kept:
                 intervals[metric.name] = metric.interval(kept[metric.name], kept["steps"], kept["scene"])
-            scores |= {"ci95": intervals[metric.name], "intervals": intervals}
+            scores |= {"ci95": intervals.get(metric.name), "intervals": intervals}
         return scores
 
     def state_dict(self) -> dict[str, Any]:
+        waiting = [rows.arrays() for rows in self._last_moment or ()]
         return {
             "samples": self.samples,
             "sums": dict(self._sums),
             "counts": dict(self._counts),
             "by_scene": {name: sums.state_dict() for name, sums in self._by_scene.items()},
-            "kept": {name: np.concatenate(parts).tolist() for name, parts in self._kept.items()},
+            "kept": {name: np.concatenate(parts or [[]]).tolist() for name, parts in self._kept.items()},
+            "last_moment": [{name: (own.tolist(), own.dtype.str) for name, own in rows.items()} for rows in waiting],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """A state that lacks some metric, as an earlier release's does, is ignored: scoring starts again."""
-        if state.get("kept", {}).keys() != self._kept.keys():
+        if state.get("kept", {}).keys() != self._kept.keys() or state["sums"].keys() != self._sums.keys():
             return
         self.samples = state["samples"]
         self._sums = dict(state["sums"])
         self._counts = dict(state["counts"])
-        self._kept = {name: [np.array(values)] for name, values in state["kept"].items()}
+        self._kept = {name: [np.array(values)] if values else [] for name, values in state["kept"].items()}
         for name, sums in self._by_scene.items():
             sums.load_state_dict(state["by_scene"][name])
+        if waiting := state.get("last_moment"):
+            forecast, truth = ({name: np.array(*own) for name, own in rows.items()} for rows in waiting)
+            self._last_moment = (Forecast(**forecast), Truth(**truth))
 
 
-def score(forecast: Forecast, truth: Truth, metric: Metric | None = None) -> Scores:
-    running = RunningScores(metric, intervals=False)
+def score(forecast: Forecast, truth: Truth, metric: Metric | None = None, joint: bool = False) -> Scores:
+    running = RunningScores(metric, intervals=False, joint=joint)
     running.add(forecast, truth)
     return running.result()
 
@@ -123,13 +182,18 @@ def describe(scores: Scores, simulated: bool = False) -> str:
     """Each score, with constant velocity's on the same samples in brackets."""
     units = {"nll": "", "min_ade": " m", "min_fde": " m", "brier_min_fde": "", "miss_rate": ""}
     metric = scores.get("metric", "nll")
-    if metric not in units:
+    if metric in JOINT_LABELS:
+        joint = {"joint_min_ade": " m", "joint_min_fde": " m", "joint_miss_rate": "", "collision_rate": ""}
+        units = {metric: ""} | joint | {"min_ade": " m", "min_fde": " m"}
+        units = {name: unit for name, unit in units.items() if name in scores}
+    elif metric not in units:
         units = {metric: "", "min_ade": " m", "min_fde": " m"}
     baseline = scores.get("baseline", {})
     parts = []
     for name, unit in units.items():
         beside = f" ({figure(baseline[name], name)})" if name in baseline else ""
-        parts.append(f"{(LABELS | {'rmse': Rmse.label}).get(name, name)} {figure(scores[name], name)}{unit}{beside}")
+        label = (LABELS | JOINT_LABELS | {"rmse": Rmse.label}).get(name, name)
+        parts.append(f"{label} {figure(scores[name], name)}{unit}{beside}")
     text = f"{', '.join(parts)} on {scores['samples']:,} {'simulated ' if simulated else ''}samples"
     if baseline:
         text += " (constant velocity in brackets)"

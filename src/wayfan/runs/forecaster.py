@@ -78,16 +78,17 @@ class Forecaster(ABC):
     def score_oof(self, folds: list[Fold], facts: Scores | None = None) -> Scores:
         """Write metrics.json: the scores of the files as they are, beside constant velocity's and these facts."""
         data_format = self.experiment.format
-        running = RunningScores(data_format.scorer)
+        running = RunningScores(data_format.scorer, joint=True)
         for forecast, truth in self.held_out_batches(folds):
             running.add(data_format.as_submitted(forecast), truth)
         held_out = [open_held_out(self.experiment, fold) for fold in folds]
         store = held_out[0].store
+        baseline = baseline_scores(((part, part.evenly_spaced()) for part in held_out), data_format.scorer, joint=True)
         metrics = {
             **({} if folds == [None] else {"folds": folds}),
             **(facts or {}),
             **running.result(),
-            "baseline": baseline_scores(((part, part.evenly_spaced()) for part in held_out), data_format.scorer),
+            "baseline": baseline,
             "root": self.experiment.data_params.root,
             "data": store.fingerprint,
             "simulated": store.simulated,

@@ -14,7 +14,7 @@ from wayfan.datasets.base import Format
 from wayfan.forecasts.oof import Provenance, join_oof, read_provenance, write_oof
 from wayfan.io.parquet import open_parquet
 from wayfan.metrics.base import own_values
-from wayfan.metrics.scores import Scores, sample_errors
+from wayfan.metrics.scores import Scores, agent_errors
 from wayfan.training.checkpoints import set_aside
 
 METRICS_VERSION = 1
@@ -44,7 +44,7 @@ class OofFolder:
         """The fold's file; or, given its first row's number, a piece of it for `join_pieces`."""
 
         def columns(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
-            errors = sample_errors(data_format.as_submitted(forecast), truth, data_format.scorer)
+            errors = agent_errors(data_format.as_submitted(forecast), truth, data_format.scorer)
             errors = {name: own_values(values) for name, values in errors.items()}
             return errors if fold is None else {"fold": np.full(len(truth), fold), **errors}
 

@@ -109,7 +109,7 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
         write_submission(path, experiment, parts)
         forecast = lined_up(Forecast.concatenate(parts), truth, str(path), "the test split", data_format.units)
         scores = score_with_subsets(forecast, truth, data_format, data_format.scorer)
-        scores["baseline"] = baseline_scores([(samples, samples.evenly_spaced())], data_format.scorer)
+        scores["baseline"] = baseline_scores([(samples, samples.evenly_spaced())], data_format.scorer, joint=True)
         scores |= {"data": samples.store.fingerprint, "simulated": samples.store.simulated}
         forecaster.oof.write_metrics(scores, "test_metrics.json")
         return scores

@@ -67,7 +67,7 @@ def score(
         forecast, labels = _read_pair(paths[0], paths[1], units, named)
         own = named or labels.format or Format()
         metric = absolute_spec(metric or own.metric, Path(), Path(folder))
-        scorer = find_metric(metric, metres_in(units if labels.format is None else own.units))
+        scorer = find_metric(metric, metres_in(units if labels.format is None else own.units), own.collision_rule)
         scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
         try:
             scores["baseline"] = _baseline(labels, Path(truth), experiment, Path(folder), scorer)
@@ -104,7 +104,7 @@ def score_with_subsets(forecast: Forecast, truth: Truth, data_format: Format | N
     subsets = {
         name: score_of(forecast.take(mask), truth.take(mask), metric) for name, mask in masks.items() if mask.any()
     }
-    return score_of(forecast, truth, metric) | ({"subsets": subsets} if subsets else {})
+    return score_of(forecast, truth, metric, joint=True) | ({"subsets": subsets} if subsets else {})
 
 
 def _baseline(
@@ -135,7 +135,8 @@ def _baseline(
             samples = open_split(experiment, split)
             rows = Rows(**identify(samples.store, samples.views(samples.evenly_spaced())))
             forecast = constant_velocity(samples, match_rows(rows, truth, split, str(path), may_have_more=True))
-            scores = score_of(lined_up(forecast, truth, split, str(path), experiment.format.units), truth, metric)
+            forecast = lined_up(forecast, truth, split, str(path), experiment.format.units)
+            scores = score_of(forecast, truth, metric, joint=True)
             return {name: value for name, value in scores.items() if isinstance(value, float)}
     raise WayfanError(f"No split has the samples of {path}.")
 

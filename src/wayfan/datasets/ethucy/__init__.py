@@ -15,6 +15,7 @@ from wayfan.datasets.data_frames.rules import FrameRules
 from wayfan.datasets.ethucy import reader
 from wayfan.datasets.ethucy.reader import FUTURE, HISTORY, SITE_OF_FILE, EthUcyParams, EthUcySource
 from wayfan.datasets.ethucy.text import FRAME_STEP, read_rows
+from wayfan.metrics.collisions import CollisionRule
 
 CROWDED = "windows with 2 or more pedestrians"
 
@@ -23,6 +24,7 @@ class EthUcy(Format):
     title = "ETH/UCY"
     source_type = EthUcySource
     params_type = EthUcyParams
+    collision_rule = CollisionRule(0.2, between_steps=True)
     submission_modes = 20
     submission_steps = FUTURE
     model_defaults = MappingProxyType(
