@@ -146,6 +146,7 @@ class MemorySource(Source):
         self.path.touch()
         self.scene_count, self.scene_files, self.map_files = len(scenes), [self.path], [self.path]
         self._scenes, self._maps = scenes, [road_map] if road_map else []
+        self.has_lines = bool(road_map and road_map.lines)
 
     def scenes(self):
         return iter(self._scenes)

@@ -1,13 +1,14 @@
 """The map, the lights and the agents around one sample, in its agent's frame. Unlike a model, it can see the future."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from wayfan.core.frames import rotate
-from wayfan.core.scene import Kind
+from wayfan.core.scene import Kind, LineKind, Polyline
 from wayfan.data.samples import Samples
-from wayfan.data.store.map_tables import DRIVABLE_AREA
+from wayfan.data.store.map_tables import DRIVABLE_AREA, LINE_KINDS, Outlines
 from wayfan.data.store.scene_tables import CENTIMETRE
 from wayfan.data.views import plain_views
 
@@ -34,6 +35,7 @@ class NearbyMap:
     lanes: dict[int, np.ndarray] = field(default_factory=dict)
     crosswalks: list[np.ndarray] = field(default_factory=list)
     drivable_areas: list[np.ndarray] = field(default_factory=list)
+    lines: list[Polyline] = field(default_factory=list)
 
 
 class Surroundings:
@@ -60,19 +62,14 @@ class Surroundings:
 
     def map_within(self, reach: float) -> NearbyMap:
         """The parts of the map that come within `reach` metres."""
-        table = self._store.outlines
-        index = self._view["map"]
         nearby = NearbyMap()
-        every = np.arange(*table.map_outline_start[index : index + 2]) if index >= 0 else np.arange(0)
-        is_near = np.hypot(*self._from_world(table.outline_centre[every]).T) < reach + table.outline_radius[every]
-        for outline in every[is_near]:
-            points = table.outline_point[slice(*table.outline_point_start[outline : outline + 2])]
-            ring = self._from_world(table.outline_centre[outline] + points)
-            element = table.outline_element[outline]
+        for element, ring in self._outlines_within(self._store.outlines, reach):
             if element >= 0:
-                nearby.lanes[int(element)] = ring
+                nearby.lanes[element] = ring
             else:
                 (nearby.drivable_areas if element == DRIVABLE_AREA else nearby.crosswalks).append(ring)
+        for element, points in self._outlines_within(self._store.line_outlines, reach):
+            nearby.lines.append(Polyline(LineKind(element % LINE_KINDS), points))
         return nearby
 
     def lights(self, when: int = 0) -> dict[int, int]:
@@ -81,6 +78,15 @@ class Surroundings:
         frame = self._view["frame"] + when
         rows = slice(*lights.light_start[frame : frame + 2])
         return dict(zip(lights.light_lane[rows].tolist(), lights.light_state[rows].tolist(), strict=True))
+
+    def _outlines_within(self, table: Outlines, reach: float) -> Iterator[tuple[int, np.ndarray]]:
+        """The element and the points of each."""
+        index = self._view["map"]
+        every = np.arange(*table.map_outline_start[index : index + 2]) if index >= 0 else np.arange(0)
+        is_near = np.hypot(*self._from_world(table.outline_centre[every]).T) < reach + table.outline_radius[every]
+        for outline in every[is_near]:
+            points = table.outline_point[slice(*table.outline_point_start[outline : outline + 2])]
+            yield int(table.outline_element[outline]), self._from_world(table.outline_centre[outline] + points)
 
     def _from_world(self, points: np.ndarray) -> np.ndarray:
         return rotate((points - (self._view["x"], self._view["y"]))[None], -self._view["yaw"])[0]

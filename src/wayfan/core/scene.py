@@ -37,6 +37,7 @@ class LineKind(IntEnum):
     SOLID = 3  # paint
     DASHED = 4
     OTHER = 5
+    WALKWAY = 6  # the whole outline of one, which ends where it starts
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class RoadMap:
     lanes: Sequence[Lane] = ()
     crosswalks: Sequence[np.ndarray] = ()  # float64 [P, 2] outlines
     drivable_areas: Sequence[np.ndarray] = ()  # likewise, and not always convex
-    lines: Sequence[Polyline] = ()  # stored apart, and only for a `Source` with `has_lines`
+    lines: Sequence[Polyline] = ()  # stored only for a `Source` with `has_lines`
 
 
 def side_records(count: int, **columns: np.ndarray) -> np.ndarray:

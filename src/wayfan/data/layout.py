@@ -75,6 +75,7 @@ class VectorParams(Settings):
 
     max_agents: int = Field(16, ge=2, le=1024)  # the target included
     max_map_pieces: int = Field(32, ge=1, le=4096)
+    max_map_lines: int = Field(0, ge=0, le=4096)  # pieces of stop lines, edges and paint, where a map has them
     radius: PositiveFloat = 60.0  # metres
     look_ahead: float = Field(3.0, ge=0)  # nearness is to the path that these seconds at constant velocity cover
 

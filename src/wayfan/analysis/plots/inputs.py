@@ -15,7 +15,7 @@ from wayfan.analysis.plots import marks
 from wayfan.analysis.plots.style import BLUE, GREY, LIGHTS, ORANGE, Handles, add_legend, in_metres, panels, styled
 from wayfan.analysis.surroundings import NearbyAgents
 from wayfan.core.errors import WayfanError, suggest
-from wayfan.core.scene import Light
+from wayfan.core.scene import Light, LineKind, Polyline
 from wayfan.data.inputs.agents import HEADING, POSITION, SIZE, VALID
 from wayfan.data.inputs.map_pieces import POINTS, TAGS
 from wayfan.data.inputs.planes import LIGHT_SECONDS_AGO
@@ -54,14 +54,19 @@ def plot_raster(source: Evaluation | Samples, case: int, name: str = "image", co
 
 @styled
 def plot_vectors(source: Evaluation | Samples, case: int) -> Figure:
-    """The inputs `all_agents_state` and `map_pieces`: the agents and the pieces that were near enough to be kept."""
+    """The inputs `all_agents_state`, `map_pieces` and any `map_lines`: what was near enough to be kept."""
     chosen = case_of(source, case)
     batch = chosen.samples.batch([chosen.number], ["all_agents_state", "map_pieces"])
     agents = batch.all_agents_state[0]
     pieces = batch.map_pieces[0]
     figure, (ax,) = panels(1, 1, 6.4, 5.0)
     frame_vectors(ax, agents, pieces)
-    add_legend(figure, _draw_pieces(ax, pieces) | marks.draw_agents(ax, sightings(agents[:, :1]), sightings(agents)))
+    handles = _draw_pieces(ax, pieces)
+    if "map_lines" in batch.inputs:
+        points = piece_points(batch.map_lines[0])
+        found = np.argwhere(batch.map_lines[0, :, TAGS])
+        handles |= marks.draw_lines(ax, [Polyline(LineKind(kind), points[slot]) for slot, kind in found])
+    add_legend(figure, handles | marks.draw_agents(ax, sightings(agents[:, :1]), sightings(agents)))
     used = f"{np.count_nonzero(agents[:, 0, VALID])} of {len(agents)} agents"
     ax.set_title(f"case {case}: {used}, {np.count_nonzero(pieces[:, TAGS])} of {len(pieces)} map pieces")
     return figure

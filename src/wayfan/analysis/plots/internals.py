@@ -72,8 +72,9 @@ def plot_attention(run: Evaluation, case: int) -> Figure:
     else:
         frame_vectors(ax, agents, pieces, truth)
     handles = SceneView(ax, chosen, keep_limits=True).draw_map()
-    if "map_pieces" in shares:
-        handles |= _heat_pieces(ax, pieces, shares["map_pieces"], heat)
+    for name in ("map_pieces", "map_lines"):
+        if name in shares:
+            handles |= _heat_pieces(ax, batch.inputs[name][0], shares[name], heat)
     handles |= _heat_agents(ax, agents, shares["all_agents_state"], heat) | marks.draw_truth(ax, truth)
     add_legend(figure, handles)
     figure.colorbar(heat, ax=ax, shrink=0.7, label="share of attention")

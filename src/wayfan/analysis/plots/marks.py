@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
-from wayfan.analysis.plots.style import DRIVABLE, LANE, LANE_EDGE, LIGHTS, MODE, OTHERS, TARGET, TRUTH, Handles
+from wayfan.analysis.plots.style import DRIVABLE, LANE, LANE_EDGE, LIGHTS, LINES, MODE, OTHERS, TARGET, TRUTH, Handles
 from wayfan.analysis.surroundings import NearbyAgents, NearbyMap
+from wayfan.core.scene import Polyline
 
 LABELLED_MODES = 6
 _AROUND = np.array([(0, 1), (0, -1), (1, 0), (0.8, 0.8), (0.8, -0.8), (-1, 0)])  # in a label's widths and heights
@@ -26,7 +27,18 @@ def draw_map(ax: Axes, nearby: NearbyMap) -> Handles:
     handles = _polygons(ax, "drivable area", nearby.drivable_areas, 0.9, facecolor=DRIVABLE, **edges)
     handles |= _polygons(ax, "lane", lanes, 1, facecolor=LANE, **edges)
     _polygons(ax, "lane", lanes, 1.1, facecolor="none", **edges)  # again, as lanes overlap in junctions
-    return handles | _polygons(ax, "crosswalk", nearby.crosswalks, 1.2, facecolor="none", hatch="////", **edges)
+    handles |= _polygons(ax, "crosswalk", nearby.crosswalks, 1.2, facecolor="none", hatch="////", **edges)
+    return handles | draw_lines(ax, nearby.lines)
+
+
+def draw_lines(ax: Axes, lines: Sequence[Polyline]) -> Handles:
+    handles: Handles = {}
+    for kind, (label, colour, dashes, width) in LINES.items():
+        if own := [line.points for line in lines if line.kind == kind]:
+            look: Any = {"color": colour, "linestyle": dashes, "linewidth": width}
+            ax.add_collection(LineCollection(own, zorder=1.3, **look), autolim=False)
+            handles[label] = Line2D([], [], **look)
+    return handles
 
 
 def draw_lights(ax: Axes, lanes: Mapping[int, np.ndarray], lights: Mapping[int, int]) -> Handles:

@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wayfan.core.scene import Light
+from wayfan.core.scene import Light, LineKind
 
 # Okabe and Ito's colour-blind-safe palette
 BLACK = "#000000"
@@ -32,6 +32,16 @@ MODE = BLUE
 TARGET = PURPLE
 OTHERS = GREY
 LIGHTS = {Light.GREEN: (GREEN, "dotted"), Light.YELLOW: (YELLOW, "dashed"), Light.RED: (VERMILION, "solid")}
+# A label, a colour, a style and a width
+LINES: dict[LineKind, tuple[str, str, Any, float]] = {
+    LineKind.WALKWAY: ("walkway", "#A5CDB9", "solid", 0.7),
+    LineKind.OTHER: ("other line", GREY, "dotted", 0.8),
+    LineKind.DASHED: ("dashed line", "#B4B8BE", (0, (5, 5)), 1),
+    LineKind.SOLID: ("solid line", "#B4B8BE", "solid", 1),
+    LineKind.CROSSING: ("side of a crossing", ORANGE, "dotted", 1),
+    LineKind.EDGE: ("road edge", "#8C7B66", "solid", 1),
+    LineKind.STOP: ("stop line", ORANGE, "solid", 2),
+}
 
 Handles = dict[str, Artist]  # for a legend, by label
 Arguments = ParamSpec("Arguments")

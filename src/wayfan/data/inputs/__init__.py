@@ -8,7 +8,7 @@ import numpy as np
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Rows
 from wayfan.core.registry import Registry, short_name
-from wayfan.data.inputs import agents, features, image, map_pieces, planes, targets
+from wayfan.data.inputs import agents, features, image, map_lines, map_pieces, planes, targets
 from wayfan.data.layout import Layout
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify
@@ -26,6 +26,7 @@ BUILDERS: dict[str, Callable[[SceneStore, np.ndarray, Layout], np.ndarray]] = {
     "all_agents_categories": features.all_agents_categories,
     "timing": features.timing,
     "map_pieces": map_pieces.map_pieces,
+    "map_lines": map_lines.map_lines,
     "occupancy": targets.occupancy,
 }
 LABELS = ("occupancy",)  # these show the future, so only a loss may read them
@@ -51,7 +52,9 @@ _find_input = cache(_INPUTS.__getitem__)  # asked for each batch, and a user's f
 
 
 def with_features(names: Sequence[str], layout: Layout) -> list[str]:
-    """These inputs, and the features that go with the states among them."""
+    """These inputs, the features that go with the states among them, and the lines that go with the map's pieces."""
+    if "map_pieces" in names and layout.vector.max_map_lines:
+        names = [*names, "map_lines"]
     kinds = {"features": any(layout.features.counts), "categories": layout.features.categories}
     owners = [owner for owner in ("agent", "all_agents") if f"{owner}_state" in names]
     return list(dict.fromkeys([*names, *(f"{owner}_{kind}" for owner in owners for kind in kinds if kinds[kind])]))

@@ -15,14 +15,14 @@ from wayfan.data.inputs.drawing import (
     mark_polygon,
     paint,
 )
-from wayfan.data.inputs.outlines import blank_cutout, ground_of, is_shown, lay_on_grid, outlines_near
+from wayfan.data.inputs.map_lines import draw_lines
+from wayfan.data.inputs.outlines import BACKGROUND, blank_cutout, ground_of, is_shown, lay_on_grid, outlines_near
 from wayfan.data.layout import Layout
 from wayfan.data.store import SceneStore
 from wayfan.data.store.map_tables import DRIVABLE_AREA, Outlines
 from wayfan.data.store.scene_tables import Lights, Tracks
 from wayfan.data.views import View, heading_in_view, is_seen, light_of_lane, seen_position, size_in_view
 
-BACKGROUND = 255
 AREA_COLOUR = (140, 140, 150)
 LANE_COLOUR = (17, 17, 31)
 CROSSWALK_COLOUR = (255, 117, 69)
@@ -43,6 +43,8 @@ def image(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
     grid = layout.raster.raster_from_agent()
     _draw_agents(store.tracks, views, grid, layout.box_lags, images)
     _draw_maps(store.outlines, store.lights, views, grid, np.zeros((len(_COLOURS), height, width), np.uint8), images)
+    if len(store.line_outlines.outline_element):
+        draw_lines(store, views, grid, images)
     return images
 
 

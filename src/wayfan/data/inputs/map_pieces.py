@@ -7,7 +7,7 @@ import numpy as np
 from wayfan.core.kernels import filling_kernel, inline
 from wayfan.core.scene import Light
 from wayfan.data.inputs.nearest import empty_rankings, offer, path_in_world
-from wayfan.data.layout import Layout
+from wayfan.data.layout import Layout, VectorParams
 from wayfan.data.store import SceneStore
 from wayfan.data.store.map_tables import PIECE_METRES, PIECE_POINTS, Pieces
 from wayfan.data.store.scene_tables import CENTIMETRE, Lights, Tracks
@@ -33,12 +33,18 @@ PIECE_FEATURES = _FIRST_TAG + _CROSSWALK_TAG + 1
 
 def map_pieces(store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:
     """float32 [B, max_map_pieces, PIECE_FEATURES]."""
-    vector = layout.vector
-    chosen, distances = empty_rankings(len(views), vector.max_map_pieces, vector.radius)
-    _rank_pieces(store.pieces, store.tracks, views, vector.look_ahead, chosen, distances)
+    return nearest_pieces(store, store.pieces, views, layout.vector, layout.vector.max_map_pieces)[1]
+
+
+def nearest_pieces(
+    store: SceneStore, pieces: Pieces, views: np.ndarray, vector: VectorParams, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their numbers [B, count], with -1 for padding, and their features."""
+    chosen, distances = empty_rankings(len(views), count, vector.radius)
+    _rank_pieces(pieces, store.tracks, views, vector.look_ahead, chosen, distances)
     features = np.zeros((*chosen.shape, PIECE_FEATURES), np.float32)
-    _describe(store.pieces, store.lights, views, chosen, features)
-    return features
+    _describe(pieces, store.lights, views, chosen, features)
+    return chosen, features
 
 
 @filling_kernel

@@ -7,6 +7,8 @@ from wayfan.data.inputs.drawing import Grid, Placing
 from wayfan.data.store.map_tables import DRIVABLE_AREA, Outlines
 from wayfan.data.views import View, first_east_of, is_element_dropped, point_in_view, vector_in_view
 
+BACKGROUND = 255  # of a raster's map
+
 Ground = tuple[float, float, float, float]  # what a plane shows: its middle's x and y, and its reach along each
 
 

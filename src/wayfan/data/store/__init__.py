@@ -32,14 +32,16 @@ class SceneStore:
         self.simulated = source.simulated
         self.trusts_velocity = source.trusts_velocity
         self._source = source
-        maps = map_tables.SCHEMA, partial(write_maps, source)
+        maps = map_tables.SCHEMA | (map_tables.LINE_SCHEMA if source.has_lines else {}), partial(write_maps, source)
         self.side = ColumnWriter({}).columns()
         if workspace is None:
             self._hold(_in_memory(scene_tables.SCHEMA, partial(write_scenes, source)), _in_memory(*maps))
             self.side = _in_memory({}, partial(write_sides, source))
         else:
             cache = cache_folder(workspace)
-            map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1])
+            map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1]) + source.map_options
+            if source.has_lines:
+                map_identity += " with lines"
             self._hold(
                 _cached_scenes(source, cache),
                 cached_columns(cache / "map", map_identity, source.map_files, *maps),
@@ -67,6 +69,9 @@ class SceneStore:
         self.lights: Lights = _gather(Lights, scenes)
         self.outlines: Outlines = _gather(Outlines, maps)
         self.pieces: Pieces = _gather(Pieces, maps)
+        lines = maps if self._source.has_lines else _no_lines(len(self.outlines.map_outline_start))
+        self.line_outlines: Outlines = _gather(Outlines, lines, map_tables.LINES)
+        self.line_pieces: Pieces = _gather(Pieces, lines, map_tables.LINES)
 
     @property
     def scene_count(self) -> int:
@@ -113,5 +118,13 @@ def _in_memory(schema: Schema, build: Callable[[ColumnWriter], None]) -> Columns
     return out.columns()
 
 
-def _gather(table: Any, columns: Columns) -> Any:
-    return table(*(columns[name] for name in table._fields))
+def _no_lines(bounds: int) -> Columns:
+    """For maps that have none, with so many bounds between and around them."""
+    out = ColumnWriter(map_tables.LINE_SCHEMA)
+    zeros = np.zeros(bounds)
+    out.append(line_map_outline_start=zeros, line_map_piece_start=zeros, line_map_widest_radius=zeros[1:])
+    return out.columns()
+
+
+def _gather(table: Any, columns: Columns, prefix: str = "") -> Any:
+    return table(*(columns[prefix + name] for name in table._fields))

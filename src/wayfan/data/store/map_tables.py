@@ -1,15 +1,18 @@
 """The columns in which maps are stored, ready to use: outlines for rasters, and short pieces for vector models.
 
 Within a map both are sorted by the x of their centres, so those near a place are found by bisection.
+A map's lines have the same columns again, under `LINES`, and only where the source has any.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wayfan.core.progress import Progress
-from wayfan.core.scene import Lane, RoadMap
+from wayfan.core.scene import Lane, LineKind, Polyline, RoadMap
 from wayfan.data.store.columns import ColumnWriter, Schema
 from wayfan.data.store.scene_tables import CENTIMETRE
 from wayfan.datasets.base import Source
@@ -19,6 +22,9 @@ OUTLINE_TOLERANCE = 0.04  # metres
 PIECE_METRES = 20.0  # the longest that a piece can be
 PIECE_POINTS = 6
 DRIVABLE_AREA = -(1 << 31)  # the element of every such area
+LINES = "line_"  # before the name of each of their columns
+LINE_KINDS = len(LineKind)  # a line's element is its index times this, plus its kind
+MARK_METRES = 1.0  # a line of one point, such as a sign, is drawn this long
 
 SCHEMA: Schema = {
     "map_outline_start": ("i8", ()),
@@ -34,6 +40,7 @@ SCHEMA: Schema = {
     "piece_element": ("i4", ()),
     "piece_points": ("i2", (PIECE_POINTS, 2)),  # cm from the centre, along the lane's middle or the crosswalk's edge
 }
+LINE_SCHEMA: Schema = {LINES + name: column for name, column in SCHEMA.items()}
 
 
 class Outlines(NamedTuple):
@@ -57,41 +64,71 @@ class Pieces(NamedTuple):
 def write_maps(source: Source, out: ColumnWriter) -> None:
     """Those that `out` does not hold yet."""
     if not out.items:
-        out.append(map_outline_start=[0], map_piece_start=[0], outline_point_start=[0])
+        for table in ("", LINES) if source.has_lines else ("",):
+            _append(out, table, map_outline_start=[0], map_piece_start=[0], outline_point_start=[0])
     with Progress("Reading maps", len(source.map_files), "files", out.items) as bar:
         for road_map in source.maps_from(out.items):
-            _append_map(out, road_map)
+            _append_surfaces(out, road_map)
+            if source.has_lines:
+                _append_lines(out, road_map.lines)
             out.end_item()
             bar.advance()
 
 
-def _append_map(out: ColumnWriter, road_map: RoadMap) -> None:
+def _append_surfaces(out: ColumnWriter, road_map: RoadMap) -> None:
     elements = np.r_[np.arange(len(road_map.lanes)), -1 - np.arange(len(road_map.crosswalks))]
     areas = np.full(len(road_map.drivable_areas), DRIVABLE_AREA)
-    widest_radius = _append_outlines(out, road_map, np.r_[elements, areas]) if len(elements) + len(areas) else 0.0
-    if len(elements):
-        _append_pieces(out, road_map, elements)
-    out.append(
-        map_outline_start=out.lengths["outline_element"],
-        map_piece_start=out.lengths["piece_element"],
+    polygons = [*road_map.crosswalks, *map(_area_ring, road_map.drivable_areas)]
+    outlines = [*map(_lane_ring, road_map.lanes), *((ring, 0) for ring in polygons)]
+    cut = [_cut(lane.left, lane.right) for lane in road_map.lanes]
+    cut += [_cut(edge, edge) for walk in road_map.crosswalks for edge in [np.concatenate([walk, walk[:1]])]]
+    _append_map(out, "", np.r_[elements, areas], outlines, cut)
+
+
+def _append_lines(out: ColumnWriter, lines: Sequence[Polyline]) -> None:
+    elements = np.array([number * LINE_KINDS + line.kind for number, line in enumerate(lines)])
+    mark = np.array([(-MARK_METRES / 2, 0), (MARK_METRES / 2, 0)])
+    outlines = [(_simplified(line.points) if len(line.points) > 1 else line.points + mark, 0) for line in lines]
+    _append_map(out, LINES, elements, outlines, [_cut(line.points, line.points) for line in lines])
+
+
+def _append_map(
+    out: ColumnWriter, table: str, elements: np.ndarray, outlines: list[tuple[np.ndarray, int]], cut: list[np.ndarray]
+) -> None:
+    """Each element has an outline's points and turn. The first of them have their pieces in `cut`."""
+    widest_radius = _append_outlines(out, table, elements, outlines) if outlines else 0.0
+    if cut:
+        _append_pieces(out, table, elements[: len(cut)], cut)
+    _append(
+        out,
+        table,
+        map_outline_start=out.lengths[table + "outline_element"],
+        map_piece_start=out.lengths[table + "piece_element"],
         map_widest_radius=widest_radius,
     )
 
 
-def _append_outlines(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray) -> float:
-    polygons = [*road_map.crosswalks, *map(_area_ring, road_map.drivable_areas)]
-    rings, turns = zip(*map(_lane_ring, road_map.lanes), *((ring, 0) for ring in polygons), strict=True)
+def _append(out: ColumnWriter, table: str, **columns: ArrayLike) -> None:
+    out.append(**{table + name: values for name, values in columns.items()})
+
+
+def _append_outlines(
+    out: ColumnWriter, table: str, elements: np.ndarray, outlines: list[tuple[np.ndarray, int]]
+) -> float:
+    rings, turns = zip(*outlines, strict=True)
     centre = np.array([(ring.min(0) + ring.max(0)) / 2 for ring in rings])
     order = np.argsort(centre[:, 0], kind="stable")
     points = np.concatenate([rings[index] - centre[index] for index in order])
     bounds = np.cumsum([0, *(len(rings[index]) for index in order)])
     radius = np.maximum.reduceat(np.hypot(*points.T), bounds[:-1])
-    out.append(
+    _append(
+        out,
+        table,
         outline_centre=centre[order],
         outline_radius=radius,
         outline_element=elements[order],
         outline_turn=np.array(turns)[order],
-        outline_point_start=out.lengths["outline_point"] + bounds[1:],
+        outline_point_start=out.lengths[table + "outline_point"] + bounds[1:],
         outline_point=points,
     )
     return float(radius.max())
@@ -115,13 +152,13 @@ def _simplified(line: np.ndarray) -> np.ndarray:
     return line[polylines.essential_points(line, OUTLINE_TOLERANCE)]
 
 
-def _append_pieces(out: ColumnWriter, road_map: RoadMap, elements: np.ndarray) -> None:
-    cut = [_cut(lane.left, lane.right) for lane in road_map.lanes]
-    cut += [_cut(edge, edge) for walk in road_map.crosswalks for edge in [np.concatenate([walk, walk[:1]])]]
+def _append_pieces(out: ColumnWriter, table: str, elements: np.ndarray, cut: list[np.ndarray]) -> None:
     points = np.concatenate(cut)
     centre = points.mean(1)
     order = np.argsort(centre[:, 0], kind="stable")
-    out.append(
+    _append(
+        out,
+        table,
         piece_centre=centre[order],
         piece_element=np.repeat(elements, [len(pieces) for pieces in cut])[order],
         piece_points=np.rint((points - centre[:, None])[order] / CENTIMETRE),

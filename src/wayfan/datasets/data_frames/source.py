@@ -18,6 +18,7 @@ class FrameSource(Source):
         self.exact_velocity = exact_velocity
         self._scenes = scenes
         self._maps = maps
+        self.has_lines = any(road_map.lines for road_map in maps)
 
     def scenes(self) -> Iterator[Scene]:
         return iter(self._scenes)

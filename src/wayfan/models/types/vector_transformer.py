@@ -2,34 +2,21 @@
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
-from torch import Tensor, nn
+from torch import nn
 
 from wayfan.data.inputs.agents import VALID
-from wayfan.data.inputs.map_pieces import PIECE_FEATURES, POINTS, TAGS
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, Tensors
 from wayfan.models.parts.attention import AttentionBlock, HeadsParams, watch_attention
 from wayfan.models.parts.features import FeatureEncoder, split_features
-from wayfan.models.parts.heads import TrajectoryHead, mlp
-from wayfan.models.parts.tracks import LENGTH, METRES, HistoryEncoder, present_step
+from wayfan.models.parts.heads import TrajectoryHead
+from wayfan.models.parts.map_tokens import MapEncoder
+from wayfan.models.parts.tracks import HistoryEncoder, present_step
 
 
 class VectorTransformerParams(HeadsParams):
     encoder_layers: NonNegativeInt = 1
     decoder_layers: PositiveInt = 2
-
-
-class PieceEncoder(nn.Module):
-    """Map pieces [B, N, PIECE_FEATURES] to [B, N, width]."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.net = mlp(PIECE_FEATURES + 2 * POINTS.stop - 2, width, width)
-
-    def forward(self, pieces: Tensor) -> Tensor:
-        points = pieces[..., POINTS]
-        directions = nn.functional.normalize(points.unflatten(-1, (-1, 2)).diff(dim=-2), dim=-1, eps=1e-3).flatten(-2)
-        return self.net(torch.cat([points / METRES, torch.tanh(points / LENGTH), directions, pieces[..., TAGS]], -1))
 
 
 class VectorTransformer(Model):
@@ -43,7 +30,7 @@ class VectorTransformer(Model):
         self.feature_encoder = FeatureEncoder(layout)
         self.target = HistoryEncoder(layout, width, hidden=4 * width, feature_width=self.feature_encoder.width)
         self.neighbours = HistoryEncoder(layout, width, feature_width=self.feature_encoder.width)
-        self.pieces = PieceEncoder(width)
+        self.pieces = MapEncoder(layout, width)
         self.encoder = nn.ModuleList(AttentionBlock(width, heads) for _ in range(params.encoder_layers))
         self.norm = nn.LayerNorm(width)
         self.queries = nn.Parameter(torch.randn(params.num_modes, width) * 0.3)
@@ -52,11 +39,12 @@ class VectorTransformer(Model):
 
     def forward(self, batch: Tensors) -> Tensors:
         agents = batch["all_agents_state"]
-        pieces = batch["map_pieces"]
         own_features, their_features = split_features(self.feature_encoder(batch))
         target = self.target(agents[:, 0], own_features)[:, None]
-        tokens = torch.cat([target, self.neighbours(agents[:, 1:], their_features), self.pieces(pieces)], 1)
-        present = torch.cat([agents[:, :, 0, VALID], pieces[..., TAGS].sum(-1)], 1) > 0
+        neighbours = self.neighbours(agents[:, 1:], their_features)
+        pieces, is_piece = self.pieces.tokens(batch)
+        tokens = torch.cat([target, neighbours, pieces], 1)
+        present = torch.cat([agents[:, :, 0, VALID] > 0, is_piece], 1)
         for block in self.encoder:
             tokens = block(tokens, present=present)
         queries = self.queries + tokens[:, :1]
@@ -67,8 +55,8 @@ class VectorTransformer(Model):
         return self.head(torch.cat([queries, target.expand_as(queries)], -1), base_step=step)
 
     def attention_by_input(self, batch: Tensors) -> Tensors:
-        """Shares of the queries' attention, each weighted by its mode's confidence: [B, agents] and [B, pieces]."""
+        """Shares of the queries' attention, each weighted by its mode's confidence: [B, tokens] for each input."""
         output, shares = watch_attention(self, self.decoder, batch)
         shares = (output["log_confidence"].exp()[..., None] * shares).sum(1)
-        agents, pieces = shares.tensor_split([batch["all_agents_state"].shape[1]], 1)
-        return {"all_agents_state": agents, "map_pieces": pieces}
+        names = [name for name in ("all_agents_state", "map_pieces", "map_lines") if name in batch]
+        return dict(zip(names, shares.split([batch[name].shape[1] for name in names], 1), strict=True))
