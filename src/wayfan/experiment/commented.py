@@ -52,6 +52,7 @@ _COMMENTS = {
     "label_time_origin": "what their clock reads at a track's last input",
     "horizon": "the column that says how many steps to forecast",
     "features": "other columns that the model reads",
+    "map": "docs/maps.md describes its keys",
     "split_by": "scene or time",
     "parts": "stretches of each recording; the last ones are for validation",
     "split_gap": "seconds left out between them",

@@ -1,14 +1,16 @@
 """Users' own tables of tracks: CSV, TSV or Parquet, mapped by `data_params`."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.datasets.base import DataParams, Format, Source, Split
+from wayfan.datasets.data_frames.maps import MapFile
 from wayfan.datasets.survey import Findings
+from wayfan.datasets.table.maps import read_as_in_training
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import TableSource, template_path
 from wayfan.datasets.table.template import submission
@@ -72,9 +74,11 @@ class TrackTable(Format):
         return None if is_long_table else self.template
 
     def survey(self, paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
-        from wayfan.datasets.table.guessing import guess_params, starter
+        from wayfan.datasets.table.guessing import guess_params, maps, starter
 
-        return starter.survey_table(guess_params(paths, given))
+        guess = guess_params([path for path in paths if not maps.is_map(path)] or paths, given)
+        maps.choose_maps(guess, paths)
+        return starter.survey_table(guess)
 
     def params_for(self, data: Path) -> DataParams:
         from wayfan.datasets.table.guessing import guess_params
@@ -86,6 +90,10 @@ class TrackTable(Format):
 
     def at_step(self, params: DataParams, step_seconds: float) -> DataParams:
         return params.model_copy(update={"step_seconds": step_seconds})
+
+    def map_reader(self, params: DataParams) -> Callable[[Path], MapFile] | None:
+        assert isinstance(params, TableParams)
+        return partial(read_as_in_training, params) if params.map else None
 
     def configured(self, params: DataParams, history_frames: int) -> Format:
         assert isinstance(params, TableParams)

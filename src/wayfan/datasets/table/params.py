@@ -11,6 +11,7 @@ from wayfan.datasets.features import Column, FeatureParams
 from wayfan.io.reshaping import WidePattern
 from wayfan.io.text import Encoding
 from wayfan.io.units import Units
+from wayfan.maps.params import Sites
 
 FILE = "file"  # among the columns of `scene` or `track`, this stands for the file's stem
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "days": 86400.0, "datetime": 1.0}
@@ -72,6 +73,7 @@ class TableParams(DataParams):
     labels: dict[str, str] = Field(default_factory=dict)  # what changes in a file's path to give that of its labels
     label_time_origin: float | None = None  # if their clock starts again: what it reads at a track's last input
     features: FeatureParams = FeatureParams()
+    map: Annotated[Sites | None, RESUMABLE] = None  # it may move, as its content is checked by fingerprint
 
     units: Units = "m"
     time_unit: TimeUnit = "s"

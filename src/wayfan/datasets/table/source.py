@@ -18,6 +18,7 @@ from wayfan.datasets.table.cutting import ending_scenes, first_validation_part, 
 from wayfan.datasets.table.files import by_stem, find_files, open_tracks, side_file
 from wayfan.datasets.table.groups import groups_of_scenes
 from wayfan.datasets.table.jumps import without_jumps
+from wayfan.datasets.table.maps import TableMaps
 from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.resampling import ALWAYS_BRIDGED, TrackRows, track_rows_of
 from wayfan.datasets.table.rows import read_rows
@@ -63,23 +64,33 @@ class TableSource(Source):
         labelled = self._files if params.labels and split != "test" else {}
         self._label_files = {name: labels.require_label_file(path, params) for name, path in labelled.items()}
         self.scene_files = [*self._files.values(), *dict.fromkeys(sides), *self._label_files.values()]
-        self.map_files = []
+        self._maps = TableMaps(params, root)
+        self._file_of_scene: dict[str, Path] = {}
+        self.map_files = self._maps.files
+        self.map_options = self._maps.options
+        self.has_lines = bool(self.map_files)
+        self.scene_files += self.map_files  # so that the tracks are measured against each new map
         self.scene_count = len(self._files)
         self._template_path = template_path(params, root) if split == "test" else None
         if self._template_path is not None:
             if not self._template_path.is_file():
                 raise WayfanError(f"There is no file {self._template_path}. Check --data, and data_params.template.")
             self.scene_files.append(self._template_path)
-        self.options = f"{split} {history * (split == 'test')} {params.model_dump_json(exclude=_NOT_STORED)}"
+        stored = params.model_dump_json(exclude=_NOT_STORED if params.map else _NOT_STORED | {"map"})
+        self.options = f"{split} {history * (split == 'test')} {stored}"
         self.side_options = side_options(params)
 
     def maps(self) -> Iterator[RoadMap]:
-        return iter(())
+        return iter(self._maps)
 
     def scenes(self) -> Iterator[Scene]:
+        return self._maps.place(self._scenes(), self._file_of_scene)
+
+    def _scenes(self) -> Iterator[tuple[str, Scene]]:
+        """Each with the name of its recording."""
         params = self._params
         if self._split == "test":
-            yield from _test_scenes(self._asked_recordings(), params, self._history)
+            yield from ((scene.id, scene) for scene in _test_scenes(self._asked_recordings(), params, self._history))
             return
         groups = {}
         if self._is_grouped:
@@ -87,7 +98,7 @@ class TableSource(Source):
         for name, seen in self.recordings(groups):
             for part_name, part in self._own_parts(parts_of(name, seen, params)):
                 for scene in labelled_scenes(part_name, part, params, self.step_seconds):
-                    yield replace(scene, groups={params.fold_group: groups[name]}) if groups else scene
+                    yield name, replace(scene, groups={params.fold_group: groups[name]}) if groups else scene
 
     def recordings(self, groups: dict[str, str] | None = None) -> Iterator[tuple[str, TrackRows]]:
         """Those of this split, whole. `groups` keeps scenes together when validation is cut out."""
@@ -101,6 +112,9 @@ class TableSource(Source):
             if is_carved and not groups and not self._is_file_by_file:
                 own = self._own_scenes({name: name for name in rows["scene"].unique()})
             read = list(tables.values())
+            if params.map:
+                first_files = rows.groupby("scene", observed=True)["file"].first()
+                self._file_of_scene |= {scene: read[file].path for scene, file in first_files.items()}
             if self._label_files:
                 settings = labels.label_params(params)
                 futures = {name: open_tracks(self._label_files[name], settings) for name in names}

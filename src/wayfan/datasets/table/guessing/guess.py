@@ -20,6 +20,7 @@ from wayfan.io.cells import Block, Table, plain_name
 class Guess:
     keys: dict[str, Any]  # of `data_params`
     notes: list[str] = field(default_factory=list)
+    facts: list[str] = field(default_factory=list)  # beside those that every table has
     tables: dict[str, Table] = field(default_factory=dict)  # those that were read, by stem
     file_count: int = 0  # of all training files
     rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # as `read_rows` gives them
@@ -81,6 +82,10 @@ class Guess:
         if not options:
             raise WayfanError(f"These files have different names for {role}. Give `wayfan init` those of one layout.")
         return options
+
+    def note_once(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
 
     def note_choice(self, role: str, chosen: str, others: list[str]) -> None:
         if others:

@@ -37,6 +37,7 @@ def survey_table(guess: Guess) -> Findings:
         describe_rate(step) + f" Time is in {params.time_unit}, and positions are in {units}.",
         f"Columns: {columns}.",
         f"A sample sees {sizing.history + 1} steps and forecasts {sizing.future}. Validation takes {validation}.",
+        *guess.facts,
         *(task.facts if task else ()),
         *sizing.facts,
     ]
@@ -63,6 +64,7 @@ def _held_out(params: TableParams, scene_count: int) -> str:
 
 def _recipe(sizing: Sizing, params: TableParams) -> dict[str, Any]:
     reach = max(sizing.reach, 1)
+    pieces = {"max_map_pieces": 16, "max_map_lines": 8} if params.map else {"max_map_pieces": 1}
     return {
         "model_params": {
             "model_type": "vector_transformer",
@@ -70,7 +72,7 @@ def _recipe(sizing: Sizing, params: TableParams) -> dict[str, Any]:
             "future_num_frames": sizing.future,
             "num_modes": params.submission_modes or 6,
         },
-        "vector_params": {"max_agents": 8, "max_map_pieces": 1, "radius": round(2 * reach)},
+        "vector_params": {"max_agents": 8, **pieces, "radius": round(2 * reach)},
         "raster_params": {"raster_size": 64, "pixel_size": float(f"{reach / 32:.2g}")},
         **deepcopy(QUICK_RECIPE),
     }

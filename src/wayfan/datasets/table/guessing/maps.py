@@ -1,0 +1,187 @@
+"""Find the maps beside a table, which tracks lie on each, and where its origin is."""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.scene import LineKind, RoadMap
+from wayfan.datasets.features import FeatureParams
+from wayfan.datasets.survey import counted
+from wayfan.datasets.table.files import find_files
+from wayfan.datasets.table.guessing.guess import Guess
+from wayfan.datasets.table.guessing.map_origins import Origins
+from wayfan.datasets.table.maps import map_path
+from wayfan.datasets.table.source import recordings
+from wayfan.maps.files import read_map
+from wayfan.maps.fit import Fit, Tracks, fit_of
+from wayfan.maps.params import Site
+
+SUFFIXES = (".osm", ".geojson")
+MAPS_TO_TRY = 20  # for tracks that are named after none
+CLEAR_GAIN = 0.1  # in the share of tracks on the map, for which another projection is preferred
+_POSITIONS_ALONE = {"labels": {}, "horizon": None, "features": FeatureParams()}  # the rows so far have none of these
+_HOW = "Place it as in --set 'data_params.map={file: PATH, origin: [LATITUDE, LONGITUDE]}'."
+
+
+def is_map(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+
+
+def choose_maps(guess: Guess, paths: Sequence[Path]) -> None:
+    """A map that the user has placed is only measured. One that is named alone is given its origin."""
+    params = guess.params
+    root = Path(params.root or "")
+    found = _maps_near(paths, root) if "map" not in guess.keys else []
+    if not (found or params.map):
+        return
+    given = [site.model_copy(update={"file": str(_named(site, root))}) for site in params.map or ()]
+    chooser = _Chooser(guess)
+    if len(given) > 1 or any(site.model_fields_set != {"file"} for site in given):
+        sites = given
+    else:
+        files = find_files(root, [*params.train, *(params.val or ()), *(params.test or ())], params.join)
+        sites = chooser.sites(files, found or [Path(given[0].file)], is_given=bool(given))
+    chooser.describe(sites)
+    entries = [site.model_dump(mode="json", exclude_defaults=True) for site in sites]
+    if entries:
+        guess.keys["map"] = entries
+
+
+def _named(site: Site, root: Path) -> Path:
+    return Path(site.file).resolve() if Path(site.file).is_file() else map_path(site, root)
+
+
+def _maps_near(paths: Sequence[Path], root: Path) -> list[Path]:
+    """Those that are named; or those in the named folders, beside the files, or in a folder `maps` a little above."""
+    if named := [path.resolve() for path in paths if is_map(path)]:
+        return named
+    folder = root.parent if root.is_file() else root
+    places = [*(path for path in paths if path.is_dir()), *(top / "maps" for top in [folder, *folder.parents[:2]])]
+    every = [*folder.iterdir(), *(file for place in places for file in place.rglob("*"))]
+    return sorted({path.resolve() for path in every if is_map(path)})
+
+
+class _Chooser:
+    def __init__(self, guess: Guess) -> None:
+        self._guess = guess
+        self._origins = Origins(guess)
+        self._read = cache(lambda site: read_map(Path(site.file), site, guess.params.units))
+        tables = list(guess.tables.values())
+        file_of = guess.rows.groupby("scene", observed=True)["file"].first()
+        self._scenes: dict[tuple[str, Path], Tracks] = {
+            (name, tables[file_of[name]].path): (seen.number, seen.kind, seen.position)
+            for name, seen in recordings(guess.rows, guess.params.model_copy(update=_POSITIONS_ALONE), tables)
+        }
+
+    def sites(self, files: list[Path], maps: list[Path], is_given: bool) -> list[Site]:
+        """Files that share a folder, an origin and the name of a map are one site's."""
+        groups = defaultdict(list)
+        for file in files:
+            groups[file.parent, self._origins.of(file), _namesake(file, maps)].append(file)
+        chosen: dict[Site, list[Path]] = defaultdict(list)
+        for (_, origin, namesake), own in groups.items():
+            # With nothing but the fit to choose among maps by, each file may be of another place.
+            for part in [own] if namesake or origin or len(maps) == 1 else [[file] for file in own]:
+                if site := self._best([namesake] if namesake else maps[:MAPS_TO_TRY], dict(origin), part, is_given):
+                    chosen[site] += part
+        if len(chosen) == 1 and all(len(own) == len(files) for own in chosen.values()):
+            return list(chosen)
+        placed = {file for own in chosen.values() for file in own}
+        if chosen and (others := [file.name for file in files if file not in placed]):
+            self._guess.note_once(f"No map was found for {first_few(others)}.")
+        return [site.model_copy(update={"tracks": _patterns(own, files)}) for site, own in chosen.items()]
+
+    def describe(self, sites: list[Site]) -> None:
+        left = dict(self._scenes)
+        for site in sites:
+            own = [left.pop(key) for key in list(left) if site.holds(*key)]
+            road_map = self._read(site)
+            fit = fit_of(road_map, own) if own else None
+            self._guess.facts.append(f"Map {Path(site.file).name}: {_contents(road_map)}{f'; {fit}' if fit else ''}.")
+            if fit and fit.doubt:
+                self._guess.note_once(f"Warning: for {Path(site.file).name}, only {fit}. {fit.doubt} {_HOW}")
+
+    def _best(self, maps: list[Path], origin: dict[str, Any], files: list[Path], is_given: bool) -> Site | None:
+        own = set(files)
+        if not (scenes := [tracks for (_, file), tracks in self._scenes.items() if file in own]):
+            return Site(file=str(maps[0]), **origin) if len(maps) == 1 else None  # its tracks were not read
+        fits: dict[Site, Fit] = {}
+        for path in maps:
+            try:
+                fits |= self._placed(path, origin, scenes)
+            except WayfanError as error:
+                if is_given:
+                    raise
+                self._guess.note_once(f"Warning: {path.name} is not used. {error}")
+        if not fits:
+            return None
+        site = max(fits, key=lambda site: fits[site].share)
+        fit = fits[site]
+        if fit.is_hopeless and not is_given:
+            self._guess.note_once(f"Warning: {Path(site.file).name} is NOT USED, as only {fit}. {fit.doubt} {_HOW}")
+            return None
+        if site.placement != Site(file="", **origin).placement:
+            self._guess.note_once(f"{Path(site.file).name} fits the tracks clearly best with {site.placement}.")
+        return site
+
+    def _placed(self, path: Path, origin: dict[str, Any], scenes: list[Tracks]) -> dict[Site, Fit]:
+        """As the side table or the format says, unless another way is clearly better. Tracks may be in plain UTM."""
+        others = [origin | {"projection": name} for name in ("utm", "mercator", "tangent") if "origin" in origin]
+        if not origin:
+            others = [
+                {"utm_origin": (0, 0)},
+                *({"origin": (0, 0), "projection": name} for name in ("mercator", "tangent")),
+            ]
+        fits = {}
+        failures = []
+        for keys in [origin, *others]:
+            site = Site(file=str(path), **keys)
+            try:
+                fits[site] = fit_of(self._read(site), scenes)
+            except WayfanError as error:
+                failures.append(error)
+            if any(fit.share > 1 - CLEAR_GAIN for fit in fits.values()):
+                break
+        if not fits:
+            raise failures[0]
+        usual = next(iter(fits))
+        best = max(fits, key=lambda site: fits[site].share + CLEAR_GAIN * (site == usual))
+        return {best: fits[best]}
+
+
+def _namesake(file: Path, maps: list[Path]) -> Path | None:
+    """The map with the longest name that is a whole part of the file's name, or of its folder's."""
+    text = f"{file.absolute().parent.name}/{file.name}"
+    named = [path for path in maps if re.search(rf"(?<![^\W_]){re.escape(path.stem)}(?![^\W_])", text, re.I)]
+    return max(named, key=lambda path: len(path.stem), default=None)
+
+
+def _patterns(own: list[Path], every: list[Path]) -> tuple[str, ...]:
+    """A whole folder where it can be."""
+    shared = {file.absolute().parent.name for file in set(every) - set(own)}
+    patterns = []
+    for file in own:
+        folder = file.absolute().parent.name
+        patterns.append(f"{glob.escape(folder)}/{glob.escape(file.name) if folder in shared else '*'}")
+    return tuple(dict.fromkeys(patterns))
+
+
+def _contents(road_map: RoadMap) -> str:
+    kinds = np.array([line.kind for line in road_map.lines])
+    counts = {
+        "lane": len(road_map.lanes),
+        "drivable area": len(road_map.drivable_areas),
+        "crosswalk": len(road_map.crosswalks),
+        "walkway": np.count_nonzero(kinds == LineKind.WALKWAY),
+        "stop line": np.count_nonzero(kinds == LineKind.STOP),
+        "edge": np.count_nonzero(kinds == LineKind.EDGE),
+        "other line": np.count_nonzero(~np.isin(kinds, [LineKind.WALKWAY, LineKind.STOP, LineKind.EDGE])),
+    }
+    return ", ".join(counted(int(count), noun) for noun, count in counts.items() if count)

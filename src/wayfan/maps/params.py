@@ -1,0 +1,58 @@
+"""`data_params.map`: a map's file, where it lies, and which tracks lie on it. docs/maps.md describes each key."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from wayfan.core.settings import Settings
+
+Projection = Literal["utm", "mercator", "tangent"]
+Latitude = Annotated[float, Field(ge=-80, le=84)]  # as far as UTM reaches
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+Patterns = Annotated[
+    tuple[Annotated[str, BeforeValidator(str), Field(min_length=1)], ...],
+    BeforeValidator(_as_list),
+    Field(min_length=1),
+]
+
+
+class Site(Settings):
+    file: Annotated[str, BeforeValidator(str)]
+    origin: tuple[Latitude, Longitude] | None = None  # of the tracks' x and y
+    utm_origin: tuple[float, float] | None = None  # the same as an easting and a northing, in the map's own zone
+    projection: Projection = "utm"
+    tracks: Patterns | None = None  # for the ends of the paths of their files
+    scenes: Patterns | None = None  # for their names
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_file_alone(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str | Path) else value
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.origin and self.utm_origin:
+            raise ValueError("give origin or utm_origin, not both")
+        if self.projection != "utm" and not self.origin:
+            raise ValueError(f"projection {self.projection} needs an origin")
+        return self
+
+    @property
+    def placement(self) -> dict[str, Any]:
+        """The keys that are set, of those that say where it lies."""
+        return self.model_dump(mode="json", include={"origin", "utm_origin", "projection"}, exclude_defaults=True)
+
+    def holds(self, scene: str, file: Path) -> bool:
+        has_file = self.tracks is None or any(map(file.absolute().match, self.tracks))
+        return has_file and (self.scenes is None or any(fnmatchcase(scene, pattern) for pattern in self.scenes))
+
+
+Sites = Annotated[tuple[Site, ...], BeforeValidator(_as_list), Field(min_length=1)]
