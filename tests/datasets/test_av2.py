@@ -1,13 +1,15 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import metrics, sets
+from helpers import forecast_of, metrics, sets
 
 import wayfan
+from wayfan.datasets.av2 import Av2
 
 
 @pytest.fixture
@@ -93,3 +95,51 @@ def test_a_broken_scenario_is_named_and_never_skipped(av2, pattern, damage):
     path.write_bytes(path.read_bytes()[:5000]) if damage == "cut" else path.unlink()
     with pytest.raises(wayfan.WayfanError, match=path.parent.name):
         wayfan.open_split(wayfan.load_experiment("av2_vector", "data"), "val")
+
+
+@pytest.fixture
+def worlds(cli, av2):
+    """Constant velocity's submission for the multi-agent challenge, on the 21 training scenarios."""
+    data = {"multi_agent": True, "val": "train", "test": "train", "train": "val"}
+    cli("train", "av2_vector", "--data", av2, *sets(data=data, model={"model_type": "constant_velocity"}))
+    cli("predict", "av2_vector", "--out", "worlds.parquet")
+    return pd.read_parquet("worlds.parquet")
+
+
+def test_the_multi_agent_challenge_is_scored_and_checked(cli, av2, worlds):
+    scored = json.loads(cli("score", "worlds.parquet", av2 / "train", "--json").out)
+    names = ("samples", "joint_min_ade", "joint_min_fde", "joint_miss_rate", "collision_rate")
+    for scores in (metrics("av2_vector"), scored):
+        assert [scores[name] for name in names] == pytest.approx((76, 3.1855, 8.3090, 0.4605, 0), abs=5e-5)
+        assert scores["metric"] == "joint_brier_min_fde"
+    Path("data").mkdir()
+    Path("data/test").symlink_to(av2 / "train")
+    assert "Its 76 rows are exactly the test set" in cli("check", "worlds.parquet", "--data", "data").out
+    crowded = worlds.scenario_id == worlds.scenario_id.mode()[0]
+    of_one_track = crowded & (worlds.track_id == worlds.track_id[crowded].iloc[0])
+    spread = worlds.assign(predicted_trajectory_x=worlds.predicted_trajectory_x + worlds.index % 6)
+    odd = worlds.probability.mask(of_one_track, np.tile([0.5, 0.2, 0.15, 0.1, 0.05, 0], 76))
+    faults = {
+        "lacks 1 of the 76 rows": worlds[~of_one_track],
+        "have the same probability": spread.assign(probability=1 / 6),
+        "must have those of its worlds": worlds.assign(probability=odd),
+    }
+    for fault, rows in faults.items():
+        rows.to_parquet("bad.parquet")
+        assert fault in cli.fails("check", "bad.parquet", "--data", "data")
+
+
+@pytest.mark.parametrize("confidence", [(0.1, 0.2, 0.1, 0.3, 0.2, 0.1), (0.5, 0.5)])
+def test_tied_worlds_survive_a_reader_that_sorts_by_probability(confidence):
+    """Each path lies at its world's number. The batches end within scenarios."""
+    count = len(confidence)
+    forecast = forecast_of(np.broadcast_to(np.arange(count)[:, None, None], (200, count, 60, 2)), confidence)
+    forecast = replace(forecast, scene_id=(np.arange(200) // 4).astype(str), timestamp=np.full(200, 49))
+    Av2(multi_agent=True).write_submission(Path("tied.parquet"), map(forecast.take, np.array_split(range(200), 7)))
+    rows = pd.read_parquet("tied.parquet").sample(frac=1, random_state=0).astype({"probability": np.float32})
+    rows = rows.assign(world=rows.predicted_trajectory_x.str[0]).sort_values("probability", ascending=False)
+    tracks = rows.groupby("track_id")[["world", "probability"]].agg(tuple).drop_duplicates()
+    ((order, probability),) = tracks.to_numpy()
+    assert len(set(probability)) == 6
+    assert list(order[:count]) == np.argsort(np.negative(confidence), kind="stable").tolist()
+    assert probability[:count] == pytest.approx(sorted(confidence, reverse=True), abs=2e-6)

@@ -12,6 +12,7 @@ _MODULES = {
     "errors": ("scores", "by_horizon", "by_slice", "worst_cases", "typical_cases", "compare"),
     "modes": ("calibration", "mode_usage"),
     "plots.scene": ("plot_scene", "plot_gallery"),
+    "plots.worlds": ("plot_worlds",),
     "plots.animation": ("animate_scene",),
     "plots.inputs": ("plot_raster", "plot_vectors"),
     "plots.internals": ("plot_occupancy", "plot_attention"),

@@ -1,6 +1,7 @@
 """Where a run's error lies, and how two runs differ, as data frames."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,8 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.forecasts.joining import match_rows
 from wayfan.metrics.distances import MISS_METRES
-from wayfan.metrics.scores import other_metrics, sample_errors
+from wayfan.metrics.joint import MOMENT_LABELS
+from wayfan.metrics.scores import other_metrics
 
 _ROWS_AT_ONCE = 4096
 
@@ -23,7 +25,8 @@ def scores(*runs: Evaluation) -> pd.DataFrame:
     for run in runs:
         interval = run.scorer.interval(run.values[run.metric], run.steps, run.truth.scene_id)
         low, high = interval or (np.nan, np.nan)
-        rows.append({"cases": len(run), **_totals(run, run.errors), "low": low, "high": high})
+        of_moments = {name: np.nanmean(run.values[name]) for name in MOMENT_LABELS if name in run.values}
+        rows.append({"cases": len(run), **_totals(run, run.errors), **of_moments, "low": low, "high": high})
     return pd.DataFrame(rows, pd.Index([run.name for run in runs], name="run"))
 
 
@@ -69,7 +72,9 @@ def compare(first: Evaluation, second: Evaluation, by: str | None = None) -> pd.
     its 95% interval, paired and by scene; they are NaN for a single scene.
     """
     metric = first.scorer
-    columns = (first.values[first.metric], matched_errors(second, first), first.steps, first.truth.scene_id)
+    by_agent = by not in (None, "scene_id", "timestamp", "fold")
+    errors = (first.agent_values if by_agent else first.values)[first.metric]
+    columns = (errors, matched_errors(second, first, by_agent), first.steps, first.truth.scene_id)
 
     def row(group: pd.DataFrame) -> pd.Series:
         own, rival, steps, scene = (column[group.index] for column in columns)
@@ -99,14 +104,15 @@ def distances(forecast: Forecast, truth: Truth) -> np.ndarray:
     return distance
 
 
-def matched_errors(run: Evaluation, other: Evaluation) -> np.ndarray:
-    """The run's errors in the other's metric and order."""
+def matched_errors(run: Evaluation, other: Evaluation, by_agent: bool = False) -> np.ndarray:
+    """The run's `values`, or its `agent_values`, in the other's metric and order."""
     if not np.array_equal(run.seconds_ahead, other.seconds_ahead):
         raise WayfanError(f"'{run.name}' and '{other.name}' forecast different steps, so their errors do not compare.")
     order = match_rows(run.truth, other.truth, f"'{run.name}'", f"'{other.name}'")
-    if other.metric in run.values:
-        return run.values[other.metric][order]
-    return sample_errors(run.forecast.take(order).moved_to(other.truth), other.truth, other.scorer)[other.metric]
+    if other.metric not in run.values:
+        run = replace(other, forecast=run.forecast.take(order).moved_to(other.truth))
+        order = np.arange(len(other))
+    return (run.agent_values if by_agent else run.values)[other.metric][order]
 
 
 def _totals(run: Evaluation, errors: pd.DataFrame) -> pd.Series:

@@ -14,6 +14,7 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.samples import Samples
 from wayfan.metrics.base import Metric, own_values
 from wayfan.metrics.built_in import METRICS
+from wayfan.metrics.joint import MOMENT_LABELS, Worlds
 from wayfan.metrics.scores import sample_errors
 from wayfan.models.base import Model
 
@@ -53,6 +54,7 @@ class Evaluation:
     parts: Sequence[Part]  # in the order of the rows
     curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # fold, epoch, train_loss and the validation scores
     own_scorer: Metric | None = None  # where the name is not enough
+    is_joint: bool = False  # whether its forecast or its metric is; then its cases are whole moments
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -88,12 +90,20 @@ class Evaluation:
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
         """Each metric's `per_sample`, from which the score of any cases is found."""
-        return sample_errors(self.forecast, self.truth, self.scorer)
+        return sample_errors(self.forecast, self.truth, self.scorer, self.is_joint)
+
+    @cached_property
+    def agent_values(self) -> dict[str, np.ndarray]:
+        """The same, for slices that divide moments: a joint distance is each agent's own, in its best world."""
+        if not self.is_joint:
+            return self.values
+        own = Worlds(self.forecast, self.truth).agent_errors(None)
+        return {name: own[name] if name in MOMENT_LABELS else values for name, values in self.values.items()}
 
     @cached_property
     def errors(self) -> pd.DataFrame:
         """One row for each case and one column for each metric."""
-        return pd.DataFrame({name: own_values(own) for name, own in self.values.items()}).rename_axis("case")
+        return pd.DataFrame({name: own_values(own) for name, own in self.agent_values.items()}).rename_axis("case")
 
     @cached_property
     def cases(self) -> pd.DataFrame:
@@ -109,8 +119,14 @@ class Evaluation:
         """Constant velocity on the same cases."""
         forecast = Forecast.concatenate([constant_velocity(part.samples, part.numbers) for part in self.parts])
         parts = [replace(part, load_model=None) for part in self.parts]
-        return Evaluation(
-            "constant velocity", BASELINE, self.metric, forecast, forecast, self.truth, parts, own_scorer=self.scorer
+        return replace(
+            self,
+            name="constant velocity",
+            model_type=BASELINE,
+            forecast=forecast,
+            unreduced=forecast,
+            parts=parts,
+            curves=pd.DataFrame(),
         )
 
 

@@ -7,6 +7,7 @@ from scipy.special import softmax
 from wayfan.analysis.errors import distances
 from wayfan.analysis.evaluation import Evaluation
 from wayfan.core.forecast import Forecast, Truth
+from wayfan.metrics.joint import Worlds
 
 DEAD_SHARE = 0.05  # of an even share, 1 / K
 COLLAPSED_SHARE = 0.1  # of the likeliest mode's mean distance from the truth
@@ -23,7 +24,11 @@ def calibration(run: Evaluation, bins: int = 10) -> pd.DataFrame:
     truth = run.truth.take(has_future)
     is_real = np.isfinite(forecast.log_confidence)
     confidence = forecast.confidence[is_real]
-    won = _wins(forecast, truth, run.metric)[is_real]
+    if run.forecast.world is None:
+        won = _wins(forecast, truth, run.metric)[is_real]
+    else:  # the confidences are the worlds'
+        worlds = Worlds(forecast, truth)
+        won = (np.take_along_axis(worlds.mode, worlds.best[:, None], 1) == np.arange(is_real.shape[1]))[is_real]
     edges = np.quantile(confidence, np.arange(1, bins) / bins)
     groups = pd.DataFrame({"confidence": confidence, "won": won}).groupby(np.searchsorted(edges, confidence))
     table = groups.mean()

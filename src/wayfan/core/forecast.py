@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
+from pandas import factorize
 from pandas.util import hash_array
 
 from wayfan.core.frames import rotate, wrap_angle
@@ -37,8 +38,15 @@ class Rows:
 
     def moments(self) -> np.ndarray:
         """int64 [N]: one number for all the rows of a scene and timestamp, and the same in any batch or file."""
-        scenes, times = (hash_array(ids.astype(str).astype(object)) for ids in (self.scene_id, self.timestamp))
+        columns = map(factorize, (self.scene_id, self.timestamp))
+        scenes, times = (hash_array(ids.astype(str).astype(object), categorize=False)[rows] for rows, ids in columns)
         return (hash_array(scenes) ^ times).view(np.int64)
+
+    def start_of_last_moment(self) -> int:
+        """The rows before it hold whole moments, even if more rows follow. 0 if they are in no such order."""
+        is_last = (self.scene_id == self.scene_id[-1]) & (self.timestamp == self.timestamp[-1])
+        start = int(is_last.argmax())
+        return start if is_last[start:].all() else 0
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Every field that is given."""

@@ -69,7 +69,7 @@ def read_track_frame(frame: pd.DataFrame, params: DataParams) -> "TrackFrame":
     """A data frame is read as a table is, by the rules of the format that a run was trained on."""
     from wayfan.datasets.table.data_frame import TrackFrame
 
-    return TrackFrame(frame, params, find_format(params.format))
+    return TrackFrame(frame, params, format_for(params, history_frames=0))
 
 
 def write_demo(folder: Path, scenes: int | None = None, seed: int = 0) -> None:

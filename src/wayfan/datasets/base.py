@@ -194,6 +194,10 @@ class Format:
         """This format for one experiment, whose model looks that many frames back."""
         return self
 
+    def for_submission(self, forecast: Forecast) -> "Format":
+        """This format for the task that a submission answers, if it has several and no experiment chose one."""
+        return self
+
     def open_whole(self, params: DataParams, root: Path, path: Path) -> Source:
         """All that another file or folder holds, with its labels, read as the training split is."""
         return self.open(params.model_copy(update={"train": str(path.absolute())}), root, "train")

@@ -37,5 +37,7 @@ def align(
         modes = (regridded(own, wanted, units) if index in files else own.moved_to(wanted)).modes.astype(
             np.float32, copy=False
         )
-        forecasts[index] = Forecast(**wanted.identity(), modes=modes, log_confidence=own.log_confidence)
+        forecasts[index] = Forecast(
+            **wanted.identity(), modes=modes, log_confidence=own.log_confidence, world=own.world
+        )
     return forecasts

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.folds import assign_folds
+from wayfan.forecasts.worlds import are_joint, whole_slices
 from wayfan.metrics.base import Metric
 
 ROWS_AT_ONCE = 2048
@@ -31,7 +33,15 @@ class MemberForecasts:
         return type(self)([forecast.take(rows) for forecast in self.forecasts], embedding)
 
     def chunks(self) -> Iterator[Self]:
-        return (self.take(slice(start, start + ROWS_AT_ONCE)) for start in range(0, len(self), ROWS_AT_ONCE))
+        return map(self.take, whole_slices(self.groups(), ROWS_AT_ONCE))
+
+    @property
+    def is_joint(self) -> bool:
+        return are_joint(self.take(slice(1)).forecasts)
+
+    def groups(self) -> np.ndarray:
+        """int [N], from 0: rows with one number stay together. They are a world's, if all the members are joint."""
+        return pd.factorize(self.forecasts[0].world)[0] if self.is_joint else np.arange(len(self))
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class Blender(ABC):
     """One that is a dataclass of numbers, text and lists is stored and restored with no more code."""
 
     takes_weights: ClassVar[bool] = False
+    keeps_worlds: ClassVar[bool] = False  # whether its blend of joint members is joint too; if not, they are refused
     needs_embedding: ClassVar[bool] = False  # then it is fitted on the training split
 
     @classmethod

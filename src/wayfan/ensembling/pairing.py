@@ -10,10 +10,13 @@ import numpy as np
 
 from wayfan.core.forecast import Forecast, log_of
 from wayfan.forecasts.mixture import Reducer, reduce_forecast
+from wayfan.forecasts.worlds import are_joint, merge_worlds
 
 
 def average_paired(forecasts: Sequence[Forecast], weights: Sequence[float], count: int, reducer: Reducer) -> Forecast:
     """`count` modes, likeliest first, in the first forecast's frame. `reducer` first brings each member to `count`."""
+    if are_joint(forecasts):
+        return merge_worlds(lambda *moments: average_paired(moments, weights, count, reducer), *forecasts)
     first = forecasts[0]
     rows = np.arange(len(first))[:, None]
     centres = np.zeros((len(first), count, first.modes[0, 0].size))

@@ -31,6 +31,7 @@ class WeightedBlender(Blender):
     is_paired: bool = False
 
     takes_weights = True
+    keeps_worlds = True
     method: ClassVar[str]
 
     @classmethod
@@ -50,7 +51,7 @@ class WeightedBlender(Blender):
 
     def _fitted(self, members: MemberForecasts, truth: Truth, metric: Metric) -> Self:
         """Search the weights, one member at a time, for the best score of the reduced blend itself."""
-        rows = slice(None, None, -(-len(truth) // MAX_ROWS_TO_FIT))
+        rows = np.flatnonzero(members.groups() % -(-len(truth) // MAX_ROWS_TO_FIT) == 0)
         members = members.take(rows)
         truth = truth.take(rows)
         steps = truth.valid.sum(1)

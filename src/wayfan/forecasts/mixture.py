@@ -7,6 +7,7 @@ import numpy as np
 
 from wayfan.core.forecast import Forecast, log_of
 from wayfan.core.kernels import fast_kernel
+from wayfan.forecasts.worlds import are_joint, merge_worlds
 from wayfan.metrics.base import Reducer
 
 STARTS = 4
@@ -15,7 +16,10 @@ _SAME_MODE = 1e-6  # squared metres, summed over a path
 
 
 def pool(forecasts: Sequence[Forecast], weights: Sequence[float] | np.ndarray | None = None) -> Forecast:
-    """One mixture of all the modes of forecasts whose rows are in one order, in the first one's frame."""
+    """One mixture of all the modes of forecasts whose rows are in one order, in the first one's frame.
+
+    It is joint if they all are.
+    """
     shares = np.ones(len(forecasts)) if weights is None else np.asarray(weights, np.float64)
     log_shares = log_of(shares / shares.sum())
     return Forecast(
@@ -24,10 +28,14 @@ def pool(forecasts: Sequence[Forecast], weights: Sequence[float] | np.ndarray | 
         log_confidence=np.concatenate(
             [f.log_confidence + share for f, share in zip(forecasts, log_shares, strict=True)], 1
         ),
+        world=forecasts[0].world if are_joint(forecasts) else None,
     )
 
 
 def reduce_forecast(forecast: Forecast, count: int, reducer: Reducer) -> Forecast:
+    """A joint forecast is reduced by whole worlds."""
+    if forecast.world is not None:
+        return merge_worlds(lambda moments: reduce_forecast(moments, count, reducer), forecast)
     modes, confidence = reduce_modes(forecast.modes, forecast.confidence, count, reducer)
     return Forecast(**forecast.identity(), modes=modes, log_confidence=log_of(confidence))
 

@@ -103,6 +103,7 @@ def _table(forecast: Forecast, truth: Truth, extra: dict[str, np.ndarray]) -> pa
             "track_id": forecast.track_id,
             "timestamp": forecast.timestamp,
             **({} if forecast.horizon is None else {"horizon": forecast.horizon}),
+            **({} if forecast.world is None else {"world": forecast.world}),
             **extra,
             "origin": lists(forecast.origin),
             "yaw": forecast.yaw,
@@ -123,12 +124,14 @@ def _rows(table: pa.Table) -> tuple[Forecast, Truth]:
     identity = {name: table[name].to_numpy() for name in names}
     identity["origin"] = array("origin", 2)
     confidence = array("confidence", -1)
+    modes = array("modes", confidence.shape[1], -1, 2)
+    world = table["world"].to_numpy() if "world" in table.column_names else None
     facts = {
         name: array(column, -1) if pa.types.is_fixed_size_list(table[column].type) else table[column].to_numpy()
         for name in Truth.FACTS
         if (column := _FACT + name) in table.column_names
     }
     return (
-        Forecast(**identity, modes=array("modes", confidence.shape[1], -1, 2), log_confidence=log_of(confidence)),
+        Forecast(**identity, modes=modes, log_confidence=log_of(confidence), world=world),
         Truth(**identity, target=array("target", -1, 2), valid=array("target_valid", -1), **facts),
     )

@@ -7,7 +7,7 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.registry import Registry
 from wayfan.metrics.base import Metric
 from wayfan.metrics.collisions import CollisionRule
-from wayfan.metrics.distances import MISS_METRES, mode_distances
+from wayfan.metrics.distances import MISS_METRES, Distances, mode_distances
 from wayfan.metrics.driving import DRIVING_METRICS
 from wayfan.metrics.joint import JOINT_LABELS, JointError
 
@@ -21,9 +21,9 @@ LABELS = {
 }
 
 
-def mode_errors(forecast: Forecast, truth: Truth) -> dict[str, np.ndarray]:
+def mode_errors(forecast: Forecast, truth: Truth, distances: Distances | None = None) -> dict[str, np.ndarray]:
     """Each metric of `LABELS` as float64 [N]. Distances are NaN for a sample with no available step."""
-    squared, ade, fde = mode_distances(forecast, truth)
+    squared, ade, fde = distances or mode_distances(forecast, truth)
     steps = truth.valid.sum(1)
     rows = np.arange(len(truth))
     min_fde = fde.min(1)

@@ -19,6 +19,13 @@ class Distances(NamedTuple):
 
 
 def mode_distances(forecast: Forecast, truth: Truth) -> Distances:
+    """For rows in one order."""
+    parts = (slice(start, start + ROWS_AT_ONCE) for start in range(0, len(truth), ROWS_AT_ONCE))
+    found = [_distances(forecast.take(part).turned_to(truth.yaw[part]), truth.take(part)) for part in parts]
+    return Distances(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _distances(forecast: Forecast, truth: Truth) -> Distances:
     offset = forecast.modes.astype(np.float64) - truth.target[:, None]
     squared = np.where(truth.valid[:, None], offset[..., 0] ** 2 + offset[..., 1] ** 2, 0)  # [N, K, T]
     distance = np.sqrt(squared)

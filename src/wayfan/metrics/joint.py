@@ -9,9 +9,10 @@ import pandas as pd
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
+from wayfan.core.frames import rotate
 from wayfan.metrics.base import Metric
 from wayfan.metrics.collisions import CollisionRule, collided
-from wayfan.metrics.distances import MISS_METRES, ROWS_AT_ONCE, mode_distances
+from wayfan.metrics.distances import MISS_METRES, Distances, mode_distances
 
 MOMENT_LABELS = {
     "joint_min_ade": "joint minADE",
@@ -22,52 +23,68 @@ MOMENT_LABELS = {
 JOINT_LABELS = MOMENT_LABELS | {"joint_miss_rate": "joint miss rate", "collision_rate": "collision rate"}
 
 
-class Worlds:
-    """The errors of the worlds of whole moments, whose rows may be in any order. Agents with no future take no part.
+def ranked_modes(log_confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each agent's mode in each world, and its confidence: both [N, K].
 
-    World k is each agent's k-th likeliest mode, with the mean of their confidences. That keeps a joint forecast's
-    worlds, and gives some to any other. An agent that has fewer modes than others stays on its likeliest.
+    World k is each agent's k-th likeliest mode. That keeps a joint forecast's worlds, tied or not, and gives some to
+    any other. An agent that has fewer modes than others stays on its likeliest.
     """
+    order = np.argsort(-log_confidence, axis=1, kind="stable")
+    ranked = np.take_along_axis(log_confidence, order, 1).astype(np.float64)
+    return np.where(np.isneginf(ranked), order[:, :1], order), np.exp(ranked)
 
-    def __init__(self, forecast: Forecast, truth: Truth) -> None:
-        self.rows = np.flatnonzero(truth.valid.any(1))  # [A], which the arrays of agents below are about
+
+def group_means(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """[G, K], from values [N, K] and their groups [N], which count from 0."""
+    return np.stack([np.bincount(group, own) for own in values.T], 1) / np.bincount(group)[:, None]
+
+
+class Worlds:
+    """The worlds of whole moments, whose rows may be in any order. Agents with no future take no part."""
+
+    def __init__(self, forecast: Forecast, truth: Truth, distances: Distances | None = None) -> None:
+        _, ade, fde = distances or mode_distances(forecast, truth)
+        self._forecast = forecast
+        self._truth = truth
+        self.rows = np.flatnonzero(truth.valid.any(1))  # [A]
         self.moment = pd.factorize(truth.moments()[self.rows])[0]  # [A], from 0
-        order = np.argsort(-forecast.log_confidence[self.rows], axis=1, kind="stable")
-        confidence = np.take_along_axis(forecast.confidence[self.rows], order, 1)
-        self.mode = np.where(confidence > 0, order, order[:, :1])  # [A, K]: each agent's, in each world
-        parts = [slice(start, start + ROWS_AT_ONCE) for start in range(0, len(truth), ROWS_AT_ONCE)]
-        distances = [mode_distances(forecast.take(part).turned_to(truth.yaw[part]), truth.take(part)) for part in parts]
-        self.agent_fde = np.concatenate([part.fde for part in distances])[self.rows[:, None], self.mode]
-        self.ade = self._means(np.concatenate([part.ade for part in distances])[self.rows[:, None], self.mode])
-        self.fde = self._means(self.agent_fde)  # [moments, K], likeliest first
-        self.confidence = self._means(confidence)
-        self.best = self.fde.argmin(1)  # ties go to the likelier
+        self.mode, confidence = ranked_modes(forecast.log_confidence[self.rows])
+        self.ade = ade[self.rows[:, None], self.mode]  # [A, K], the likeliest world first
+        self.fde = fde[self.rows[:, None], self.mode]
+        self.confidence = group_means(confidence, self.moment)[self.moment]
+        self.best = group_means(self.fde, self.moment).argmin(1)[self.moment]  # [A]; ties go to the likelier
 
-    def _means(self, values: np.ndarray) -> np.ndarray:
-        return np.stack([np.bincount(self.moment, own) for own in values.T], 1) / np.bincount(self.moment)[:, None]
-
-
-def joint_errors(forecast: Forecast, truth: Truth, rule: CollisionRule | None) -> dict[str, np.ndarray]:
-    """Each metric of `JOINT_LABELS` as float64 [N]. Collisions are NaN without a rule, or where places are unknown."""
-    errors = {name: np.full(len(truth), np.nan) for name in JOINT_LABELS}
-    worlds = Worlds(forecast, truth)
-    rows = worlds.rows
-    if not len(rows):
+    def agent_errors(self, rule: CollisionRule | None) -> dict[str, np.ndarray]:
+        """Each agent's own part in each of `JOINT_LABELS`, as float64 [N]. Collisions need a rule, and places."""
+        truth = self._truth
+        agents = np.arange(len(self.rows))
+        fde = self.fde[agents, self.best]
+        found = {
+            "joint_min_ade": self.ade[agents, group_means(self.ade, self.moment).argmin(1)[self.moment]],
+            "joint_min_fde": fde,
+            "joint_ade_at_min_fde": self.ade[agents, self.best],
+            "joint_brier_min_fde": fde + (1 - self.confidence[agents, self.best]) ** 2,
+            "joint_miss_rate": fde > MISS_METRES,
+        }
+        if rule is not None and truth.knows_places:
+            paths = rotate(self._forecast.modes[self.rows, self.mode[agents, self.best]], self._forecast.yaw[self.rows])
+            paths += truth.origin[self.rows, None]
+            found["collision_rate"] = collided(paths, truth.valid[self.rows], self.moment, rule)
+        errors = {name: np.full(len(truth), np.nan) for name in JOINT_LABELS}
+        for name, values in found.items():
+            errors[name][self.rows] = values
         return errors
-    by_track = np.argsort(truth.track_id[rows], kind="stable")
-    leads = rows[by_track[np.unique(worlds.moment[by_track], return_index=True)[1]]]
-    best = (np.arange(len(leads)), worlds.best)
-    errors["joint_min_ade"][leads] = worlds.ade.min(1)
-    errors["joint_min_fde"][leads] = worlds.fde[best]
-    errors["joint_ade_at_min_fde"][leads] = worlds.ade[best]
-    errors["joint_brier_min_fde"][leads] = worlds.fde[best] + (1 - worlds.confidence[best]) ** 2
-    in_best = (np.arange(len(rows)), worlds.best[worlds.moment])
-    errors["joint_miss_rate"][rows] = worlds.agent_fde[in_best] > MISS_METRES
-    if rule is not None and truth.knows_places:
-        frames = Rows(**truth.identity() | {"yaw": forecast.yaw}).take(rows)
-        paths = frames.in_world(forecast.modes[rows, worlds.mode[in_best]])
-        errors["collision_rate"][rows] = collided(paths, truth.valid[rows], worlds.moment, rule)
-    return errors
+
+    def errors(self, rule: CollisionRule | None) -> dict[str, np.ndarray]:
+        """The same, but with each of `MOMENT_LABELS` as the moment's mean, on one of its rows."""
+        errors = self.agent_errors(rule)
+        by_track = np.argsort(self._truth.track_id[self.rows], kind="stable")
+        leads = self.rows[by_track[np.unique(self.moment[by_track], return_index=True)[1]]]
+        for name in MOMENT_LABELS:
+            means = group_means(errors[name][self.rows, None], self.moment)
+            errors[name][:] = np.nan
+            errors[name][leads] = means[:, 0]
+        return errors
 
 
 class JointError(Metric):
@@ -78,7 +95,7 @@ class JointError(Metric):
 
     def per_sample(self, forecast: Forecast, truth: Truth) -> np.ndarray:
         self.require_places(truth)
-        return joint_errors(forecast, truth, self.collision_rule if self.name == "collision_rate" else None)[self.name]
+        return Worlds(forecast, truth).errors(self.collision_rule if self.name == "collision_rate" else None)[self.name]
 
     def require_places(self, truth: Truth) -> None:
         if truth.knows_places:

@@ -10,40 +10,45 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.metrics.base import Metric
 from wayfan.metrics.built_in import LABELS, Rmse, mode_errors
-from wayfan.metrics.distances import ROWS_AT_ONCE
+from wayfan.metrics.distances import ROWS_AT_ONCE, Distances, mode_distances
 from wayfan.metrics.intervals import SceneSums
-from wayfan.metrics.joint import JOINT_LABELS, JointError, joint_errors
+from wayfan.metrics.joint import JOINT_LABELS, JointError, Worlds
 
 Scores = dict[str, Any]
 
 
-def agent_errors(forecast: Forecast, truth: Truth, metric: Metric | None = None) -> dict[str, np.ndarray]:
+def agent_errors(
+    forecast: Forecast, truth: Truth, metric: Metric | None = None, distances: Distances | None = None
+) -> dict[str, np.ndarray]:
     """The built-in metrics and this one, unless joint: each as float64 [N], or as its `per_sample` has it."""
     if metric and (missing := [name for name in metric.needs if name not in truth.arrays()]):
         raise WayfanError(
             f"{metric.name} needs the agents' {', '.join(missing)}, which these labels lack. Score against the OOF "
             "file of a run with that metric."
         )
+    others = other_metrics(metric)
     parts = []
     for start in range(0, len(truth), ROWS_AT_ONCE):
         labels = truth.take(slice(start, start + ROWS_AT_ONCE))
         own = forecast.take(slice(start, start + ROWS_AT_ONCE)).turned_to(labels.yaw)
-        parts.append(mode_errors(own, labels))
-        for name, other in other_metrics(metric).items():
-            if not other.is_joint:
-                parts[-1][name] = _values(other, own, labels)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        parts.append({name: _values(other, own, labels) for name, other in others.items() if not other.is_joint})
+    errors = mode_errors(forecast, truth, distances)
+    return errors | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def sample_errors(
     forecast: Forecast, truth: Truth, metric: Metric | None = None, joint: bool = False
 ) -> dict[str, np.ndarray]:
     """With the joint metrics too, if this one is joint or `joint` asks for them. Moments must then be whole."""
-    errors = agent_errors(forecast, truth, metric)
+    distances = mode_distances(forecast, truth)
+    errors = agent_errors(forecast, truth, metric, distances)
     if isinstance(metric, JointError):
         metric.require_places(truth)
     if isinstance(metric, JointError) or (joint and truth.knows_places):
-        errors = joint_errors(forecast, truth, (metric or Metric).collision_rule) | errors
+        of_worlds = Worlds(forecast, truth, distances).errors((metric or Metric).collision_rule)
+        errors |= {
+            name: values for name, values in of_worlds.items() if name not in errors
+        }  # a user's may have the name
     if metric and metric.is_joint and not isinstance(metric, JointError):
         errors[metric.name] = _values(metric, forecast.turned_to(truth.yaw), truth)
     return errors
@@ -89,9 +94,7 @@ class RunningScores:
         if self._last_moment:
             forecast = Forecast.concatenate([self._last_moment[0], forecast])
             truth = Truth.concatenate([self._last_moment[1], truth])
-        is_last = (truth.scene_id == truth.scene_id[-1]) & (truth.timestamp == truth.timestamp[-1])
-        start = int(is_last.argmax())
-        start = start if is_last[start:].all() else 0  # a file's rows may be in any order
+        start = truth.start_of_last_moment()
         self._last_moment = (forecast.take(slice(start, None)), truth.take(slice(start, None)))
         if start:
             self._count(forecast.take(slice(start)), truth.take(slice(start)))

@@ -65,7 +65,7 @@ def score(
         if named is None and (named := templated_format(paths[0], Path(folder))):
             units = named.units
         forecast, labels = _read_pair(paths[0], paths[1], units, named)
-        own = named or labels.format or Format()
+        own = labels.format or named or Format()
         metric = absolute_spec(metric or own.metric, Path(), Path(folder))
         scorer = find_metric(metric, metres_in(units if labels.format is None else own.units), own.collision_rule)
         scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
@@ -148,6 +148,7 @@ def check_submission(submission: Path, workspace: Path, data: Path | None, forma
     if data_format is None:
         data_format = find_format(format_spec) if format_spec else format_of_submission(submission, data=data)
     forecast = data_format.read_submission(submission)
+    data_format = data_format.for_submission(forecast)
     data_format.require_complete(submission, forecast)
     if data_format.template_path:
         return f"Its rows, order and columns are those of {data_format.template_path}."
@@ -168,7 +169,7 @@ class _Labels:
 def _read_labels(path: Path, forecast: Forecast, units: Units, named: Format | None) -> _Labels:
     if is_oof(path):
         return _Labels(read_whole_oof([path])[1], None, read_provenance(path).simulated)
-    data_format = named or format_of_labels(path, units)
+    data_format = (named or format_of_labels(path, units)).for_submission(forecast)
     return _Labels(data_format.truth_for(path, forecast), data_format, data_format.is_simulated(path))
 
 

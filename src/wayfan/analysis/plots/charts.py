@@ -64,7 +64,7 @@ def plot_slices(*runs: Evaluation) -> Figure:
     metric = runs[0].scorer
     steps = runs[0].steps
     spacing = min(0.14, 0.8 / len(runs))
-    errors = [matched_errors(run, runs[0]) for run in runs]
+    errors = [matched_errors(run, runs[0], by_agent=True) for run in runs]
     for ax, by in zip(axes, SLICES, strict=True):
         # The first run's slices serve for all, as runs may read histories of different lengths.
         groups = runs[0].errors.groupby(slice_labels(runs[0].cases, by), observed=True)

@@ -11,6 +11,7 @@ from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.modes import mode_usage
 from wayfan.analysis.plots import charts
 from wayfan.analysis.plots.scene import plot_gallery
+from wayfan.analysis.plots.worlds import plot_worlds
 from wayfan.analysis.report import tables
 from wayfan.analysis.report.html import address, fill
 
@@ -58,6 +59,8 @@ def _contest(runs: list[Evaluation]) -> dict[str, Any]:
         "has_folds": first_part.fold is not None,
         "metric": best.scorer.label,
         "scores": tables.score_table(runs, baseline),
+        "joint": tables.joint_table(runs, baseline),
+        "collision": best.scorer.collision_rule,
         "pairs": tables.pair_table(best, [*others, baseline]),
         "learning": any("train_loss" in run.curves for run in runs) and address(charts.plot_learning(*runs)),
         "horizon": address(charts.plot_horizon(*runs, baseline)),
@@ -72,11 +75,14 @@ def _details(run: Evaluation) -> dict[str, Any]:
         return {"picture": address(plot_gallery(run, cases), "png"), "table": tables.case_table(run, cases)}
 
     usage = mode_usage(run)
+    worst = worst_cases(run, GALLERY_CASES)
+    typical = typical_cases(run, GALLERY_CASES)
     return {
         "name": run.name,
         "slices": tables.slice_table(run),
         "modes": tables.table_of(usage),
         "idle_modes": int((usage["status"] != "ok").sum()),
-        "worst": gallery(worst_cases(run, GALLERY_CASES)),
-        "typical": gallery(typical_cases(run, GALLERY_CASES)),
+        "worst": gallery(worst),
+        "typical": gallery(typical),
+        "worlds": run.is_joint and [address(plot_worlds(run, cases.index[0]), "png") for cases in (typical, worst)],
     }

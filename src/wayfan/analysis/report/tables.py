@@ -1,7 +1,7 @@
 """Data frames as rows of text, for the page's template to escape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from wayfan.analysis.errors import by_slice, compare, scores
 from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.traits import SLICES
 from wayfan.metrics.built_in import LABELS
+from wayfan.metrics.joint import JOINT_LABELS
 
 MIN_SCENES = 5  # resampling fewer gives intervals that are far too narrow
 _SHARES = ("share_of_error", "confidence", "likeliest", "nearest", "won", "against baseline")
@@ -28,7 +29,7 @@ def table_of(frame: pd.DataFrame) -> Table:
     frame = frame.reset_index()
     columns = [[_cell(name, value) for value in frame[name]] for name in frame]
     is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.infer_objects().dtypes]
-    header = [LABELS.get(name, name.replace("_", " ")) for name in frame]
+    header = [(LABELS | JOINT_LABELS).get(name, name.replace("_", " ")) for name in frame]
     return Table(header, [list(row) for row in zip(*columns, strict=True)], is_number)
 
 
@@ -42,7 +43,16 @@ def score_table(runs: Sequence[Evaluation], baseline: Evaluation) -> Table:
         "95% interval": _intervals(means),
         "against baseline": means[metric] / (means[metric].iloc[-1] or np.nan) - 1,
     }
-    return table_of(pd.DataFrame(head | dict(means.drop(columns=["cases", "low", "high", metric]))))
+    others = means.drop(columns=["cases", "low", "high", metric, *JOINT_LABELS], errors="ignore")
+    return table_of(pd.DataFrame(head | dict(others)))
+
+
+def joint_table(runs: Sequence[Evaluation], baseline: Evaluation) -> Table | None:
+    """If one run is joint, the cases that they share are whole moments, so all can be scored on worlds."""
+    if not any(run.is_joint for run in runs):
+        return None
+    joint = (run if run.is_joint else replace(run, is_joint=True) for run in (*runs, baseline))
+    return table_of(scores(*joint).filter(JOINT_LABELS))
 
 
 def pair_table(best: Evaluation, others: Sequence[Evaluation]) -> Table:
@@ -59,7 +69,8 @@ def pair_table(best: Evaluation, others: Sequence[Evaluation]) -> Table:
 
 
 def slice_table(run: Evaluation) -> Table:
-    return table_of(pd.concat({by: by_slice(run, by).rename(index=str) for by in SLICES}, names=["by", "slice"]))
+    slices = pd.concat({by: by_slice(run, by).rename(index=str) for by in SLICES}, names=["by", "slice"])
+    return table_of(slices.drop(columns=[name for name in JOINT_LABELS if name != run.metric], errors="ignore"))
 
 
 def case_table(run: Evaluation, cases: pd.DataFrame) -> Table:

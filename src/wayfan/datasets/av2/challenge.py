@@ -13,17 +13,21 @@ from wayfan.core.forecast import Forecast, Truth, anchor, log_of
 from wayfan.core.ids import as_text
 from wayfan.datasets.av2.scenarios import LAST_OBSERVED
 from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_unit_sums
+from wayfan.forecasts.worlds import as_joint, whole_moments
 from wayfan.io.parquet import read_columns, write_tables
 
 MODES = 6
+TIE_BREAK = 2e-7  # between two worlds' probabilities at least, which even 32-bit floats keep apart
 PREDICTED = "predicted_trajectory"
 LABELLED = "gt_trajectory"
 
 
-def write_submission(path: Path, forecasts: Iterable[Forecast]) -> None:
-    """Fewer than six modes are padded with copies of the likeliest, at a probability of 0."""
+def write_submission(path: Path, forecasts: Iterable[Forecast], in_worlds: bool = False) -> None:
+    """Fewer than six modes are padded with copies of the likeliest, at a probability of 0, or in worlds nearly 0."""
     if path.suffix.lower() != ".parquet":
         raise WayfanError(f"Cannot write {path}: an Argoverse 2 submission is a .parquet file.")
+    if in_worlds:
+        forecasts = map(as_joint, whole_moments(forecasts))
     write_tables(path, map(_table, forecasts))
 
 
@@ -49,6 +53,25 @@ def read_submission(path: Path) -> Forecast:
     return forecast
 
 
+def require_worlds(path: Path, forecast: Forecast) -> None:
+    """Refuse a multi-agent submission whose worlds the official reader would mix up."""
+    ranked = np.sort(forecast.confidence, axis=1)
+    _, first, scene, agents = np.unique(forecast.scene_id, return_index=True, return_inverse=True, return_counts=True)
+    if len(bad := np.flatnonzero(~np.isclose(ranked, ranked[first[scene]], rtol=0, atol=1e-6).all(1))):
+        raise WayfanError(
+            f"{path}: the probabilities of {forecast.label(bad[0])} are not those of track "
+            f"{forecast.track_id[first[scene[bad[0]]]]}. All tracks of a scenario must have those of its worlds."
+        )
+    order = np.argsort(forecast.confidence, axis=1)
+    paths = forecast.modes[np.arange(len(forecast))[:, None], order]
+    is_tied = (np.diff(ranked) == 0) & (np.diff(paths, axis=1) != 0).any((2, 3))
+    if len(bad := np.flatnonzero(is_tied.any(1) & (agents[scene] > 1))):
+        raise WayfanError(
+            f"{path}: two worlds of scenario {forecast.scene_id[bad[0]]} have the same probability. The official "
+            "reader tells worlds apart by that alone, and would mix them up. Make the probabilities differ."
+        )
+
+
 def read_labels(path: Path) -> Truth:
     ids, paths, _ = _read(path, LABELLED, {})
     frames, target = anchor(paths)
@@ -63,6 +86,10 @@ def _table(forecast: Forecast) -> pa.Table:
         raise WayfanError(f"An Argoverse 2 submission holds at most {MODES} modes, and this forecast has {count}.")
     confidence = np.pad(confidence, ((0, 0), (0, MODES - count)))
     shown = np.where(confidence > 0, np.arange(MODES), confidence.argmax(1)[:, None])
+    if forecast.world is not None:
+        # The file has no column for the world, and the official reader sorts each track's rows by probability.
+        rank = np.argsort(np.argsort(confidence[:, ::-1], axis=1, kind="stable"), axis=1)[:, ::-1]
+        confidence = (confidence + TIE_BREAK * rank) / (1 + TIE_BREAK * np.arange(MODES).sum())
     points = forecast.in_world(forecast.modes)[np.arange(len(forecast))[:, None], shown]
     bounds = np.arange(confidence.size + 1, dtype=np.int32) * points.shape[2]
     return pa.table(

@@ -42,6 +42,7 @@ class Av2Params(DataParams):
     format: str = "av2"
     min_future: FrameCount = 1
     targets: Literal["focal", "scored"] = "focal"  # to train on; validation and test use the focal agent
+    multi_agent: bool = False  # that challenge: all scored agents are the samples of every split, in worlds
     maps: bool = True
 
 
@@ -61,7 +62,7 @@ class Av2Source(Source):
         self.map_files = [_map_file(path) for path in self.scene_files] if params.maps else []
         self.scene_count = len(self.scene_files)
         role = Role.REQUIRED if split == "test" else Role.CANDIDATE
-        with_scored = split == "train" and params.targets == "scored"
+        with_scored = params.multi_agent or (split == "train" and params.targets == "scored")
         self._read = partial(read_scenario, role=role, with_scored=with_scored)
         self.options = f"{role.name} scored={with_scored} maps={params.maps}"
 

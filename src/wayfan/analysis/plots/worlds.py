@@ -1,0 +1,63 @@
+"""The worlds of one moment: a future for every agent, beside the truth."""
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from wayfan.analysis.evaluation import Evaluation, case_of
+from wayfan.analysis.plots.scene import ASPECT, MIN_METRES, SceneView
+from wayfan.analysis.plots.style import MODE, TRUTH, VERMILION, add_legend, in_metres, panels, styled
+from wayfan.core.errors import WayfanError
+from wayfan.core.frames import rotate
+from wayfan.metrics.collisions import collided
+from wayfan.metrics.joint import Worlds
+
+_LOOKS = {
+    "truth": {"color": TRUTH, "linewidth": 1.0, "linestyle": (0, (3, 1.5))},
+    "forecast": {"color": MODE, "linewidth": 1.8},
+    "forecast that collides": {"color": VERMILION, "linewidth": 1.8},
+}
+
+
+@styled
+def plot_worlds(run: Evaluation, case: int, count: int = 3) -> Figure:
+    """The moment of a case, in that case's frame: its best world, then the likeliest others, up to `count` in all."""
+    own = case_of(run, case)
+    moments = run.truth.moments()
+    rows = np.flatnonzero((moments == moments[case]) & run.truth.valid.any(1))
+    if not len(rows) or count < 1:
+        raise WayfanError(f"There is no world to draw: count is {count}, and {len(rows)} agents have a future.")
+    forecast = run.forecast.take(rows)
+    truth = run.truth.take(rows)
+    worlds = Worlds(forecast, truth)
+    best = worlds.best[0]
+    shown = [best, *(world for world in np.flatnonzero(worlds.confidence[0]) if world != best)][:count]
+
+    def in_view(points: np.ndarray) -> np.ndarray:
+        from_origin = np.concatenate([np.zeros_like(points[:, :1]), points], 1)
+        return rotate(truth.in_world(from_origin) - run.truth.origin[case], -run.truth.yaw[[case]])
+
+    is_drawn = np.pad(truth.valid, ((0, 0), (1, 0)), constant_values=True)
+    real = in_view(truth.target)
+    futures = [in_view(forecast.modes[np.arange(len(rows)), worlds.mode[:, world]]) for world in shown]
+    points = np.concatenate([paths[is_drawn] for paths in (real, *futures)])
+    width = max(MIN_METRES, *(1.15 * np.ptp(points, axis=0) * (1, ASPECT)))
+    limits = (points.min(0) + points.max(0)) / 2 + np.outer((-0.5, 0.5), (width, width / ASPECT))
+    figure, axes = panels(len(shown), 3, 3.6, 3.6 / ASPECT + 0.8)
+    for ax, world, paths in zip(axes, shown, futures, strict=True):
+        in_metres(ax, *limits.T.ravel())
+        view = SceneView(ax, own, keep_limits=True)
+        handles = view.draw_map() | view.draw_moment(0)
+        hits = collided(paths[:, 1:], truth.valid, worlds.moment, run.scorer.collision_rule)
+        drawn = ((real, is_drawn[:, 0]), (paths, ~hits), (paths, hits))
+        for (label, look), (lines, agents) in zip(_LOOKS.items(), drawn, strict=True):
+            kept = [lines[agent, is_drawn[agent]] for agent in np.flatnonzero(agents)]
+            ax.add_collection(LineCollection(kept, zorder=5.5, **look))
+            ax.scatter(*np.reshape([line[-1] for line in kept], (-1, 2)).T, 10, look["color"], zorder=5.5)
+            handles[label] = Line2D([], [], **look)
+        name = f"world {world + 1}{', the best' if world == best else ''}"
+        facts = f"{worlds.confidence[0, world]:.0%} likely, mean FDE {worlds.fde[:, world].mean():.2f} m"
+        ax.set_title(f"case {case}, {name}\n{facts}", fontsize=8)
+    add_legend(figure, handles)
+    return figure
