@@ -11,6 +11,7 @@ from helpers import assert_same_training, checkpoint, metrics, samples_of, scene
 import wayfan
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.inputs.agents import POSITION
+from wayfan.data.inputs.scene_tokens import SCENE_INPUTS
 from wayfan.experiment.loading import BUNDLED
 from wayfan.metrics.scores import score
 from wayfan.models.registry import MODEL_TYPES
@@ -29,6 +30,7 @@ SMALL = {
 }
 SET_INPUTS = {"all_agents_state": 1, "other_agents_masks": 0, "map_pieces": 0}  # and the first slot that has no order
 PLAIN_INPUTS = {"image", "image_4x", "corners", "agent_state", "timing"}  # any other must be listed as a set
+PLAIN_INPUTS |= set(SCENE_INPUTS)  # test_scene_transformer.py reorders these
 READING_SETS = [name for name, kind in MODEL_TYPES.items() if set(kind.inputs_for(kind.params_type())) - PLAIN_INPUTS]
 
 

@@ -88,9 +88,13 @@ def test_gradients_are_unscaled_and_then_clipped(backend_with, precision):
 
 
 def test_accumulation_equals_one_large_batch(backend_with):
-    whole, parts = (backend_with(Small(nn.Identity), optimizer="sgd", accumulation_steps=count) for count in (1, 3))
+    whole, parts = (
+        backend_with(Small(nn.Identity), optimizer="sgd", batch_size=len(batch()["x"]), accumulation_steps=count)
+        for count in (1, 3)
+    )
     for step in range(3):
-        torch.testing.assert_close(parts.step(batch(step)), whole.step(batch(step)), rtol=1e-3, atol=1e-5)
+        passes = [{name: tensor[places] for name, tensor in batch(step).items()} for places in parts.passes]
+        torch.testing.assert_close(parts.step(*passes), whole.step(batch(step)), rtol=1e-3, atol=1e-5)
     torch.testing.assert_close(parts.model.state_dict(), whole.model.state_dict(), rtol=1e-3, atol=1e-5)
 
 

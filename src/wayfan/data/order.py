@@ -20,17 +20,24 @@ def shuffled(positions: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 class BalancedOrder:
-    """Draws with replacement: a scene by its size to the power `1 - balance`, then any of its samples."""
+    """Draws with replacement: a scene by its weight, then any of its samples."""
 
-    def __init__(self, scene_start: np.ndarray, balance: float) -> None:
+    def __init__(self, scene_start: np.ndarray, weights: np.ndarray) -> None:
         self._start = scene_start
         self._size = np.diff(scene_start)
-        weights = np.cumsum(np.where(self._size > 0, self._size ** (1.0 - balance), 0))
-        self._bounds = weights / max(weights[-1], 1)
+        sums = np.cumsum(np.where(self._size > 0, weights, 0))
+        self._bounds = sums / (sums[-1] or 1)
 
     def draw(self, positions: np.ndarray, seed: int) -> np.ndarray:
         scenes = np.searchsorted(self._bounds, keyed_uniform(seed, "scene", positions), "right")
         return self._start[scenes] + (keyed_uniform(seed, "order", positions) * self._size[scenes]).astype(np.int64)
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of all these ranges, end to end, and for each the place of its range among them."""
+    lengths = stops - starts
+    owner = np.repeat(np.arange(len(starts)), lengths)
+    return np.arange(len(owner)) + (stops - np.cumsum(lengths))[owner], owner
 
 
 @kernel

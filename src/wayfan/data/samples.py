@@ -1,7 +1,8 @@
 """The samples of one split, from which batches are built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
 
+TOKENS_A_SAMPLE = 16  # so many agents that are only seen take the room in a batch of one that is forecast
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -29,6 +32,11 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def is_by_moment(self) -> bool:
+        """Whether the model reads whole scenes, so that the samples of a moment belong in one batch."""
+        return "token" in self.inputs
 
     def batch(
         self, samples: Sequence[int] | np.ndarray, inputs: Sequence[str] | None = None, mirror: bool = False
@@ -43,6 +51,12 @@ class Samples:
         """The shuffled and augmented samples at these global positions."""
         return self.augmented_batch(self.index.order(positions, seed), positions, seed, augmentation)
 
+    def moment_batch(self, positions: np.ndarray, seed: int, augmentation: AugmentParams) -> Batch:
+        """Likewise for a model that reads scenes: at each position are all the samples of a moment, augmented alike."""
+        moments = self.index.moments
+        samples, places = moments.samples(moments.order(positions, seed))
+        return self.augmented_batch(samples, positions[places], seed, augmentation)
+
     def augmented_batch(
         self, samples: np.ndarray, positions: np.ndarray, seed: int, augmentation: AugmentParams
     ) -> Batch:
@@ -56,6 +70,36 @@ class Samples:
         count = min(limit or len(self), len(self))
         return np.arange(count) * len(self) // count
 
+    def to_score(self, limit: int | None = None) -> np.ndarray:
+        """The same; or, for a model that reads scenes, about so many in whole moments."""
+        if not self.is_by_moment or (limit or len(self)) >= len(self):
+            return self.evenly_spaced(limit)
+        moments = self.index.moments
+        count = -(-(limit or 0) * len(moments) // len(self))
+        return moments.samples(np.arange(count) * len(moments) // count)[0]
+
+    def batch_shares(self, chosen: np.ndarray, size: int, ranks: int) -> Iterator[list[np.ndarray]]:
+        """`chosen` in batches of about `size`, each in a share for every rank. A scene model's moments stay whole."""
+        bounds = np.arange(len(chosen) + 1)
+        load = bounds
+        if self.is_by_moment:
+            moments = self.index.moments.holding(chosen)
+            bounds = np.flatnonzero(np.diff(moments, prepend=-1, append=-1))
+            frames = self.index.moments.frames[moments[bounds[:-1]]]
+            row_start = self.store.columns["row_start"]
+            agents = row_start[frames + 1] - row_start[frames]
+            load = np.r_[0, np.cumsum(np.maximum(np.diff(bounds), agents // TOKENS_A_SAMPLE))]
+        first = 0
+        while first < len(bounds) - 1:
+            count = min(int(np.searchsorted(load, load[first] + size)), len(bounds) - 1) - first
+            cuts = bounds[first + count * np.arange(ranks + 1) // ranks]
+            yield [chosen[start:stop] for start, stop in pairwise(cuts)]
+            first += count
+
+    def rows(self) -> Rows:
+        """The ids and frames of all the samples."""
+        return Rows(**identify(self.store, self.views(self.evenly_spaced())))
+
     def views(self, samples: np.ndarray) -> np.ndarray:
         """Which scene, frame and track each of these samples is, as records of `views.VIEW`."""
         return plain_views(self.store, *self.index.locate(samples))
@@ -67,7 +111,7 @@ class Samples:
         window = self.layout.window
         if window.future_step_size != 1:
             raise WayfanError("With data_params.horizon, model_params.future_step_size must be 1.")
-        ids = Rows(**identify(self.store, self.views(self.evenly_spaced())))
+        ids = self.rows()
         assert ids.horizon is not None
         if (longest := ids.horizon.max()) > window.future_num_frames:
             raise WayfanError(

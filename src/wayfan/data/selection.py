@@ -1,11 +1,13 @@
 """Which rows of a store are samples. The index holds one count for each frame, not one entry for each sample."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from wayfan.core.kernels import filling_kernel, inline
 from wayfan.core.scene import Role
+from wayfan.data.moments import Moments
 from wayfan.data.order import BalancedOrder, shuffled
 from wayfan.data.store import SceneStore
 
@@ -37,10 +39,17 @@ class SampleIndex:
         _count_samples(self._row_start, self._rule, _chosen_frames(store, scenes, frames), self._sample_start)
         self._scene_start = self._sample_start[columns["scene_frame_start"]]
         self.scenes = np.flatnonzero(np.diff(self._scene_start))  # those with samples
-        self._order = BalancedOrder(self._scene_start, balance) if balance else None
+        weights = np.diff(self._scene_start) ** (1.0 - balance)
+        self._order = BalancedOrder(self._scene_start, weights) if balance else None
+        self._scene_frame_start = columns["scene_frame_start"]
+        self._balance = balance
 
     def __len__(self) -> int:
         return int(self._sample_start[-1])
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments(self._sample_start, self._scene_frame_start, self._balance)
 
     def order(self, positions: np.ndarray, seed: int) -> np.ndarray:
         """The sample to train on at each global position."""

@@ -66,6 +66,11 @@ class Model(Trainable):
         return self(batch)
 
     @property
+    def is_joint(self) -> bool:
+        """Whether mode k of all the samples of a moment is one world, with one confidence."""
+        return False
+
+    @property
     def decodes(self) -> bool:
         return type(self).predict_in_graph is not Model.predict_in_graph
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.extras import import_extra
+from wayfan.data.inputs.scene_tokens import TOKEN_INPUTS
 from wayfan.models.base import Model, Tensors
 
 OUTPUTS = ("modes", "log_confidence")
@@ -126,13 +127,14 @@ def _mean_path(output: Tensors) -> Tensor:
 
 def _trace(network: _Root, inputs: Arrays) -> Any:
     batch = torch.export.Dim("batch")
+    tokens = torch.export.Dim("tokens")
     with _quietly(), torch.no_grad():
         program = torch.onnx.export(
             network,
             (_tensors(_rows(inputs, _TRACED_BATCH)),),
             input_names=list(inputs),
             output_names=OUTPUTS,
-            dynamic_shapes=([{0: batch} for _ in inputs],),
+            dynamic_shapes=([{0: tokens if _has_tokens(name) else batch} for name in inputs],),
             opset_version=OPSET,
             dynamo=True,
             optimize=False,  # it takes x + 1e-9 for x, and so divides by zero. Runtimes optimise for themselves.
@@ -170,7 +172,15 @@ def _signature(session: Any) -> list[tuple[str, str, str, str]]:
 
 
 def _rows(inputs: Arrays, count: int) -> Arrays:
-    return {name: array.take(range(count), 0, mode="wrap") for name, array in inputs.items()}
+    """Inputs for so many samples. Tokens are repeated as often, so that their number varies too."""
+    return {
+        name: array.take(range(count * len(array) if _has_tokens(name) else count), 0, mode="wrap")
+        for name, array in inputs.items()
+    }
+
+
+def _has_tokens(name: str) -> bool:
+    return name.rpartition("/")[2] in TOKEN_INPUTS
 
 
 def _tensors(inputs: Arrays) -> list[Tensor]:

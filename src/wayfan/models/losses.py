@@ -1,4 +1,7 @@
-"""Trajectory losses, over available steps. Targets are [B, T, 2] with a mask [B, T]; the result is named terms."""
+"""Trajectory losses, over available steps. Targets are [B, T, 2] with a mask [B, T]; the result is named terms.
+
+A joint model's output has `world` [B], each sample's scene. Modes then compete by their errors over a whole scene.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -15,6 +18,7 @@ NEEDS_STEP_SCALE = ("gaussian_velocity",)
 HUBER_METRES = 0.5  # where the loss turns from squared to linear
 VELOCITY_STEPS = 10  # an error in velocity counts as the distance that it covers in so many steps
 SOFT_WINNERS_CONFIDENCE = 0.03  # a small weight, as minADE and minFDE ignore confidences
+COOLING = 0.7  # the share of the run over which the winners' temperature falls to 0
 
 
 def nll(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
@@ -58,19 +62,21 @@ def laplace(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict
 def winner_takes_all(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
     """The mean distance of the nearest mode, and the cross-entropy of having backed it."""
     distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
-    least, winner = (distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)).min(1)
+    least, winner = _contest(output, distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)).min(1)
     confidence = F.nll_loss(output["log_confidence"], winner, reduction="none") * valid.any(1)
     return {"wta_distance": least.mean(), "wta_confidence": confidence.mean()}
 
 
-def soft_winners(output: Mapping[str, Tensor], target: Tensor, valid: Tensor, temperature: Tensor) -> dict[str, Tensor]:
-    """minADE and half of minFDE, each with its own winner. A `temperature` [B], in metres, shares the win among near
+def soft_winners(
+    output: Mapping[str, Tensor], target: Tensor, valid: Tensor, temperature: Tensor, final_weight: float = 0.5
+) -> dict[str, Tensor]:
+    """minADE and a share of minFDE, each with its own winner. A `temperature` [B], in metres, shares the win among near
     modes; cooling it to 0 spreads the modes better than winning outright does from the start.
     """
     distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
     is_last = valid & (valid.cumsum(1) == valid.sum(1, keepdim=True))
-    mean = distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)
-    final = (distance * is_last[:, None]).sum(-1)
+    mean = _contest(output, distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1))
+    final = _contest(output, (distance * is_last[:, None]).sum(-1))
 
     def shared(errors: Tensor, width: Tensor) -> Tensor:
         return (errors * (-errors.detach() / width.clamp(min=1e-6)[..., None]).softmax(1)).sum(1).mean()
@@ -78,9 +84,30 @@ def soft_winners(output: Mapping[str, Tensor], target: Tensor, valid: Tensor, te
     confidence = F.nll_loss(output["log_confidence"], mean.argmin(1), reduction="none") * valid.any(1)
     return {
         "wta_distance": shared(mean, temperature),
-        "wta_final_distance": shared(final, 2 * temperature) / 2,
+        "wta_final_distance": shared(final, 2 * temperature) * final_weight,
         "wta_confidence": confidence.mean() * SOFT_WINNERS_CONFIDENCE,
     }
+
+
+def cooled(temperature: float, batch: Mapping[str, Tensor]) -> Tensor:
+    """For `soft_winners`, at the batch's place in the run."""
+    progress = batch["progress"] if "progress" in batch else batch["target"].new_ones(())
+    return temperature * (1 - progress / COOLING).clamp(min=0)
+
+
+def world_sums(values: Tensor, world: Tensor) -> Tensor:
+    """For each sample, the sum of `values` [B, K] over its scene. `world` [B] numbers the scenes from 0."""
+    index = world[:, None].expand_as(values)
+    return torch.zeros_like(values).scatter_add(0, index, values).gather(0, index)
+
+
+def world_means(values: Tensor, world: Tensor) -> Tensor:
+    flat = values.flatten(1)
+    return (world_sums(flat, world) / world_sums(torch.ones_like(flat[:, :1]), world)).view_as(values)
+
+
+def _contest(output: Mapping[str, Tensor], errors: Tensor) -> Tensor:
+    return world_means(errors, output["world"]) if "world" in output else errors
 
 
 def _offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:
@@ -101,7 +128,10 @@ def _gaussian_cost(errors: Tensor, scale: Tensor) -> Tensor:
 def _mixture(output: Mapping[str, Tensor], cost: Tensor, valid: Tensor) -> Tensor:
     """The mean negative log-likelihood, given each mode's own for each coordinate [B, K, T, 2]."""
     mode_cost = (cost * valid[:, None, :, None]).sum((2, 3))
-    return -torch.logsumexp(output["log_confidence"] - mode_cost, dim=1).mean()
+    if "world" not in output:
+        return -torch.logsumexp(output["log_confidence"] - mode_cost, dim=1).mean()
+    scene_cost = -torch.logsumexp(output["log_confidence"] - world_sums(mode_cost, output["world"]), 1, keepdim=True)
+    return (scene_cost / world_sums(torch.ones_like(scene_cost), output["world"])).mean()
 
 
 LOSSES: Registry[Callable[[Mapping[str, Tensor], Tensor, Tensor], dict[str, Tensor]]] = Registry(

@@ -104,7 +104,7 @@ class TrainedRun(Forecaster):
         `models` are its networks, if they are already on the device.
         """
         params = self.experiment.train_params
-        chosen = samples.evenly_spaced(limit)
+        chosen = samples.to_score(limit)
         placement = Placement.choose(params, ranks)
         streams = [
             predict_batches(model, placement, params, samples, chosen[start:], mirror, ranks)

@@ -1,10 +1,11 @@
 """One optimiser step, on one process or under DDP: forward, backward, unscale, clip, step."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import nullcontext
-from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,6 +38,10 @@ class Backend:
             raise WayfanError(f"train_params.batch_size is {params.batch_size}, too few for {ranks.size} ranks.")
         self.ranks = ranks
         self._params = params
+        own = np.arange(params.batch_size)[ranks.share(params.batch_size)]
+        passes = min(params.accumulation_steps, params.batch_size // ranks.size)
+        # The places in a batch that each of this rank's passes takes
+        self.passes = np.split(own, len(own) * np.arange(1, passes) // passes)
         self.placement = Placement.choose(params, ranks)
         self.model = self.placement.place(self._with_chosen_norms(model))
         model.ranks = ranks
@@ -75,10 +80,10 @@ class Backend:
         """Give every rank the first one's running statistics, which are the ones that are saved."""
         self.ranks.copy_from_first(self.model_to_validate.buffers())
 
-    def step(self, batch: Tensors) -> Tensors:
-        """`batch` is this rank's share. Gives scalars on the device: `loss/...`, `rate`, `gradient_norm`, `applied`."""
+    def step(self, *batches: Tensors) -> Tensors:
+        """One batch for each of `passes`. Gives scalars on the device: `loss/...`, `rate`, `gradient_norm`, `applied`."""
         self._guard.remember()
-        terms = self._accumulate_gradients(self.placement.send(batch))
+        terms = self._accumulate_gradients(batches)
         factor = self._rates.factor(self._applied_steps)
         norm, is_applied = self._update_weights(terms["total"], factor)
         self._guard.keep_if(is_applied)
@@ -103,18 +108,15 @@ class Backend:
     def _distributed(self, objective: Objective) -> Any:
         return objective if self.ranks.size == 1 else replicated(objective)
 
-    def _accumulate_gradients(self, batch: Tensors) -> Tensors:
+    def _accumulate_gradients(self, batches: Sequence[Tensors]) -> Tensors:
         """Returns the means of the loss's terms over the whole batch, on all ranks."""
-        size = len(next(iter(batch.values())))
         ranks = self.ranks
-        whole = size if ranks.size == 1 else self._params.batch_size
-        passes = min(self._params.accumulation_steps, whole // ranks.size)
         means: dict[str, Any] = defaultdict(float)
-        for start, stop in pairwise(size * number // passes for number in range(passes + 1)):
-            part = {name: tensor[start:stop] for name, tensor in batch.items()}
-            share = (stop - start) / whole
+        for places, batch in zip(self.passes, batches, strict=True):
+            share = len(places) / self._params.batch_size
+            is_last = places is self.passes[-1]
             # Ranks' gradients are averaged, so their number is multiplied back in.
-            for name, value in self._pass(part, share * ranks.size, is_last=stop == size).items():
+            for name, value in self._pass(self.placement.send(batch), share * ranks.size, is_last).items():
                 means[name] += value.detach() * share
         if ranks.size == 1:
             return means

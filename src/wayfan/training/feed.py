@@ -12,7 +12,8 @@ from wayfan.training.params import TrainParams
 class Feed(NamedTuple):
     params: TrainParams
     batch_at: Callable[[np.ndarray], Mapping[str, np.ndarray]]
-    sample_count: int
+    sample_count: int  # of positions, in one pass over the data
+    samples_a_position: float = 1
 
 
 def labelled(batch: Batch) -> dict[str, np.ndarray]:

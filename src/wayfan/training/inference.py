@@ -54,16 +54,15 @@ def predict_batches(
     Each rank predicts its share of a batch, which may be empty, and is given the whole.
     """
 
-    def load(start: int) -> tuple[Batch, Tensors] | None:
-        whole = chosen[start : start + size]
-        if not len(own := whole[ranks.share(len(whole))]):
+    def load(shares: list[np.ndarray]) -> tuple[Batch, Tensors] | None:
+        if not len(own := shares[ranks.rank]):
             return None
         batch = samples.batch(own, mirror=mirror)
         return batch, placement.stage(batch.inputs)
 
     size = 2 * -(-params.batch_size // params.accumulation_steps)  # without gradients, twice a training pass fits
     model.eval()
-    with closing(prefetch(load, range(0, len(chosen), size), params.num_workers)) as batches:
+    with closing(prefetch(load, samples.batch_shares(chosen, size, ranks.size), params.num_workers)) as batches:
         for loaded in batches:
             parts = ranks.gather(None if loaded is None else _predict(model, placement, *loaded, mirror))
             yield Prediction.concatenate([part for part in parts if part is not None])
@@ -76,8 +75,11 @@ def _predict(model: Model, placement: Placement, batch: Batch, tensors: Tensors,
     arrays = {name: output[name].float().cpu().numpy() for name in names}
     truth = truth_of(batch)
     flip = np.array([1, -1 if mirror else 1], np.float32)
+    world = truth.moments() if model.is_joint else None
     return Prediction(
-        Forecast(**truth.identity(), modes=arrays["modes"] * flip, log_confidence=arrays["log_confidence"]),
+        Forecast(
+            **truth.identity(), modes=arrays["modes"] * flip, log_confidence=arrays["log_confidence"], world=world
+        ),
         replace(truth, target=truth.target * flip),
         arrays.get("embedding"),
     )

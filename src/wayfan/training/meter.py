@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 
 
 class Meter:
-    def __init__(self, batch_size: int) -> None:
+    def __init__(self, batch_size: float) -> None:
         self._batch_size = batch_size
         self.restart()
 

@@ -25,4 +25,6 @@ class Objective(nn.Module):
         with self._placement.autocast():
             output = self._network({name: tensor for name, tensor in batch.items() if name not in self._labels})
         terms = self.model.loss({name: tensor.float() for name, tensor in output.items()}, batch)
+        if "loss_weight" in batch:
+            terms = {name: term * batch["loss_weight"] for name, term in terms.items()}
         return {**terms, "total": torch.stack(list(terms.values())).sum()}

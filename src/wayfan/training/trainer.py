@@ -84,6 +84,7 @@ class Trainer:
         callback: Callback | None = None,
         stopper: Stopper | None = None,
         ranks: Ranks = SOLO,
+        samples_a_position: float = 1,
     ) -> None:
         can_learn = params.train_only != () and any(weight.requires_grad for weight in model.parameters())
         self.steps_per_epoch = math.ceil((params.epoch_size or sample_count) / params.batch_size) if can_learn else 0
@@ -97,7 +98,7 @@ class Trainer:
         self._batch_at = batch_at
         self._callback = callback or Callback()
         self._stopper = stopper or Stopper()
-        self._meter = Meter(params.batch_size)
+        self._meter = Meter(params.batch_size * samples_a_position)
         self._skips_in_a_row = 0
         self._clock = time.monotonic()
         self._last_save = self._clock
@@ -149,17 +150,16 @@ class Trainer:
     def _is_save_due(self) -> bool:
         return time.monotonic() - self._last_save >= self._params.save_seconds
 
-    def _load(self, step: int) -> Tensors:
-        size = self._params.batch_size
-        positions = np.arange(step * size, (step + 1) * size)[self.ranks.share(size)]
-        return self.backend.placement.stage(self._batch_at(positions))
+    def _load(self, step: int) -> list[Tensors]:
+        first = step * self._params.batch_size
+        return [self.backend.placement.stage(self._batch_at(first + places)) for places in self.backend.passes]
 
-    def _step(self, batch: Tensors) -> None:
+    def _step(self, batch: list[Tensors]) -> None:
         seed = keyed_seed(self._seed, "dropout", self.position.step * self.ranks.size + self.ranks.rank)
         torch.default_generator.manual_seed(seed)
         if self.backend.placement.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        self._meter.add(self.backend.step(batch))
+        self._meter.add(self.backend.step(*batch))
         self.position.step += 1
         self._stopper.count_step()
 

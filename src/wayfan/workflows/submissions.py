@@ -133,7 +133,7 @@ def _baseline(
     for split in splits if labels.format else splits[1:]:
         with suppress(WayfanError):
             samples = open_split(experiment, split)
-            rows = Rows(**identify(samples.store, samples.views(samples.evenly_spaced())))
+            rows = samples.rows()
             forecast = constant_velocity(samples, match_rows(rows, truth, split, str(path), may_have_more=True))
             forecast = lined_up(forecast, truth, split, str(path), experiment.format.units)
             scores = score_of(forecast, truth, metric, joint=True)

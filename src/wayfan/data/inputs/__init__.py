@@ -9,6 +9,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Rows
 from wayfan.core.registry import Registry, short_name
 from wayfan.data.inputs import agents, features, image, map_lines, map_pieces, planes, targets
+from wayfan.data.inputs.scene_tokens import SCENE_INPUTS, SceneTokens
 from wayfan.data.layout import Layout
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify
@@ -56,13 +57,19 @@ def with_features(names: Sequence[str], layout: Layout) -> list[str]:
     if "map_pieces" in names and layout.vector.max_map_lines:
         names = [*names, "map_lines"]
     kinds = {"features": any(layout.features.counts), "categories": layout.features.categories}
-    owners = [owner for owner in ("agent", "all_agents") if f"{owner}_state" in names]
+    owners = [owner for owner in ("agent", "all_agents", "scene") if f"{owner}_state" in names]
     return list(dict.fromkeys([*names, *(f"{owner}_{kind}" for owner in owners for kind in kinds if kinds[kind])]))
 
 
 def build_inputs(names: Sequence[str], store: SceneStore, views: np.ndarray, layout: Layout) -> dict[str, np.ndarray]:
     names = with_features(names, layout)
-    return {name if name in BUILDERS else short_name(name): _build(name, store, views, layout) for name in names}
+    tokens = None if set(names).isdisjoint(SCENE_INPUTS) else SceneTokens(store, views, layout)
+    return {
+        name if name in BUILDERS else short_name(name): (
+            getattr(tokens, name) if name in SCENE_INPUTS else _build(name, store, views, layout)
+        )
+        for name in names
+    }
 
 
 def _build(name: str, store: SceneStore, views: np.ndarray, layout: Layout) -> np.ndarray:

@@ -52,11 +52,15 @@ def rows_of_tracks(store: SceneStore, views: np.ndarray, chosen: np.ndarray, lag
     return rows
 
 
-def _states(store: SceneStore, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray) -> np.ndarray:
-    rows = rows_of_tracks(store, views, chosen, lags)
-    states = np.zeros((*chosen.shape, len(lags), STATE_FEATURES), np.float32)
+def states_of_rows(store: SceneStore, views: np.ndarray, rows: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """float32 [B, N, lags, STATE_FEATURES], from what `rows_of_tracks` gives."""
+    states = np.zeros((len(views), rows.shape[2] - 1, len(lags), STATE_FEATURES), np.float32)
     _describe(store.tracks, views, lags, rows, states)
     return states
+
+
+def _states(store: SceneStore, views: np.ndarray, chosen: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    return states_of_rows(store, views, rows_of_tracks(store, views, chosen, lags), lags)
 
 
 @filling_kernel

@@ -37,6 +37,7 @@ class TableParams(DataParams):
     train: Texts = (".",)  # type: ignore[assignment]
     val: Texts | None = None  # type: ignore[assignment]
     test: Texts | None = None  # type: ignore[assignment]
+    test_windows: Annotated[Literal["ends", "all"], RESUMABLE] = "ends"  # `all` cuts `test` as validation is cut
     val_share: float = Field(0.2, gt=0, lt=1)
     split_by: Literal["scene", "time"] = "scene"
     parts: int = Field(10, ge=2, le=10_000)

@@ -89,7 +89,7 @@ class TableSource(Source):
     def _scenes(self) -> Iterator[tuple[str, Scene]]:
         """Each with the name of its recording."""
         params = self._params
-        if self._split == "test":
+        if self._split == "test" and params.test_windows == "ends":
             yield from ((scene.id, scene) for scene in _test_scenes(self._asked_recordings(), params, self._history))
             return
         groups = {}

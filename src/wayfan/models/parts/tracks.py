@@ -1,5 +1,7 @@
 """Encoders of agents' histories."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -37,14 +39,20 @@ class HistoryEncoder(nn.Module):
         hidden: int | None = None,
         lags: np.ndarray | None = None,
         feature_width: int = 0,
+        squash: Callable[[Tensor], Tensor] = torch.asinh,
     ) -> None:
         super().__init__()
+        self._squash = squash
         lags = layout.history_lags if lags is None else lags - lags[0]
         seconds_ago = torch.tensor(lags * layout.step_seconds, dtype=torch.float32)
         self.register_buffer("seconds_ago", seconds_ago, persistent=False)
         self.net = FeatureMlp(mlp(7 * len(seconds_ago) + 10, hidden or width, width), feature_width)
 
     def forward(self, state: Tensor, features: Tensor | None = None) -> Tensor:
+        return self.net(self.describe(state), features)
+
+    def describe(self, state: Tensor) -> Tensor:
+        """What the network reads: numbers near 1."""
         now = state[..., 0, :]
         valid = state[..., VALID]
         velocity = now[..., None, VELOCITY]
@@ -53,7 +61,7 @@ class HistoryEncoder(nn.Module):
         # Departures from the present velocity and heading are small, and say the most: they get a scale of their own.
         departures = torch.cat([mean_velocities - velocity, state[..., 1:, VELOCITY] - velocity], -1) / 2
         turns = (state[..., 1:, HEADING] - now[..., None, HEADING]) * 10
-        changes = torch.asinh(torch.cat([departures, turns], -1)) * valid[..., 1:, None]
+        changes = self._squash(torch.cat([departures, turns], -1)) * valid[..., 1:, None]
         present = [
             now[..., POSITION] / METRES,
             torch.tanh(now[..., POSITION] / LENGTH),
@@ -63,4 +71,4 @@ class HistoryEncoder(nn.Module):
             now[..., SIZE] / LENGTH,
             now[..., KIND],
         ]
-        return self.net(torch.cat([changes.flatten(-2), valid, *present], -1), features)
+        return torch.cat([changes.flatten(-2), valid, *present], -1)

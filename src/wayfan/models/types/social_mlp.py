@@ -8,12 +8,11 @@ from torch.nn import functional as F
 from wayfan.data.inputs.agents import POSITION, VALID
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, ModelParams, Tensors
-from wayfan.models.losses import soft_winners
+from wayfan.models.losses import cooled, soft_winners
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, split_features
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 
 LEAST_STEP = 0.05  # metres that a step must cover to set the direction
-COOLING = 0.7  # the share of the run over which the winners' temperature falls to 0
 
 
 class SocialMlpParams(ModelParams):
@@ -97,9 +96,9 @@ class SocialMlp(Model):
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         if self.params.loss != "wta":
             return super().loss(output, batch)
-        progress = batch["progress"] if "progress" in batch else batch["target"].new_ones(())
-        warmth = (1 - progress / COOLING).clamp(min=0)
-        return soft_winners(output, batch["target"], batch["target_valid"], self.params.winner_temperature * warmth)
+        return soft_winners(
+            output, batch["target"], batch["target_valid"], cooled(self.params.winner_temperature, batch)
+        )
 
 
 def _length(vectors: Tensor) -> Tensor:

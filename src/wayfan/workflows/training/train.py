@@ -93,7 +93,17 @@ def _train_fold(
     inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
     record = RunCallback(run, fold, experiment, samples, held_out, stopper, options.on_epoch)
     feed = feed_of(experiment, samples)
-    trainer = Trainer(model, feed.params, experiment.seed, feed.batch_at, feed.sample_count, record, stopper, ranks)
+    trainer = Trainer(
+        model,
+        feed.params,
+        experiment.seed,
+        feed.batch_at,
+        feed.sample_count,
+        record,
+        stopper,
+        ranks,
+        feed.samples_a_position,
+    )
     if resumed is not None:
         with fitting_weights(folder.folder):
             trainer.load_state_dict(resumed)

@@ -1,0 +1,6 @@
+# The same network, trained to forecast 20 whole worlds.
+base: nba
+data_params:
+  metric: joint_min_fde
+model_params:
+  joint: true
