@@ -70,9 +70,9 @@ class Samples:
         count = min(limit or len(self), len(self))
         return np.arange(count) * len(self) // count
 
-    def to_score(self, limit: int | None = None) -> np.ndarray:
-        """The same; or, for a model that reads scenes, about so many in whole moments."""
-        if not self.is_by_moment or (limit or len(self)) >= len(self):
+    def to_score(self, limit: int | None = None, joint: bool = False) -> np.ndarray:
+        """The same; or, for a model that reads scenes and for `joint` scores, about so many in whole moments."""
+        if not (self.is_by_moment or joint) or (limit or len(self)) >= len(self):
             return self.evenly_spaced(limit)
         moments = self.index.moments
         count = -(-(limit or 0) * len(moments) // len(self))

@@ -38,9 +38,12 @@ def evaluate(forecaster: Forecaster, limit: int = MAX_SAMPLES) -> Evaluation:
     experiment = forecaster.experiment
     held_out = {fold: open_held_out(experiment, fold) for fold in forecaster.validate().get("folds", [None])}
     total = sum(map(len, held_out.values()))
+    first, _ = next(forecaster.held_out_batches(held_out))
+    is_joint = first.world is not None or experiment.format.scorer.is_joint
     parts = []
     for fold, samples in held_out.items():
-        numbers = samples.evenly_spaced(max(limit * len(samples) // total, 1))
+        count = max(limit * len(samples) // total, 1)
+        numbers = samples.to_score(count, joint=True) if is_joint else samples.evenly_spaced(count)
         parts.append(Part(fold, samples, numbers, forecaster.network(fold, samples.layout)))
     forecasts, truths = zip(*(rows for part in parts for rows in _read_rows(forecaster, part)), strict=True)
     forecast = Forecast.concatenate(forecasts)
@@ -53,8 +56,11 @@ def evaluate(forecaster: Forecaster, limit: int = MAX_SAMPLES) -> Evaluation:
         unreduced=forecast,
         truth=Truth.concatenate(truths),
         parts=parts,
-        curves=curves.drop(columns=["ci95", "intervals", "baseline", "metric", "lower_is_better"], errors="ignore"),
+        curves=curves.drop(
+            columns=["ci95", "intervals", "baseline", "metric", "lower_is_better", "collision_rule"], errors="ignore"
+        ),
         own_scorer=experiment.format.scorer,
+        is_joint=is_joint,
     )
 
 

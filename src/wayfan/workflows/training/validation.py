@@ -34,7 +34,7 @@ class Validation:
         experiment = self._experiment
         ranks = backend.ranks
         data_format = experiment.format
-        chosen = self._samples.to_score(experiment.train_params.val_epoch_size)
+        chosen = self._samples.to_score(experiment.train_params.val_epoch_size, data_format.scorer.is_joint)
         running = RunningScores(data_format.scorer)
         begun = self.unfinished
         self.unfinished = None
