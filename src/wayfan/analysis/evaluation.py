@@ -55,6 +55,7 @@ class Evaluation:
     curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # fold, epoch, train_loss and the validation scores
     own_scorer: Metric | None = None  # where the name is not enough
     is_joint: bool = False  # whether its forecast or its metric is; then its cases are whole moments
+    coverage: float | None = None  # that the run is calibrated for; `forecast` is as it was before
 
     def __len__(self) -> int:
         return len(self.truth)

@@ -40,8 +40,12 @@ def blend_report(result: "EnsembleResult") -> str:
     ]
     share = gain.gain / (abs(gain.members[gain.best_member]) or 1)
     scenes = "simulated scenes" if result.metrics["simulated"] else "scenes"
-    return (
-        f"{table(rows)}\nGain over the best member, on {scenes} not used for the fit: "
+    lines = [table(rows)]
+    if result.reduction:
+        lines.append("Reduced to {} modes by: {}, at a temperature of {:g}.".format(*result.reduction))
+    rival = f"the best member's {result.modes} likeliest modes" if result.modes else "the best member"
+    return "\n".join(lines) + (
+        f"\nGain over {rival}, on {scenes} not used for the fit: "
         f"{figure(gain.gain, gain.metric)} ({share:.1%}), 95% interval by scene {interval(gain.ci95, gain.metric)}."
     )
 

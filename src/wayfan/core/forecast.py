@@ -80,6 +80,7 @@ class Forecast(Rows):
     # int64 [N], the rows' `moments`, in a joint forecast: mode k of all rows with one number is a world, and they
     # share its confidence.
     world: np.ndarray | None = None
+    radius: np.ndarray | None = None  # float [N, T], metres about each mode, once it is calibrated
 
     @property
     def confidence(self) -> np.ndarray:

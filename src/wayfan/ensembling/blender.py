@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.folds import assign_folds
 from wayfan.forecasts.worlds import are_joint, whole_slices
@@ -76,7 +77,18 @@ class Blender(ABC):
         return cls(**state)
 
     def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
-        return map(self.merge, members.chunks())
+        for chunk in members.chunks():
+            blend = self.merge(chunk)
+            if not isinstance(blend, Forecast):
+                raise WayfanError(f"{type(self).__name__}.merge gave a {type(blend).__name__}, not a Forecast.")
+            rows, _, steps, _ = chunk.forecasts[0].modes.shape
+            shape = blend.log_confidence.shape
+            if len(shape) != 2 or shape[0] != rows or blend.modes.shape != (*shape, steps, 2):
+                raise WayfanError(
+                    f"{type(self).__name__}.merge gave modes of the shape {blend.modes.shape} and log_confidence of "
+                    f"{shape}, not ({rows}, K, {steps}, 2) and ({rows}, K)."
+                )
+            yield blend
 
     def blend(self, members: MemberForecasts) -> Forecast:
         return Forecast.concatenate(list(self.blend_chunks(members)))

@@ -1,7 +1,8 @@
 """Compare a blend with its members, sample by sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -21,8 +22,8 @@ class Gain:
     ci95: Interval | None  # of the gain, paired, by scene
 
 
-def measure_gain(blend: Forecast, members: Sequence[Forecast], truth: Truth, metric: Metric) -> Gain:
-    own, *theirs = (sample_errors(forecast, truth, metric)[metric.name] for forecast in (blend, *members))
+def measure_gain(blend: Forecast, members: Iterable[Forecast], truth: Truth, metric: Metric) -> Gain:
+    own, *theirs = (sample_errors(forecast, truth, metric)[metric.name] for forecast in chain([blend], members))
     steps = truth.valid.sum(1)
     scores = [metric.total(values, steps) for values in theirs]
     best = int(np.argmin(metric.sign * np.array(scores)))

@@ -23,7 +23,7 @@ from wayfan.io.cells import Block, Table
 from wayfan.io.parquet import write_tables
 from wayfan.io.times import read_times
 from wayfan.io.typed_tables import open_table
-from wayfan.io.units import Units, axis_scales, from_metres, on_grid_of, to_metres
+from wayfan.io.units import Units, axis_scales, from_metres, metres_in, on_grid_of, to_metres
 
 KEYS = ("scene_id", "track_id", "timestamp")
 COLUMNS = (*KEYS, "mode", "confidence", "step", "x", "y")
@@ -104,6 +104,8 @@ def _points(forecast: Forecast, units: Units) -> tuple[np.ndarray, list[np.ndarr
     x, y = from_metres(forecast.in_world(forecast.modes)[sample, mode], units).round(decimals).reshape(-1, 2).T
     step = np.tile(np.arange(1, steps + 1), len(sample))
     columns = [rank.repeat(steps), confidence[sample, mode].repeat(steps), step, x.copy(), y.copy()]
+    if forecast.radius is not None:
+        columns.append((forecast.radius[sample] / metres_in(units)).round(decimals).ravel())
     sample = sample.repeat(steps)
     if forecast.horizon is None:
         return sample, columns
@@ -112,20 +114,20 @@ def _points(forecast: Forecast, units: Units) -> tuple[np.ndarray, list[np.ndarr
 
 
 def _columns(forecast: Forecast) -> tuple[str, ...]:
-    return COLUMNS if forecast.horizon is None else (*COLUMNS, "horizon")
+    return (*COLUMNS, *(name for name in ("radius", "horizon") if name in forecast.arrays()))
 
 
 def _lines(forecast: Forecast, units: Units) -> bytes:
     """Each with a line break before it."""
     sample, points = _points(forecast, units)
     ids = zip(*map(as_text, (without_part(forecast.scene_id), forecast.track_id, forecast.timestamp)), strict=True)
-    leads = pa.array(["\n" + ",".join(map(_cell, own)) for own in ids], pa.large_string())
+    leads = pa.array(["\n" + ",".join(map(csv_cell, own)) for own in ids], pa.large_string())
     cells = [leads.take(sample), *(pa.array(column).cast(pa.large_string()) for column in points)]
     lines = pc.binary_join_element_wise(*cells, pa.scalar(",", pa.large_string()))
     return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()].to_pybytes()
 
 
-def _cell(text: str) -> str:
+def csv_cell(text: str) -> str:
     if re.match(_FORMULA, text) and not re.fullmatch(r"-[\d.]+(e[-+]\d+)?", text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text

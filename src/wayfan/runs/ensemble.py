@@ -1,6 +1,7 @@
 """A fitted blend of other forecasters, kept as a run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict, cast
 
 import numpy as np
@@ -10,9 +11,10 @@ from wayfan.core.files import digest_of
 from wayfan.core.forecast import Truth
 from wayfan.core.registry import absolute_spec
 from wayfan.datasets.base import Split
-from wayfan.ensembling.aligning import align
+from wayfan.ensembling.aligning import aligned
 from wayfan.ensembling.blender import MemberForecasts
 from wayfan.ensembling.methods import BLENDERS
+from wayfan.ensembling.spilling import SpilledMembers, reader_of
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
 from wayfan.forecasts.joining import match_rows
@@ -44,6 +46,7 @@ class Ensemble(Forecaster):
         self.stem = run.name
         self.experiment = experiment
         self.oof = run.oof
+        self.calibration_path = run.calibration_path
         self.blender = BLENDERS[absolute_spec(stored["method"], run.workspace.folder)].restore(stored["blender"])
         self._run = run
         self._members = []
@@ -101,28 +104,37 @@ def gather(
     limit: int | None = None,
 ) -> tuple[MemberForecasts, Truth]:
     """The members' forecasts, joined by id, and their truth."""
-    lead = next((member for member in members if member.has_frames), members[0])
-    forecasts = []
-    embeddings = []
-    for member in members:
+
+    def predicted(member: Forecaster) -> Prediction:
         batches = member.predict(source, limit=limit)
-        whole = Prediction.concatenate(
-            [own if with_embedding else Prediction(own.forecast, own.truth) for own in batches]
-        )
-        forecasts.append(whole.forecast)
-        if member is lead:
-            truth = whole.truth
+        whole = Prediction.concatenate([own if with_embedding else replace(own, embedding=None) for own in batches])
         if with_embedding and whole.embedding is None:
             raise WayfanError(
                 f"'{member.name}' gives no embedding to stack: only one trained network without folds can. Use gmm."
             )
+        return whole
+
+    lead = next((member for member in members if member.has_frames), members[0])
+    first = predicted(lead)
+    wholes = (first if member is lead else predicted(member) for member in members)
+    files = [member for member in members if not member.has_frames]
+    return join(members, wholes, lead, first, files), first.truth
+
+
+def join(
+    members: Sequence[Forecaster],
+    wholes: Iterable[Prediction],
+    lead: Forecaster,
+    first: Prediction,
+    files: Container[Forecaster] = (),
+) -> MemberForecasts:
+    """Each member's forecasts in the order and frames of the lead's, `first`. Only one other is in memory at a time."""
+    readers = []
+    embeddings = []
+    units = lead.experiment.format.units
+    for member, whole in zip(members, wholes, strict=True):
+        file_units = units if member in files else None
+        readers.append(reader_of(aligned(whole.forecast, member.name, first.forecast, lead.name, file_units)))
         if whole.embedding is not None:
-            embeddings.append(whole.embedding)
-    orders = (
-        match_rows(own, truth, f"'{member.name}'", f"'{lead.name}'")
-        for own, member in zip(forecasts, members, strict=True)
-    )
-    embedding = np.hstack([own[rows] for own, rows in zip(embeddings, orders, strict=True)]) if embeddings else None
-    files = [index for index, member in enumerate(members) if not member.has_frames]
-    names = [member.name for member in members]
-    return MemberForecasts(align(forecasts, names, files, lead.experiment.format.units), embedding), truth
+            embeddings.append(whole.embedding[match_rows(whole.forecast, first.truth, member.name, lead.name)])
+    return SpilledMembers.of(readers, len(first.truth), np.hstack(embeddings) if embeddings else None)

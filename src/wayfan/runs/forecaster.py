@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 from wayfan.analysis.baseline import baseline_scores
 from wayfan.core.errors import WayfanError
@@ -11,9 +13,11 @@ from wayfan.data.layout import Layout
 from wayfan.datasets.base import Split
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
+from wayfan.forecasts.calibration import Calibration
 from wayfan.forecasts.oof import Provenance, read_oof, read_provenance
 from wayfan.metrics.scores import RunningScores, Scores
 from wayfan.models.base import Model
+from wayfan.runs.calibration import read_calibration
 from wayfan.runs.frame_samples import PredictorInput
 from wayfan.runs.oof import Fold, OofFolder
 from wayfan.training.distributed.ranks import SOLO, Ranks
@@ -39,6 +43,7 @@ class Forecaster(ABC):
     experiment: Experiment  # its data, horizon and metric
     oof: OofFolder
     has_frames = True  # whether its forecasts are in the agents' own frames, which a file's are not
+    calibration_path: Path | None = None  # a file has none
 
     @property
     @abstractmethod
@@ -54,6 +59,16 @@ class Forecaster(ABC):
     @abstractmethod
     def refresh_oof(self, ranks: Ranks = SOLO) -> list[Fold]:
         """Bring the files in `oof` up to date, and say which folds they are. May raise `NoHeldOutError`."""
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        path = self.calibration_path
+        return read_calibration(path, self.fingerprint) if path and path.exists() else None
+
+    def finished(self, forecast: Forecast) -> Forecast:
+        """As it is handed to a user: with no more modes than a submission holds, and calibrated if the run is."""
+        forecast = self.experiment.format.as_submitted(forecast)
+        return self.calibration.apply(forecast) if self.calibration else forecast
 
     def members(self) -> list["Forecaster"]:
         return []
@@ -99,13 +114,10 @@ class Forecaster(ABC):
     def held_out_batches(self, folds: Iterable[Fold]) -> Iterator[tuple[Forecast, Truth]]:
         return (batch for fold in folds for batch in read_oof(self.oof.file(fold)))
 
-    def held_out(self) -> HeldOut | None:
-        """All the forecasts of samples that it did not train on, in memory."""
-        try:
-            folds = self.refresh_oof()
-        except NoHeldOutError:
-            return None
-        self.score_oof(folds)
+    def held_out(self, folds: list[Fold]) -> HeldOut:
+        """All the forecasts of samples that it did not train on, in memory. `folds` are `refresh_oof`'s."""
+        if not self.oof.is_scored(folds):
+            self.score_oof(folds)
         parts = {fold: list(self.held_out_batches([fold])) for fold in folds}
         forecasts, truths = zip(*(batch for batches in parts.values() for batch in batches), strict=True)
         rows = {fold: sum(len(truth) for _, truth in batches) for fold, batches in parts.items()}

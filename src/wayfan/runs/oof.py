@@ -84,6 +84,11 @@ class OofFolder:
         require_version(metrics.get("format_version", METRICS_VERSION), METRICS_VERSION, self.folder / "metrics.json")
         return metrics
 
+    def is_scored(self, folds: Iterable[Fold]) -> bool:
+        """Whether metrics.json was written after these files were."""
+        path = self.folder / "metrics.json"
+        return path.exists() and all(path.stat().st_mtime_ns > self.file(fold).stat().st_mtime_ns for fold in folds)
+
     def write_metrics(self, metrics: Scores, name: str = "metrics.json") -> None:
         write_json(self.folder / name, {**metrics, "format_version": METRICS_VERSION})
 

@@ -10,7 +10,7 @@ from wayfan.experiment.schema import Experiment
 from wayfan.runs.ensemble import Ensemble
 from wayfan.runs.forecaster import Forecaster
 from wayfan.runs.run import Workspace
-from wayfan.runs.submission_file import SubmissionFile
+from wayfan.runs.submission_file import FilePair, SubmissionFile
 from wayfan.runs.trained_run import BEST, CheckpointChoice, TrainedRun
 
 
@@ -31,17 +31,20 @@ def open_forecaster(
             return TrainedRun(run, experiment, choice)
     if choice != BEST:
         raise WayfanError(f"'{name}' is an ensemble or a file, with no checkpoints: --epoch and --tta do not apply.")
+    if isinstance(file, tuple):
+        return FilePair(*file, workspace, like, workspace.data_path(data))
     if file is not None:
         return SubmissionFile(file, workspace, like, workspace.data_path(data))
 
-    def open_member(member: str, fitted_on: str | None) -> Forecaster:
-        return open_forecaster(member, workspace, data=data or fitted_on, like=experiment, overrides=overrides)
+    def opened(own: Experiment) -> Ensemble:
+        return Ensemble(
+            run,
+            own,
+            lambda member, root: open_forecaster(member, workspace, data=data or root, like=own, overrides=overrides),
+        )
 
-    ensemble = Ensemble(run, experiment, open_member)
-    if like is None or ensemble.has_frames:
-        return ensemble
-    experiment = like  # an ensemble of files knows no more of its data than they do
-    return Ensemble(run, experiment, open_member)
+    ensemble = opened(experiment)
+    return ensemble if like is None or ensemble.has_frames else opened(like)  # files know little of their data
 
 
 def open_together(names: Sequence[str | Path], workspace: Workspace, data: str | Path | None) -> list[Forecaster]:
@@ -52,12 +55,22 @@ def open_together(names: Sequence[str | Path], workspace: Workspace, data: str |
     return [runs.get(name) or open_forecaster(name, workspace, data=data, like=like) for name in names]
 
 
-def _file_named(name: str | Path, workspace: Workspace) -> str | None:
-    """Its path from the workspace, or else in full. None if the name is not a file's."""
+def _file_named(name: str | Path, workspace: Workspace) -> str | tuple[str, str] | None:
+    """Its path from the workspace, or else in full; or the two of HELD_OUT+TEST. None if the name is not a file's."""
+    if file := _found(name, workspace):
+        return file
+    held_out, _, test = (_found(part, workspace) for part in str(name).partition("+"))
+    if held_out and test:
+        return held_out, test
+    path = Path(name)
+    if path.suffix.lower() in (".csv", ".gz", ".parquet") and not (workspace.checkpoints / path.name).exists():
+        raise WayfanError(f"There is no file {path}.")
+    return None
+
+
+def _found(name: str | Path, workspace: Workspace) -> str | None:
     path = Path(name)
     for found in (path, path.absolute(), workspace.checkpoints.absolute() / path.name):
         if (workspace.folder / found).is_file() and path.suffix.lower() not in SUFFIXES:
             return str(found)
-    if path.suffix.lower() in (".csv", ".gz", ".parquet") and not (workspace.checkpoints / path.name).exists():
-        raise WayfanError(f"There is no file {path}.")
     return None

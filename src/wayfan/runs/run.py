@@ -84,6 +84,10 @@ class Run:
         return self.folder / "ensemble.pt"
 
     @property
+    def calibration_path(self) -> Path:
+        return self.folder / "calibration.json"
+
+    @property
     def is_ensemble(self) -> bool:
         return self.blend_path.exists()
 

@@ -16,6 +16,7 @@ from wayfan.data.samples import Samples
 from wayfan.data.views import identify
 from wayfan.datasets import format_of_submission, name_of_format
 from wayfan.datasets.base import Format, Split
+from wayfan.ensembling.spilling import Reader, reader_of
 from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.experiment.splits import folds_fingerprint, open_held_out, open_split
 from wayfan.experiment.templates import template_params
@@ -46,11 +47,11 @@ class SubmissionFile(Forecaster):
         self.stem = self.path.stem
         folder = workspace.folder / "oof" / "files" / self.path.name
         self.oof = OofFolder(folder, folder)
-        self._unused: Forecast | None = None
+        self._stored: Reader | None = None
         self._has_data = like is not None or data is not None
         if like is None and (params := template_params(self.path, workspace.folder, data)):
             like = validate_experiment({"data_params": params.model_dump(mode="json")}, workspace.folder)
-        self._format = _reader_of(self.path, like)
+        self._format = _format_of(self.path, like)
         self.experiment = like or self._own_experiment(workspace, data)
 
     @property
@@ -61,9 +62,9 @@ class SubmissionFile(Forecaster):
         self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
     ) -> Iterator[Prediction]:
         if isinstance(source, PredictorInput):
-            yield self._look_up(self._served, self._frame_samples(source), "the data frame")
+            yield self._look_up(self._read(), self._frame_samples(source), "the data frame")
             return
-        forecast = self._read()
+        forecast = self._without_held_out()
         shape = (len(forecast), forecast.modes.shape[2])
         nothing = {"target": np.broadcast_to(np.float32(0), (*shape, 2)), "valid": np.broadcast_to(False, shape)}
         yield Prediction(forecast, Truth(**forecast.identity(), **nothing))
@@ -85,8 +86,9 @@ class SubmissionFile(Forecaster):
                 fold: self._look_up(forecast, samples, "the held-out samples") for fold, samples in held_out.items()
             }
         except WayfanError as error:
-            self._unused = forecast
-            raise NoHeldOutError(f"{error} `wayfan score` scores a file of test forecasts.") from None
+            raise NoHeldOutError(
+                f"{error} `wayfan folds` lists them, and `wayfan score` scores a file of test forecasts."
+            ) from None
         if self._is_about_the_test(forecast):  # the splits may share their ids
             raise NoHeldOutError(f"{self.name} holds forecasts of the test split. `wayfan score` scores such a file.")
         for fold, part in parts.items():
@@ -96,19 +98,34 @@ class SubmissionFile(Forecaster):
             self.oof.write(fold, [(part.forecast, part.truth)], provenance, experiment.format)
         return list(parts)
 
+    def holds_test(self) -> bool:
+        """As far as is known."""
+        return not self._has_data or self._is_about_the_test(self._without_held_out())
+
     def _is_about_the_test(self, forecast: Forecast) -> bool:
         if self._format.template_path and self._format.recognises_submission(self.path):
             return True
         try:
-            test = open_split(self.experiment, "test")
-            match_rows(forecast, Rows(**identify(test.store, test.views(test.evenly_spaced()))), self.name, "the test")
+            match_rows(forecast, self._test_rows, self.name, "the test")
         except WayfanError:
             return False
         return True
 
+    def _without_held_out(self) -> Forecast:
+        """One file may hold both the held-out samples and the test set."""
+        forecast = self._read()
+        has_root = self.experiment.data_params.root or self.oof.folder.exists()  # files alone must not start the demo
+        with suppress(WayfanError):
+            if has_root and (others := len(forecast) - len(self._test_rows)) > 0:
+                rows = match_rows(forecast, self._test_rows, self.name, "the test", may_have_more=True)
+                if others == sum(len(open_held_out(self.experiment, fold)) for fold in folds_of(self.experiment)):
+                    return forecast.take(rows)
+        return forecast
+
     @cached_property
-    def _served(self) -> Forecast:
-        return self._read()
+    def _test_rows(self) -> Rows:
+        test = open_split(self.experiment, "test")
+        return Rows(**identify(test.store, test.views(test.evenly_spaced())))
 
     @cached_property
     def _frame_samples(self) -> FrameSamples:
@@ -123,12 +140,12 @@ class SubmissionFile(Forecaster):
         return Prediction(regridded(own, truth, self.experiment.format.units), truth)
 
     def _read(self) -> Forecast:
-        """A copy that was read for another purpose is handed over, not kept: a blend holds many."""
-        forecast = self._unused or self._format.read_submission(self.path)
-        self._unused = None
-        if self._format.units == "degrees":
-            return forecast
-        return replace(forecast, modes=forecast.modes.astype(np.float32, copy=False))
+        if self._stored is None:
+            forecast = self._format.read_submission(self.path)
+            if self._format.units != "degrees":
+                forecast = replace(forecast, modes=forecast.modes.astype(np.float32, copy=False))
+            self._stored = reader_of(forecast)
+        return self._stored(slice(None))
 
     def _own_experiment(self, workspace: Workspace, data: Path | None) -> Experiment:
         keys = {"format": name_of_format(self._format), "root": data and str(data)}
@@ -142,13 +159,41 @@ class SubmissionFile(Forecaster):
             log.info(f"{self.name} seems to be in degrees, and is read as longitude and latitude.")
             keys["units"] = "degrees"
             self._format = self._format.with_units("degrees")
-        else:
-            self._unused = forecast
+            self._stored = None
         window = {"future_num_frames": forecast.modes.shape[2]}
         return validate_experiment({"data_params": keys, "model_params": window}, workspace.folder)
 
 
-def _reader_of(path: Path, like: Experiment | None) -> Format:
+class FilePair(SubmissionFile):
+    """HELD_OUT+TEST: one model's forecasts of the held-out samples, and its submission."""
+
+    def __init__(
+        self, held_out: str, test: str, workspace: Workspace, like: Experiment | None, data: Path | None
+    ) -> None:
+        super().__init__(held_out, workspace, like, data)
+        self.test = SubmissionFile(test, workspace, like, data)
+        self.name = f"{held_out}+{test}"
+
+    @property
+    def fingerprint(self) -> str:
+        return super().fingerprint + self.test.fingerprint
+
+    def members(self) -> list[Forecaster]:
+        return [self.test]
+
+    def predict(
+        self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
+    ) -> Iterator[Prediction]:
+        return self.test.predict(source, ranks, limit)
+
+    def holds_test(self) -> bool:
+        return True
+
+    def _is_about_the_test(self, forecast: Forecast) -> bool:
+        return False
+
+
+def _format_of(path: Path, like: Experiment | None) -> Format:
     """A run's own format reads what is neither a benchmark's file nor a long table, such as a template's layout."""
     if like is None:
         return format_of_submission(path)

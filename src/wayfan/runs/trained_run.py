@@ -64,6 +64,7 @@ class TrainedRun(Forecaster):
         self.model_type = short_name(experiment.model_params.model_type)
         self.experiment = experiment
         self.oof = run.oof.variant(choice.variant)
+        self.calibration_path = run.calibration_path
         self.folds = folds or _trained_folds(run, experiment)
         self.paths = [run.checkpoints(fold).find(epoch) for fold in self.folds for epoch in choice.epochs]
         self._run = run

@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +14,30 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.progress import reporting
 from wayfan.core.registry import absolute_spec, short_name
-from wayfan.ensembling.aligning import align
 from wayfan.ensembling.blender import Blender, BlendOptions, MemberForecasts, cross_fit
+from wayfan.ensembling.for_metric import Reduce
 from wayfan.ensembling.gain import Gain, measure_gain
 from wayfan.ensembling.learned import LearnedBlender
 from wayfan.ensembling.methods import BLENDERS
 from wayfan.ensembling.weighted import WeightedBlender, default_method
 from wayfan.experiment.data_root import data_root
 from wayfan.experiment.schema import Experiment
+from wayfan.forecasts.oof import read_provenance
+from wayfan.forecasts.selection import likeliest
 from wayfan.metrics.scores import Scores
-from wayfan.runs.ensemble import EnsembleCheckpoint, gather
-from wayfan.runs.forecaster import Forecaster, HeldOut
+from wayfan.runs.ensemble import EnsembleCheckpoint, gather, join
+from wayfan.runs.forecaster import Forecaster, HeldOut, NoHeldOutError
 from wayfan.runs.opening import open_forecaster, open_together
 from wayfan.runs.run import Run, Workspace
-from wayfan.runs.submission_file import SubmissionFile
+from wayfan.runs.submission_file import FilePair, SubmissionFile
 from wayfan.training.checkpoints import write_checkpoint
+from wayfan.training.inference import Prediction
 from wayfan.workflows.predict import refuse_to_overwrite, submission_path, write_submission
 
 log = logging.getLogger(__name__)
 
 MAX_ROWS_TO_STACK = 100_000
+MAX_MODES = 1000
 _NO_LABELS = "a member has no held-out forecasts, as a file of test forecasts never has"
 
 
@@ -44,6 +49,8 @@ class EnsembleResult:
     gain: Gain | None  # None, like `metrics`, where some member has no held-out forecasts
     metrics: Scores | None
     submission: Path | None
+    reduction: tuple[int, str, float] | None = None  # the modes, the method and the temperature, if they were chosen
+    modes: int | None = None  # if asked for; members with more are then scored by their likeliest
 
 
 def ensemble(
@@ -55,18 +62,24 @@ def ensemble(
     out: str | Path | None = None,
     weights: Sequence[float] | None = None,
     no_labels: bool = False,
+    modes: int | None = None,
+    metric: str | None = None,
     folder: str | Path = ".",
     verbose: bool = True,
 ) -> EnsembleResult:
     """As `ensemble.py`, for runs, ensembles and submission files of the workspace `folder`."""
-    if isinstance(members, str) or len(members) < 2:
-        raise WayfanError("An ensemble needs at least two members.")
+    if isinstance(members, str) or not members or (len(members) < 2 and not (modes or metric or method)):
+        raise WayfanError("An ensemble needs at least two members; or one, with --modes to choose for the metric.")
     workspace = Workspace(Path(folder))
     data = workspace.data_path(data)
     with reporting(verbose):
         forecasters = open_together(members, workspace, data)
-        experiment = _shared_experiment(forecasters)
+        experiment = _shared_experiment(forecasters, metric)
+        if modes is not None and not 1 <= modes <= (most := experiment.format.max_modes or MAX_MODES):
+            raise WayfanError(f"--modes is {modes}, but a submission holds from 1 to {most}.")
         held_out = _held_out(forecasters)
+        if modes or len(members) == 1:
+            method = method or "reduce"
         method = absolute_spec(
             method or default_method(experiment.format.scorer, held_out is not None), Path(), workspace.folder
         )
@@ -80,12 +93,13 @@ def ensemble(
             began = time.monotonic()
             if no_labels and method != "set_transformer":
                 raise WayfanError("--no-labels goes with --method set_transformer.")
-            if held_out is None and issubclass(kind, LearnedBlender) and not no_labels:
+            if held_out is None and issubclass(kind, LearnedBlender | Reduce) and not no_labels:
                 raise WayfanError(
-                    f"{method} cannot be fitted: {_NO_LABELS}. Use gmm, or set_transformer with --no-labels."
+                    f"{method} cannot be fitted: {_NO_LABELS}. Give that member as HELD_OUT+TEST; or use mean, gmm, or "
+                    "set_transformer with --no-labels."
                 )
             forecasts = gather(forecasters, "test")[0] if held_out is None else held_out[0]
-            options = _options(kind, experiment, forecasts, weights)
+            options = _options(kind, experiment, forecasts, weights, modes)
             if held_out is None:
                 log.warning(f"The gain cannot be measured, nor weights fitted: {_NO_LABELS}.")
                 blender = kind.fit(forecasts, None, options)
@@ -106,35 +120,44 @@ def ensemble(
                 write_submission(path, experiment, blender.blend_chunks(forecasts))
             else:
                 kept = open_forecaster(run.name, workspace)
-                gain, metrics = _write_oof(kept, blend, *held_out, time.monotonic() - began)
+                gain, metrics = _write_oof(kept, blend, *held_out, modes, time.monotonic() - began)
                 if out or _can_submit(kept):
                     write_submission(path, experiment, (batch.forecast for batch in kept.predict("test")))
                 else:
                     submission = None
     names = [member.name for member in forecasters]
     weights = blender.weights if isinstance(blender, WeightedBlender) else None
-    return EnsembleResult(run.name, names, weights, gain, metrics, submission)
+    reduction = (blender.modes, blender.reduction, blender.temperature) if isinstance(blender, Reduce) else None
+    return EnsembleResult(run.name, names, weights, gain, metrics, submission, reduction, modes)
 
 
-def _shared_experiment(members: Sequence[Forecaster]) -> Experiment:
+def _shared_experiment(members: Sequence[Forecaster], metric: str | None) -> Experiment:
     """The ensemble keeps its first run's experiment, for its data, its horizon and its metric."""
     runs = [member for member in members if member.has_frames] or members[:1]
     spacing = {member.name: member.experiment.model_params.future_step_size for member in runs}
     if len(set(spacing.values())) > 1:
         raise WayfanError(f"The members differ in future_step_size: {spacing}.")
-    return runs[0].experiment
+    experiment = runs[0].experiment
+    if metric is None:
+        return experiment
+    data_params = experiment.data_params.model_copy(update={"metric": absolute_spec(metric, Path(), experiment.folder)})
+    return experiment.model_copy(update={"data_params": data_params})
 
 
 def _held_out(members: Sequence[Forecaster]) -> tuple[MemberForecasts, HeldOut] | None:
     """The members' forecasts of samples that they did not train on, if all have them, and the first member's own."""
-    found = {}
+    folds = {}
     for member in sorted(members, key=lambda member: member.has_frames):  # those that may have none come first
-        if (part := member.held_out()) is None:
+        try:
+            folds[member] = member.refresh_oof()
+        except NoHeldOutError as error:
+            if isinstance(member, FilePair):
+                raise
+            if isinstance(member, SubmissionFile) and not member.holds_test():
+                log.warning(error)
             return None
-        found[member.name] = part
-    parts = [found[member.name] for member in members]
-    first = parts[0].provenance
-    for member, own in zip(members, (part.provenance for part in parts), strict=True):
+    first, *others = (read_provenance(member.oof.file(folds[member][0])) for member in members)
+    for member, own in zip(members[1:], others, strict=True):
         faults = []
         if own.data != first.data:
             faults.append(f"they were validated on different data (fingerprints {own.data} and {first.data})")
@@ -145,7 +168,10 @@ def _held_out(members: Sequence[Forecaster]) -> tuple[MemberForecasts, HeldOut] 
                 f"'{member.name}' cannot be blended with '{members[0].name}': {'; '.join(faults)}. "
                 "Give them the same data_params."
             )
-    return MemberForecasts(align([part.forecast for part in parts], [member.name for member in members])), parts[0]
+    lead = members[0].held_out(folds[members[0]])
+    parts = chain([lead], (member.held_out(folds[member]) for member in members[1:]))
+    wholes = (Prediction(part.forecast, part.truth) for part in parts)
+    return join(members, wholes, members[0], Prediction(lead.forecast, lead.truth)), lead
 
 
 def _default_name(method: str, members: Sequence[Forecaster]) -> str:
@@ -173,13 +199,17 @@ def _state_of(blender: Blender) -> dict[str, Any]:
 
 
 def _options(
-    kind: type[Blender], experiment: Experiment, members: MemberForecasts, weights: Sequence[float] | None
+    kind: type[Blender],
+    experiment: Experiment,
+    members: MemberForecasts,
+    weights: Sequence[float] | None,
+    modes: int | None,
 ) -> BlendOptions:
-    modes = experiment.format.max_modes or max(forecast.modes.shape[1] for forecast in members.forecasts)
+    modes = modes or experiment.format.max_modes or max(own.modes.shape[1] for own in members.take(slice(1)).forecasts)
     if weights is None:
         return BlendOptions(experiment.format.scorer, modes)
     if not kind.takes_weights:
-        raise WayfanError("--weights goes with --method paired, gmm or kmeans.")
+        raise WayfanError("--weights goes with --method paired, gmm, kmeans, mean or reduce.")
     if len(weights) != len(members.forecasts) or not any(weights) or min(weights) < 0:
         raise WayfanError(
             f"--weights needs {len(members.forecasts)} numbers from 0, one for each member, and not all 0."
@@ -202,8 +232,9 @@ def _fit(
             raise WayfanError("stack cannot use these runs: their folds' embeddings are not comparable. Use gmm.")
         blender = kind.fit(*gather(members, "train", True, MAX_ROWS_TO_STACK), options)
         return blender, blender.blend(gather(members, "val", True)[0])
-    if options.weights or len(set(truth.scene_id)) < 2:
-        if not options.weights:
+    has_nothing_to_fit = options.weights and not issubclass(kind, Reduce)
+    if has_nothing_to_fit or len(set(truth.scene_id)) < 2:
+        if not has_nothing_to_fit:
             log.warning("One held-out scene is too few to both fit and measure, so the blend uses no labels.")
         blender = kind.fit(forecasts, None, options)
         return blender, blender.blend(forecasts)
@@ -216,11 +247,11 @@ def _fit(
 
 
 def _write_oof(
-    kept: Forecaster, blend: Forecast, members: MemberForecasts, first: HeldOut, seconds: float
+    kept: Forecaster, blend: Forecast, members: MemberForecasts, first: HeldOut, modes: int | None, seconds: float
 ) -> tuple[Gain, Scores]:
     data_format = kept.experiment.format
-    submitted, *rivals = map(data_format.as_submitted, (blend, *members.forecasts))
-    gain = measure_gain(submitted, rivals, first.truth, data_format.scorer)
+    rivals = (likeliest(own, modes) if modes else data_format.as_submitted(own) for own in members.forecasts)
+    gain = measure_gain(data_format.as_submitted(blend), rivals, first.truth, data_format.scorer)
     if gain.gain <= 1e-6 * abs(gain.blend):
         log.warning(f"The blend is no better than its best member, '{kept.members()[gain.best_member].name}'.")
     provenance = replace(first.provenance, weights=kept.fingerprint)
@@ -237,8 +268,11 @@ def _write_oof(
 def _can_submit(kept: Forecaster) -> bool:
     experiment = kept.experiment
     try:
-        if files := [part.name for part in kept.at_any_depth() if isinstance(part, SubmissionFile)]:
-            raise WayfanError(f"{files[0]} holds forecasts of the held-out samples, not of the test set.")
+        for part in kept.at_any_depth():
+            if isinstance(part, SubmissionFile) and not part.holds_test():
+                raise WayfanError(
+                    f"{part.name} does not hold forecasts of the test set. Give such a member as HELD_OUT+TEST."
+                )
         experiment.format.open(
             experiment.data_params, data_root(experiment.data_params.root, experiment.folder), "test"
         )

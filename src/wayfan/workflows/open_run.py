@@ -61,6 +61,7 @@ def evaluate(forecaster: Forecaster, limit: int = MAX_SAMPLES) -> Evaluation:
         ),
         own_scorer=experiment.format.scorer,
         is_joint=is_joint,
+        coverage=forecaster.calibration.coverage if forecaster.calibration else None,
     )
 
 

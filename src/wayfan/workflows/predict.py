@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from wayfan.analysis.baseline import baseline_scores
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.core.progress import reporting
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_split
+from wayfan.forecasts.calibration import covered
 from wayfan.metrics.scores import Scores
 from wayfan.runs.forecaster import Forecaster
 from wayfan.runs.opening import open_forecaster
@@ -58,16 +61,9 @@ def predict(
         forecaster = open_forecaster(run, workspace, data=data, choice=choice, like=workspace.experiment_of(like, data))
         if split == "test":
             path = path or submission_path(forecaster.stem, forecaster.experiment, workspace)
-        if path is not None:
-            refuse_to_overwrite(path, [forecaster])
-        if path is not None and split == "test":
             metrics = _submit(forecaster, path, ranks)
         else:
-            validated = forecaster.validate(ranks)
-            metrics = validated
-            if path is not None:
-                forecasts = (own for own, _ in forecaster.held_out_batches(validated.get("folds", [None])))
-                ranks.on_first(lambda: write_submission(path, forecaster.experiment.without_template(), forecasts))
+            metrics = _validate(forecaster, path, ranks)
     return PredictResult(forecaster.name, metrics, path, forecaster.oof.folder)
 
 
@@ -94,23 +90,37 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
     data_format.write_submission(path, map(data_format.as_submitted, forecasts))
 
 
+def _validate(forecaster: Forecaster, path: Path | None, ranks: Ranks) -> Scores:
+    """Score the held-out forecasts, and write them to `path` as a submission would hold them."""
+    metrics = forecaster.validate(ranks)
+    if path is not None:
+        refuse_to_overwrite(path, [forecaster])
+        forecasts = (forecaster.finished(own) for own, _ in forecaster.held_out_batches(metrics.get("folds", [None])))
+        ranks.on_first(lambda: write_submission(path, forecaster.experiment.without_template(), forecasts))
+    return metrics
+
+
 def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores | None:
     """Write the submission. Returns its scores, on the first rank, if the test split has labels."""
+    refuse_to_overwrite(path, [forecaster])
     experiment = forecaster.experiment
     data_format = experiment.format
 
     def write_and_score(forecasts: Iterable[Forecast]) -> Scores | None:
+        forecasts = map(forecaster.finished, forecasts)
         has_data = forecaster.has_frames or experiment.data_params.root is not None
         samples = open_split(experiment, "test") if has_data else None
         if samples is None or not (truth := truth_of(samples.batch(samples.evenly_spaced(), inputs=()))).valid.any():
             write_submission(path, experiment, forecasts)
             return None
-        parts = list(map(data_format.as_submitted, forecasts))
+        parts = list(forecasts)
         write_submission(path, experiment, parts)
         forecast = lined_up(Forecast.concatenate(parts), truth, str(path), "the test split", data_format.units)
         scores = score_with_subsets(forecast, truth, data_format, data_format.scorer)
         scores["baseline"] = baseline_scores([(samples, samples.evenly_spaced())], data_format.scorer, joint=True)
         scores |= {"data": samples.store.fingerprint, "simulated": samples.store.simulated}
+        if forecast.radius is not None:
+            scores["covered"] = float(np.nanmean(covered(forecast, truth)))
         forecaster.oof.write_metrics(scores, "test_metrics.json")
         return scores
 

@@ -56,4 +56,4 @@ class TrackPredictor:
         with self._lock:
             batches = self._forecaster.predict(PredictorInput(tracks, road_map, lights))
             forecast = Forecast.concatenate([batch.forecast for batch in batches])
-        return self._experiment.format.as_submitted(forecast)
+        return self._forecaster.finished(forecast)

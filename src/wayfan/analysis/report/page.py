@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wayfan.analysis.coverage import coverage_tables
 from wayfan.analysis.errors import typical_cases, worst_cases
 from wayfan.analysis.evaluation import Evaluation
 from wayfan.analysis.modes import mode_usage
@@ -80,6 +81,8 @@ def _details(run: Evaluation) -> dict[str, Any]:
     return {
         "name": run.name,
         "slices": tables.slice_table(run),
+        "coverage": run.coverage,
+        "coverage_tables": [tables.table_of(own) for own in coverage_tables(run)],
         "modes": tables.table_of(usage),
         "idle_modes": int((usage["status"] != "ok").sum()),
         "worst": gallery(worst),

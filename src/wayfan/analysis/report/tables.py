@@ -14,7 +14,7 @@ from wayfan.metrics.built_in import LABELS
 from wayfan.metrics.joint import JOINT_LABELS
 
 MIN_SCENES = 5  # resampling fewer gives intervals that are far too narrow
-_SHARES = ("share_of_error", "confidence", "likeliest", "nearest", "won", "against baseline")
+_SHARES = ("share_of_error", "confidence", "likeliest", "nearest", "won", "covered", "against baseline")
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,14 @@ from wayfan.cli import flags, tables
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("members", nargs="+", metavar="RUN", help="runs, or submission files")
+    parser.add_argument("members", nargs="+", metavar="RUN", help="runs, or files of forecasts, also as HELD_OUT+TEST")
     parser.add_argument(
-        "--method", help="paired, gmm, kmeans, set_transformer, stack or file.py:Class (default: by the metric)"
+        "--method",
+        help="mean, hill_climb, reduce, paired, gmm, kmeans, set_transformer, stack or file.py:Class "
+        "(default: by the metric; reduce with --modes or one member)",
     )
+    parser.add_argument("--modes", type=int, metavar="K", help="submit K modes, chosen for the metric")
+    parser.add_argument("--metric", help="as data_params.metric (default: the first run's)")
     parser.add_argument("--name", metavar="RUN", help="the new run's name (default: METHOD-FIRST+SECOND)")
     flags.add_data(parser)
     flags.add_out(parser, "the submission (default: submissions/RUN.csv)")
@@ -22,7 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from wayfan.workflows.ensemble import ensemble
 
-    given = {key: getattr(args, key) for key in ("method", "name", "data", "out", "weights", "no_labels")}
+    given = {
+        key: getattr(args, key) for key in ("method", "name", "data", "out", "weights", "no_labels", "modes", "metric")
+    }
     result = ensemble(args.members, **given)
     print(tables.blend_report(result))
     print(f"Saved as the run '{result.name}'." + (f" Wrote {result.submission}." if result.submission else ""))

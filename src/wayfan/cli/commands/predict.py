@@ -35,5 +35,7 @@ def run(args: Namespace) -> None:
     if result.metrics:
         where = ", on the test split" if args.split == "test" else ""
         print(f"{result.name}{where}: {describe(result.metrics, result.metrics['simulated'])}.")
+        if "covered" in result.metrics:
+            print(f"The radii cover {result.metrics['covered']:.1%} of its steps.")
     written = [f"{result.oof}/" if args.split == "val" else None, result.submission]
     print(f"Wrote {' and '.join(map(str, filter(None, written)))}.")

@@ -13,10 +13,12 @@ from wayfan.core.settings import PART
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import write_yaml
 from wayfan.models.registry import inputs_of
+from wayfan.runs.calibration import write_calibration
 from wayfan.runs.ensemble import Ensemble
 from wayfan.runs.forecaster import Forecaster
 from wayfan.runs.opening import open_forecaster
-from wayfan.runs.run import Workspace
+from wayfan.runs.run import Run, Workspace
+from wayfan.runs.submission_file import FilePair
 from wayfan.runs.trained_run import TrainedRun
 from wayfan.training.checkpoints import read_checkpoint, weights_to_predict_with, write_checkpoint
 from wayfan.workflows.bundle.own_code import OwnCode, copy_package
@@ -57,6 +59,8 @@ def bundle(name: str, workspace: Workspace, out: Path) -> int:
 
 def _pack(forecaster: Forecaster, source: Workspace, target: Workspace, code: OwnCode) -> tuple[str, str]:
     """Returns the copy's name and fingerprint. Slimmer checkpoints have other bytes, so ensembles are told anew."""
+    if isinstance(forecaster, FilePair):
+        forecaster = forecaster.test
     if not isinstance(forecaster, TrainedRun | Ensemble):
         log.warning(f"'{forecaster.name}' is a file, so the bundle can forecast only the rows that it holds.")
         target.checkpoints.mkdir(exist_ok=True)
@@ -71,12 +75,18 @@ def _pack(forecaster: Forecaster, source: Workspace, target: Workspace, code: Ow
         members = [_pack(member, source, target, code) for member in forecaster.members()]
         changes = {"members": members, "method": code.add_part("blender", stored["method"]), "data": None}
         write_checkpoint(stored | changes, [run.blend_path])
-        return run.name, digest_of(run.blend_path)
+        return _with_calibration(forecaster, run, digest_of(run.blend_path))
     code.add_inputs(experiment.model_params.model_type, inputs_of(experiment.model_type, experiment.model_params))
     for path in forecaster.paths:
         slim = {"model_state_dict": weights_to_predict_with(read_checkpoint(path)), "is_finished": True}
         write_checkpoint(slim, [run.folder / path.relative_to(original.folder)])
-    return run.name, TrainedRun(run, experiment, folds=forecaster.folds).fingerprint
+    return _with_calibration(forecaster, run, TrainedRun(run, experiment, folds=forecaster.folds).fingerprint)
+
+
+def _with_calibration(forecaster: Forecaster, copy: Run, fingerprint: str) -> tuple[str, str]:
+    if forecaster.calibration:
+        write_calibration(copy.calibration_path, forecaster.calibration, fingerprint)
+    return copy.name, fingerprint
 
 
 def _settings(experiment: Experiment, code: OwnCode) -> dict[str, Any]:

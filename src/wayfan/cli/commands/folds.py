@@ -1,0 +1,23 @@
+"""Write a run's held-out samples with their folds, so that a model made elsewhere can join its ensembles."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from wayfan.cli import flags
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run or an ensemble")
+    parser.add_argument(
+        "--split", choices=("val", "train", "test"), default="val", help="(default: val, the held-out samples)"
+    )
+    flags.add_data(parser)
+    flags.add_out(parser, "a .csv or .parquet file (default: oof/RUN/SPLIT_samples.csv)")
+
+
+def run(args: Namespace) -> None:
+    from wayfan.runs.run import Workspace
+    from wayfan.workflows.folds import write_folds
+
+    path, count = write_folds(args.run, Workspace(Path()), args.split, args.data, args.out)
+    print(f"Wrote {count:,} samples to {path}.")

@@ -1,0 +1,96 @@
+"""A temperature for the confidences, and split conformal radii about the modes."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.core.settings import Settings
+from wayfan.forecasts.selection import tempered
+from wayfan.metrics.joint import group_means
+
+_FLOOR = 0.25  # of the mean spread: modes that agree may still be wrong
+_LOG_TEMPERATURES = (-3, 3)
+
+
+class Calibration(Settings):
+    """A sample's radius at a step is the step's factor, times the sum of its modes' spread and the step's floor."""
+
+    coverage: Annotated[float, Field(gt=0, lt=1)]
+    temperature: PositiveFloat
+    floors: list[PositiveFloat]  # [T], metres
+    factors: list[NonNegativeFloat | None]  # [T]; None where too few samples reach the step for a finite radius
+
+    @classmethod
+    def fit(cls, forecast: Forecast, truth: Truth, coverage: float, metric: str) -> Self:
+        """On held-out samples. The `metric`'s name says which mode wins."""
+        distance = _distances(forecast, truth)
+        temperature = _temperature(forecast, distance, truth.valid, metric)
+        spread = _spread(tempered(forecast, temperature))
+        floors = np.maximum(_FLOOR * spread.mean(0), 1e-3)
+        scores = distance.min(1) / (spread + floors)
+        factors = [conformal_quantile(own[valid], coverage) for own, valid in zip(scores.T, truth.valid.T, strict=True)]
+        return cls(
+            coverage=coverage,
+            temperature=temperature,
+            floors=floors.tolist(),
+            factors=[None if math.isinf(factor) else factor for factor in factors],
+        )
+
+    def apply(self, forecast: Forecast) -> Forecast:
+        forecast = tempered(forecast, self.temperature)
+        factors = np.array([math.inf if factor is None else factor for factor in self.factors])
+        return replace(forecast, radius=factors * (_spread(forecast) + self.floors))
+
+
+def conformal_quantile(scores: np.ndarray, coverage: float) -> float:
+    """What a new score, exchangeable with these, stays within at least that often."""
+    rank = math.ceil(round((len(scores) + 1) * coverage, 9))
+    return float(np.partition(scores, rank - 1)[rank - 1]) if rank <= len(scores) else math.inf
+
+
+def covered(forecast: Forecast, truth: Truth) -> np.ndarray:
+    """float [N, T]: 1 where the truth lies within the radius of a mode, else 0; NaN at unavailable steps."""
+    assert forecast.radius is not None
+    return np.where(truth.valid, _distances(forecast, truth).min(1) <= forecast.radius + 1e-9, np.nan)
+
+
+def _distances(forecast: Forecast, truth: Truth) -> np.ndarray:
+    """[N, K, T]: 0 at unavailable steps, and infinite for padding."""
+    offset = forecast.modes - truth.target[:, None]
+    distance = np.hypot(offset[..., 0], offset[..., 1]) * truth.valid[:, None]
+    distance[np.isneginf(forecast.log_confidence)] = np.inf
+    return distance
+
+
+def _spread(forecast: Forecast) -> np.ndarray:
+    """float64 [N, T]: the modes' weighted mean distance from their weighted mean."""
+    confidence = forecast.confidence
+    offset = forecast.modes - np.einsum("nk,nktd->ntd", confidence, forecast.modes).astype(np.float32)[:, None]
+    return np.einsum("nk,nkt->nt", confidence, np.hypot(offset[..., 0], offset[..., 1]))
+
+
+def _temperature(forecast: Forecast, distance: np.ndarray, valid: np.ndarray, metric: str) -> float:
+    """With the least log loss of the winner, which in a joint forecast is a world. Under NLL the modes share a win."""
+    from scipy.optimize import minimize_scalar  # slow to import
+
+    if metric == "nll":
+        log_wins = -np.square(distance).sum(2, np.float64) / 2
+    else:
+        last_step = valid.shape[1] - 1 - valid[:, ::-1].argmax(1)
+        cost = distance[np.arange(len(valid)), :, last_step] if "fde" in metric else distance.sum(2)
+        if forecast.world is not None:
+            world = pd.factorize(forecast.world)[0]
+            cost = group_means(cost, world)[world]
+        log_wins = np.where(cost == cost.min(1, keepdims=True), 0, -np.inf)
+
+    def loss(log_temperature: float) -> float:
+        log_confidence = tempered(forecast, math.exp(log_temperature)).log_confidence
+        return -np.logaddexp.reduce(log_confidence + log_wins, axis=1).mean()
+
+    best = minimize_scalar(loss, bounds=_LOG_TEMPERATURES, method="bounded", options={"xatol": 1e-3})
+    return math.exp(best.x) if best.fun < loss(0) - 1e-9 else 1.0

@@ -1,0 +1,117 @@
+"""Reduce many weighted modes to the few that a metric rewards. A joint forecast is reduced by whole worlds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wayfan.core.forecast import Forecast, log_of
+from wayfan.metrics.hits import REACH, speed_scale
+
+_PAIRS_AT_ONCE = 200_000  # of modes, which keeps the temporaries in cache
+_ITERATIONS = 10
+_BLUR = 0.3  # of a cluster's mean distance: the truth lies near a mode, not on it, so no mode pins a median down
+
+
+def likeliest(forecast: Forecast, count: int) -> Forecast:
+    order = np.argsort(-forecast.log_confidence, axis=1, kind="stable")[:, :count]
+    rows = np.arange(len(forecast))[:, None]
+    kept = replace(forecast, modes=forecast.modes[rows, order], log_confidence=forecast.log_confidence[rows, order])
+    return tempered(kept, 1)
+
+
+def tempered(forecast: Forecast, temperature: float) -> Forecast:
+    """Above 1 the confidences grow more alike. They keep their order, and sum to 1."""
+    logits = forecast.log_confidence.astype(np.float64) / temperature
+    return replace(forecast, log_confidence=logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+
+def medians(forecast: Forecast, count: int, waypoints: int) -> Forecast:
+    """Weighted k-medians, each with its cluster's mass. Distances are means over `waypoints`; the last is the end."""
+    return _select(forecast, count, waypoints, None)
+
+
+def cover(forecast: Forecast, count: int, metres: float) -> Forecast:
+    """Each in turn is the mode that ends within `metres` of the most mass not yet hit.
+
+    That mass is its confidence, so a near-duplicate gets little, as mAP wants.
+    """
+    return _select(forecast, count, 1, np.full((len(forecast), 2), metres))
+
+
+def cover_by_speed(forecast: Forecast, count: int) -> Forecast:
+    """Likewise, with the reach of Waymo's last box, laid along the agent's heading. The path is taken to be as long."""
+    seconds = max(REACH)
+    first_step = np.einsum("nk,nkd->nd", forecast.confidence, forecast.modes[:, :, 0])
+    speed = np.hypot(*first_step.T) * forecast.modes.shape[2] / seconds
+    return _select(forecast, count, 1, speed_scale(speed)[:, None] * REACH[seconds])
+
+
+def _select(forecast: Forecast, count: int, waypoints: int, reach: np.ndarray | None) -> Forecast:
+    """Likeliest first. `reach` [N, 2] is the metres ahead and sideways within which a mode hits, if hits count."""
+    samples, pooled, steps, _ = forecast.modes.shape
+    world = np.arange(samples) if forecast.world is None else forecast.world
+    _, first_rows, world, agents = np.unique(world, return_index=True, return_inverse=True, return_counts=True)
+    horizon = np.full(samples, steps) if forecast.horizon is None else forecast.horizon.clip(1, steps)
+    at = (horizon[:, None] * np.arange(1, waypoints + 1) - 1) // waypoints
+    points = forecast.modes[np.arange(samples)[:, None], :, at] / (1 if reach is None else reach[:, None, None])
+    points = (points[..., 0] + 1j * points[..., 1]).astype(np.complex64)[np.argsort(world, kind="stable")]
+    weights = forecast.confidence[first_rows].astype(np.float32)
+    starts = np.r_[0, np.cumsum(agents)]
+    size = _PAIRS_AT_ONCE // (pooled**2 * waypoints * agents.max()) + 1
+    parts = []
+    for first in range(0, len(agents), size):
+        last = min(first + size, len(agents))
+        pool = _Pool(points[starts[first] : starts[last]], agents[first:last], weights[first:last])
+        parts.append(pool.medians(count) if reach is None else pool.cover(count))
+    mixes, mass = (np.concatenate(part)[world] for part in zip(*parts, strict=True))
+    modes = mixes @ forecast.modes.reshape(samples, pooled, -1).astype(np.float32, copy=False)
+    chosen = replace(forecast, modes=modes.reshape(samples, count, steps, 2), log_confidence=log_of(mass))
+    return likeliest(chosen, count)
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """The M modes of G worlds. K new ones are given as mixes [G, K, M] of them, with their masses [G, K]."""
+
+    points: np.ndarray  # complex [N, waypoints, M], world by world
+    agents: np.ndarray  # int [G]
+    weights: np.ndarray  # [G, M]
+
+    def cover(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        # The chance of a miss rises smoothly through a distance of 1, as the truth lies only near a mode.
+        return self._pick_greedily(1 - 1 / (1 + self._distances(self.points) ** 4), 1, count)
+
+    def medians(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Lloyd's algorithm, with a step of Weiszfeld's in place of each mean."""
+        between = self._distances(self.points)
+        mixes, gains = self._pick_greedily(between, between.max((1, 2))[:, None] + 1, count)
+        for _ in range(_ITERATIONS):
+            distances = self._distances(self.points @ mixes.repeat(self.agents, 0).swapaxes(1, 2))
+            owner = np.where(gains[..., None] > 0, distances, np.inf).argmin(1)
+            claims = (owner[:, None] == np.arange(count)[:, None]) * self.weights[:, None]
+            mass = claims.sum(2, keepdims=True)
+            spread = (claims * distances).sum(2, keepdims=True) / mass.clip(min=1e-30)
+            pulls = claims / (distances + _BLUR * spread + 1e-6)
+            np.divide(pulls, pulls.sum(2, keepdims=True), out=mixes, where=mass > 1e-30)
+        return mixes, mass[..., 0]
+
+    def _distances(self, centres: np.ndarray) -> np.ndarray:
+        """[G, K, M]: from `centres` [N, waypoints, K] to each mode, as means over a world's agents and waypoints."""
+        each = np.abs(centres[..., None] - self.points[:, :, None]).mean(1)
+        if len(each) == len(self.agents):
+            return each
+        return np.add.reduceat(each, np.cumsum(self.agents) - self.agents) / self.agents[:, None, None]
+
+    def _pick_greedily(self, costs: np.ndarray, worst: np.ndarray | float, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Add whichever mode most lowers the weighted costs [G, M, M], by its mass. Slots that none helps get none."""
+        worlds = np.arange(len(costs))
+        nearest = np.ones_like(self.weights) * worst
+        mixes = np.zeros((len(costs), count, costs.shape[1]), np.float32)
+        mass = np.zeros((len(costs), count))
+        for slot in range(count):
+            gains = ((nearest[:, None] - costs).clip(min=0) @ self.weights[..., None])[..., 0] * (self.weights > 0)
+            best = gains.argmax(1)
+            mixes[worlds, slot, best] = 1
+            mass[:, slot] = gains[worlds, best]
+            nearest = np.minimum(nearest, costs[worlds, best])
+        return mixes, mass

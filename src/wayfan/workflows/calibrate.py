@@ -1,0 +1,60 @@
+"""Fit a run's temperature and conformal radii on its held-out forecasts, and check them on other scenes."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wayfan.analysis.coverage import cross_calibrated
+from wayfan.core.errors import WayfanError
+from wayfan.forecasts.calibration import Calibration, covered
+from wayfan.metrics.intervals import Interval, scene_interval
+from wayfan.metrics.scores import figure, score
+from wayfan.runs.calibration import write_calibration
+from wayfan.runs.opening import open_forecaster
+from wayfan.runs.run import Workspace
+from wayfan.workflows.open_run import evaluate
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CalibrateResult:
+    path: Path
+    calibration: Calibration
+    samples: int
+    simulated: bool
+    covered: float | None  # the share of available steps, in scenes not used for the fit; None with a single scene
+    ci95: Interval | None  # by scene
+
+
+def calibrate(name: str, workspace: Workspace, coverage: float, data: Path | None) -> CalibrateResult:
+    if not 0 < coverage < 1:
+        raise WayfanError(f"--coverage is a share between 0 and 1, such as 0.9; not {coverage:g}.")
+    forecaster = open_forecaster(name, workspace, data=data)
+    if (path := forecaster.calibration_path) is None:
+        raise WayfanError(f"{name} is a file. Calibrate a run, or an ensemble that the file is a member of.")
+    forecaster.calibration = None  # an older one is not read, as it may be stale or damaged
+    run = evaluate(forecaster)
+    calibration = Calibration.fit(run.forecast, run.truth, coverage, run.metric)
+    write_calibration(path, calibration, forecaster.fingerprint)
+    if None in calibration.factors:
+        log.warning(
+            f"At {calibration.factors.count(None)} steps the radius is infinite: too few held-out samples reach them "
+            "for this coverage."
+        )
+    if (checked := cross_calibrated(run, coverage)) is None:
+        log.warning("One held-out scene is too few to both fit and check, so the coverage is not measured.")
+        return CalibrateResult(path, calibration, len(run), run.simulated, None, None)
+    before, after = (score(own, run.truth, run.scorer)[run.metric] for own in (run.forecast, checked))
+    if figure(before, run.metric) != figure(after, run.metric):
+        log.log(
+            logging.WARNING if run.scorer.sign * (after - before) > 0 else logging.INFO,
+            f"The temperature takes {run.metric} from {figure(before, run.metric)} to {figure(after, run.metric)}.",
+        )
+    inside = covered(checked, run.truth)[run.truth.valid]
+    interval = scene_interval(inside, pd.factorize(run.truth.scene_id)[0].repeat(run.steps), floor=0)
+    interval = interval and (interval[0], min(interval[1], 1))
+    return CalibrateResult(path, calibration, len(run), run.simulated, float(np.mean(inside)), interval)
