@@ -1,6 +1,8 @@
 """Read YAML without its traps: `1e-2` is a number, `010` is ten, and a repeated key is an error."""
 
 import re
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +50,11 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
         raise WayfanError(f"{origin}: not valid YAML: {str(error)[:100]}.") from None
 
 
+_parse_once = lru_cache(parse_yaml)  # a command reads the same few files many times
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
-    tree = parse_yaml(read_bytes(path, MAX_BYTES), str(path))
+    tree = deepcopy(_parse_once(read_bytes(path, MAX_BYTES), str(path)))
     if not isinstance(tree, dict):
         raise WayfanError(f"{path} should hold keys and values, such as 'base: demo'.")
     return tree

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -128,7 +129,8 @@ def _mean_path(output: Tensors) -> Tensor:
 def _trace(network: _Root, inputs: Arrays) -> Any:
     batch = torch.export.Dim("batch")
     tokens = torch.export.Dim("tokens")
-    with _quietly(), torch.no_grad():
+    without_stack_traces = patch("torch.fx.config.do_not_emit_stack_traces", True, create=True)  # slow, and not kept
+    with _quietly(), without_stack_traces, torch.no_grad():
         program = torch.onnx.export(
             network,
             (_tensors(_rows(inputs, _TRACED_BATCH)),),

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ class Manifest:
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
             "precision": backend.placement.precision,
             "versions": _versions(),
-            "git": _git_state(workspace) or _git_state(Path(wayfan.__file__).parent, "__init__.py"),
+            "git": _git_state(workspace) or _own_git_state(),
         }
 
     def write(self, checkpoint: Checkpoint, best: Scores | None, memories: list[Memory]) -> None:
@@ -75,12 +76,18 @@ def _most(memories: list[Memory]) -> Memory:
     return {key: max(memory.get(key) or 0 for memory in memories) or None for key in memories[-1]}
 
 
+@cache
 def _versions() -> dict[str, str]:
     versions = {"wayfan": wayfan.__version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+@cache
+def _own_git_state() -> dict[str, Any] | None:
+    return _git_state(Path(wayfan.__file__).parent, "__init__.py")
 
 
 def _git_state(folder: Path, tracked: str | None = None) -> dict[str, Any] | None:

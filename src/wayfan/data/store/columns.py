@@ -156,7 +156,7 @@ def _map(path: Path, dtype: str, shape: list[int]) -> np.ndarray:
         return np.frombuffer(b"", dtype).reshape(shape)
     if _size_on_disk(path) != _size(dtype, shape):
         raise WayfanError(f"{path} is missing or has the wrong size.")
-    return np.asarray(np.memmap(path, dtype, "r", shape=tuple(shape)))
+    return np.asarray(np.memmap(str(path), dtype, "r", shape=tuple(shape)))  # a Path is resolved, which is slow
 
 
 def _size(dtype: str, shape: list[int]) -> int:

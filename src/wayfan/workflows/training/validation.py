@@ -68,14 +68,10 @@ class Validation:
     def picture(self, backend: Backend) -> np.ndarray:
         """uint8 [H, W, 3]: a few forecasts on their rasters. One rank can draw it alone."""
         samples = self._samples
-        tiles = [
-            forecast_gallery(
-                samples.batch([sample], ["image"]).image, samples.layout.raster, batch.forecast, batch.truth
-            )
-            for sample in samples.evenly_spaced(PICTURES)
-            for batch in self._predict(backend, np.array([sample]), SOLO)
-        ]
-        return np.hstack(tiles)
+        chosen = samples.evenly_spaced(PICTURES)
+        shown = Prediction.concatenate(list(self._predict(backend, chosen, SOLO)))
+        images = samples.batch(chosen, ["image"]).image
+        return forecast_gallery(images, samples.layout.raster, shown.forecast, shown.truth)
 
     def _predict(self, backend: Backend, chosen: np.ndarray, ranks: Ranks) -> Generator[Prediction, None, None]:
         params = self._experiment.train_params
