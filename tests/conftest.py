@@ -3,9 +3,13 @@ import os
 # Tests run two at a time, and two threads each would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import gc
 import inspect
 import logging
+import shutil
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from helpers import REPOSITORY, TINY, Outcome
@@ -14,6 +18,10 @@ from wayfan.cli import main
 from wayfan.datasets.lyft.demo import write_competition
 
 REAL_DATA = (REPOSITORY / os.environ.get("WAYFAN_TEST_DATA", "../shared/data")).resolve()
+
+
+def pytest_collection():
+    gc.set_threshold(100_000)  # by default the collector walks PyTorch's million objects again and again
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +50,13 @@ def _shared_store(tmp_path_factory):
     os.environ["WAYFAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _without_waiting_for_the_disk():
+    """Only a power cut could tell the difference. A closed file is still an error."""
+    with patch("os.fsync", os.fstat):
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -65,6 +80,27 @@ def tiny(demo):
     Path("experiments").mkdir()
     Path("experiments/tiny.yaml").write_text(TINY.format(root=demo))
     return "tiny"
+
+
+@pytest.fixture(scope="session")
+def _workspaces():
+    return {}
+
+
+@pytest.fixture
+def copy_run(cli, tiny, _workspaces, tmp_path_factory):
+    """`copy_run(name, *flags)` brings a run of `tiny` that is trained once a session. Call it before any patch."""
+
+    def copy_in(*run):
+        if run not in _workspaces:
+            folder = tmp_path_factory.mktemp("trained")
+            shutil.copytree("experiments", folder / "experiments")
+            with chdir(folder):
+                cli("train", tiny, "--name", *run)
+            _workspaces[run] = folder
+        shutil.copytree(_workspaces[run], ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("experiments"))
+
+    return copy_in
 
 
 @pytest.fixture

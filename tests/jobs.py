@@ -2,11 +2,13 @@
 
 import multiprocessing
 import os
+import resource
 import socket
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from helpers import Outcome, sets
@@ -14,16 +16,7 @@ from helpers import Outcome, sets
 from wayfan.cli import main
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        "wayfan.workflows.training.train",
-        "wayfan.workflows.predict",
-        "torch._dynamo",
-        "pytest",
-        "numba.np.arraymath",
-        "numba.np.linalg",
-    ]
-)
+_FORKS.set_forkserver_preload(["preload"])
 
 # No batch norm and no dropout. SGD, as Adam magnifies the rounding of a gradient that is nearly 0.
 PLAIN_MODEL = sets(
@@ -38,7 +31,8 @@ class Process:
         os.close(descriptor)
         setting = (self._output, Path.cwd(), {**os.environ, **(environment or {})})
         self._process = _FORKS.Process(target=_run, args=(*setting, function, arguments), daemon=True)
-        self._process.start()
+        with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):  # the server is not told of sys.path
+            self._process.start()
 
     def send_signal(self, number):
         os.kill(self._process.pid, number)
@@ -62,6 +56,16 @@ def _run(output, folder, environment, function, arguments):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     sys.exit(function(*arguments))
+
+
+def start_command(*command, max_file_bytes=None):
+    return Process(_command, [str(argument) for argument in command], max_file_bytes)
+
+
+def _command(arguments, max_file_bytes):
+    if max_file_bytes:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
+    return main(arguments)
 
 
 def free_port():

@@ -46,13 +46,14 @@ def test_inputs_and_targets_stay_consistent(samples, name):
     assert not np.array_equal(batch.image, plain.image)
     assert any(not np.array_equal(batch.inputs[key], plain.inputs[key]) for key in ("all_agents_state", "map_pieces"))
     a, b, c, d = raster.raster_from_agent()
+    cells = raster.cell_centres().reshape(-1, 2).astype(float)
     for image, states, pieces, target in zip(
         batch.image, batch.all_agents_state, batch.map_pieces, batch.target, strict=True
     ):
         for plane, state in zip(image[:22], [*states[1], *states[0]], strict=True):
             assert plane.any() == state[VALID]
             if state[VALID]:
-                centre = np.average(raster.cell_centres().reshape(-1, 2), 0, plane.ravel())
+                centre = plane.ravel() @ cells / plane.sum()
                 np.testing.assert_allclose(centre, state[POSITION], atol=0.03)
         now = states[0, 0]
         np.testing.assert_allclose(target[-1] - target[-11], now[VELOCITY], atol=1e-3)

@@ -118,7 +118,8 @@ def test_own_tracks_in_a_table_at_another_rate(cli, run):
 
 
 def test_without_a_held_out_site_it_uses_validation_and_leaves_batch_norm_alone(cli, tiny, demo):
-    cli("train", tiny, *sets(train={"nb_epochs": 1}, adapt={"steps": 2, "batch_size": 4}, matching={"steps": 2}))
+    short = {"nb_epochs": 1, "batch_size": 40}
+    cli("train", tiny, *sets(train=short, adapt={"steps": 2, "batch_size": 4}, matching={"steps": 2}))
     for method in ("finetune", "matching"):
         report = report_of(cli, tiny, "--episodes", 2, "--method", method)
         assert (report["split"], report["metric"], report["simulated"]) == ("val", "nll", True)

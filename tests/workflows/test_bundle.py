@@ -110,6 +110,7 @@ def test_an_nfl_ensemble_with_folds_and_own_parts_serves_the_gateway_as_predict_
     for name in ("checkpoints", "data", "mine", "blend", "installed"):
         shutil.rmtree(name)
     given = set(files_in(kaggle))
+    monkeypatch.setenv("NUMBA_OPT", "0")  # it compiles its kernels anew, to run them on a few rows
     ran = subprocess.run([sys.executable, "-I", "-B", "-c", KAGGLE], cwd=kaggle, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert set(files_in(kaggle)) - given == {"kaggle/submission.parquet"}

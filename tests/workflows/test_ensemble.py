@@ -14,15 +14,16 @@ from wayfan.forecasts.joining import match_rows
 
 
 @pytest.fixture
-def members(cli, tiny):
+def members(copy_run):
     """Two unlike runs, with 3 and 5 modes."""
-    cli("train", tiny, "--name", "a")
-    cli("train", tiny, "--name", "b", *sets(model={"model_type": "vector_transformer", "num_modes": 5}))
+    copy_run("a")
+    copy_run("b", *sets(model={"model_type": "vector_transformer", "num_modes": 5}))
     return "a", "b"
 
 
 @pytest.fixture(autouse=True)
 def _short_fits(monkeypatch):
+    monkeypatch.setattr("wayfan.workflows.ensemble.MAX_ROWS_TO_STACK", 320)
     for network in BlendNetwork.__subclasses__():
         plan = network.training_plan.model_copy(update={"epoch_size": 320, "batch_size": 32})
         monkeypatch.setattr(network, "training_plan", plan)
@@ -83,8 +84,8 @@ def test_files_are_joined_by_id_and_mode_order_does_not_matter(cli):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_run_blends_with_a_file_in_the_files_frame(cli, tiny, order):
-    cli("train", tiny)
+def test_a_run_blends_with_a_file_in_the_files_frame(cli, tiny, copy_run, order):
+    copy_run(tiny)
     cli("predict", tiny, "--split", "test", "--out", "own.csv")
     pd.read_csv("own.csv", dtype=str)[::-1].to_csv("teammate.csv", index=False)
     cli("ensemble", *[tiny, "teammate.csv"][::order], "--out", "blend.csv")
@@ -161,8 +162,8 @@ def test_files_in_degrees_are_blended_on_the_ground(cli):
     assert not Path("data").exists()
 
 
-def test_an_ensemble_of_files_blends_with_a_run_and_gets_the_method_for_files(cli, tiny):
-    cli("train", tiny)
+def test_an_ensemble_of_files_blends_with_a_run_and_gets_the_method_for_files(cli, tiny, copy_run):
+    copy_run(tiny)
     cli("predict", tiny, "--split", "test", "--out", "own.csv")
     cli("ensemble", "own.csv", "own.csv", "--name", "files")
     cli("ensemble", tiny, "own.csv", "--name", "mixed")
@@ -174,7 +175,7 @@ def test_an_ensemble_of_files_blends_with_a_run_and_gets_the_method_for_files(cl
         np.testing.assert_allclose(np.sort(blend.modes, 1), np.sort(own.modes, 1), atol=1e-4)
 
 
-def test_a_file_of_held_out_forecasts_works_where_a_run_does(cli, members):
+def test_a_file_of_held_out_forecasts_works_where_a_run_does(cli, members, monkeypatch):
     cli("predict", "a", "--out", "theirs.csv")
     wanted = pytest.approx(metrics("a")["nll"], rel=1e-4)
     assert wayfan.predict("theirs.csv", like="b").metrics["nll"] == wanted
@@ -184,6 +185,7 @@ def test_a_file_of_held_out_forecasts_works_where_a_run_does(cli, members):
     blend = wayfan.ensemble(["theirs.csv", "b"])
     assert blend.gain.members[0] == wanted
     assert blend.submission is None
+    monkeypatch.setattr("wayfan.analysis.report.page.GALLERY_CASES", 1)
     cli("report", "theirs.csv", "b")
     assert "theirs.csv" in Path("reports/theirs+b.html").read_text()
     cli("predict", "a", "--split", "test")

@@ -68,6 +68,7 @@ def test_nested_ensembles_of_members_that_differ_in_inputs_and_modes(cli, tiny):
 @pytest.mark.parametrize("method", ["stack", "gmm"])
 def test_a_stack_and_a_blend_to_one_mode_are_reproduced(cli, tiny, monkeypatch, method):
     monkeypatch.setattr(Stack, "training_plan", Stack.training_plan.model_copy(update={"epoch_size": 512}))
+    monkeypatch.setattr("wayfan.workflows.ensemble.MAX_ROWS_TO_STACK", 512)
     one_mode = sets(data={"metric": "rmse"}) if method == "gmm" else []
     for seed in (0, 1):
         cli("train", tiny, "--name", seed, f"--set=seed={seed}", *SHORT, *MLP, *one_mode)

@@ -58,8 +58,8 @@ def test_folds_are_the_same_for_every_model_and_seed_and_can_be_blended(cli, tin
     assert "folds' embeddings are not comparable" in cli.fails("ensemble", tiny, "other", "--method", "stack")
 
 
-def test_test_forecasts_merge_the_folds(cli, tiny):
-    cli("train", tiny, *FOLDS)
+def test_test_forecasts_merge_the_folds(cli, tiny, copy_run):
+    copy_run(tiny, *FOLDS)
     cli("predict", tiny, "--split", "test")
     run = Workspace(Path()).run(tiny)
     samples = wayfan.open_split(run.experiment(), "test")
@@ -112,8 +112,8 @@ def test_folds_cannot_be_trained_on_different_data(cli, tiny):
     assert "is not what it trained on" in cli.fails("train", tiny, "--fold", 1, "--data", "other", *FOLDS)
 
 
-def test_a_restarted_fold_drops_out_until_it_is_finished(cli, tiny):
-    cli("train", tiny, *FOLDS)
+def test_a_restarted_fold_drops_out_until_it_is_finished(cli, tiny, copy_run):
+    copy_run(tiny, *FOLDS)
     cli("train", tiny, "--fold", 1, "--fresh", "--max-steps", 1, *FOLDS)
     assert not Path("oof/tiny/metrics.json").exists()
     assert "1 of the 2 folds of 'tiny' are finished. Using [0]" in cli("predict", tiny).err

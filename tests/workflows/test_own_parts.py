@@ -43,7 +43,7 @@ def hit_rate(run):
     return (np.linalg.norm(likeliest - np.stack(table["target"]).reshape(-1, 10, 2), axis=-1).max(1) < 1).mean()
 
 
-def test_a_format_a_metric_and_a_blender_go_through_every_command(cli, own):
+def test_a_format_a_metric_and_a_blender_go_through_every_command(cli, own, monkeypatch):
     assert "hit_rate" in cli("train", own, "--name", "good").err
     cli("train", own, "--name", "poor", "--set", "train_params.initial_lr=1e-5")
     cli("ensemble", "poor", "good", "--name", "picked", "--method", "parts/my_blender.py")
@@ -62,6 +62,7 @@ def test_a_format_a_metric_and_a_blender_go_through_every_command(cli, own):
         cli("predict", run, "--split", "test")
     pd.testing.assert_frame_equal(pd.read_csv("submissions/picked.csv"), pd.read_csv("submissions/good.csv"))
     assert analysis.compare(wayfan.open_run("good"), wayfan.open_run("poor"))["low"].item() > 0
+    monkeypatch.setattr("wayfan.analysis.report.page.GALLERY_CASES", 1)
     cli("report", "poor", "picked")
     page = Path("reports/poor+picked.html").read_text()
     assert "Its gain in hit_rate" in page

@@ -22,8 +22,8 @@ def mean_path(forecast):
     return (forecast.modes * forecast.confidence[..., None, None]).sum(1)
 
 
-def test_validation_forecasts_score_as_training_did(cli, tiny):
-    cli("train", tiny)
+def test_validation_forecasts_score_as_training_did(cli, tiny, copy_run):
+    copy_run(tiny)
     trained = metrics(tiny)
     assert "simulated" in cli("predict", tiny, "--split", "val", "--out", "val.csv").out
     assert metrics(tiny).keys() == trained.keys()
@@ -46,8 +46,8 @@ def test_forecasts_follow_the_checkpoint(cli, tiny):
     assert metrics(tiny)["nll"] < early
 
 
-def test_several_checkpoints_are_merged(cli, tiny):
-    cli("train", tiny)
+def test_several_checkpoints_are_merged(cli, tiny, copy_run):
+    copy_run(tiny)
     for epochs in ("1", "2", "1,2"):
         cli("predict", tiny, "--epoch", epochs)
     first, second, merged = (forecast_in(f"oof/tiny/epoch-{name}/val.parquet") for name in ("1", "2", "1+2"))
@@ -93,8 +93,8 @@ def test_check_names_the_missing_rows(cli, tiny, demo):
     assert f"track {track_id} at {timestamp}" in cli.fails("check", "short.csv", "--data", demo)
 
 
-def test_a_run_predicts_another_test_set(cli, tiny):
-    cli("train", tiny)
+def test_a_run_predicts_another_test_set(cli, tiny, copy_run):
+    copy_run(tiny)
     write_competition(Path("other"), scenes=3, seed=1)
     cli("predict", tiny, "--split", "test", "--data", "other")
     cli("check", "submissions/tiny.csv", "--data", "other")

@@ -21,8 +21,8 @@ from wayfan.training.inference import truth_of
 BASELINE = sets(model={"model_type": "constant_velocity"}, train={"batch_size": 512})
 
 
-def test_the_report_is_one_offline_file_with_the_runs_own_scores(cli, tiny):
-    cli("train", tiny)
+def test_the_report_is_one_offline_file_with_the_runs_own_scores(cli, tiny, copy_run):
+    copy_run(tiny)
     cli("train", tiny, "--name", "other", *BASELINE)
     cli("ensemble", tiny, "other", "--name", "blend", "--weights", "1,1")
     assert "Wrote reports/tiny+blend.html" in cli("report", tiny, "blend", tiny).out

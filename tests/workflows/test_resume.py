@@ -2,13 +2,13 @@
 
 import os
 import random
-import resource
 import signal
 import time
 from pathlib import Path
 
 import pytest
-from helpers import assert_same_training, checkpoint, files_in, finish, metrics, sets, start
+from helpers import assert_same_training, checkpoint, files_in, metrics, sets
+from jobs import start_command
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from wayfan.training import checkpoints
@@ -20,15 +20,9 @@ def logged(run, tag):
     return [(event.step, event.value) for event in events.Reload().Scalars(tag)]
 
 
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.01)
-
-
 @pytest.mark.parametrize("workers", [0, 3])
-def test_stopping_at_step_7_of_20(cli, tiny, workers):
-    cli("train", tiny, "--name", "whole")
+def test_stopping_at_step_7_of_20(cli, tiny, copy_run, workers):
+    copy_run("whole")
     assert "stopped at step 7" in cli("train", tiny, "--max-steps", 7).err
     assert "resuming at step 7" in cli("train", tiny, *sets(train={"num_workers": workers})).err
     assert_same_training(checkpoint("whole"), checkpoint(tiny))
@@ -53,11 +47,11 @@ def test_sigkill_at_any_moment_changes_nothing(cli, tiny):
     cli("train", tiny, "--name", "whole", *flags)
     rng = random.Random(0)
     for workers, epoch in enumerate([1, 3, 5]):
-        process = start("train.py", tiny, *flags, *sets(train={"num_workers": workers}))
-        wait_for(Path(f"checkpoints/tiny/{epoch:03d}.pt").exists, process)
+        process = start_command("train", tiny, *flags, *sets(train={"num_workers": workers}))
+        process.wait_for(Path(f"checkpoints/tiny/{epoch:03d}.pt").exists)
         time.sleep(rng.uniform(0, 0.3))
-        process.kill()
-        assert finish(process).code == -signal.SIGKILL
+        process.send_signal(signal.SIGKILL)
+        assert process.finish().code == -signal.SIGKILL
     cli("train", tiny, *flags, *sets(train={"num_workers": 4}))
     for name in ("last", "best", "012"):
         assert_same_training(checkpoint("whole", name), checkpoint(tiny, name))
@@ -65,8 +59,8 @@ def test_sigkill_at_any_moment_changes_nothing(cli, tiny):
 
 
 @pytest.mark.parametrize("writes", range(6))
-def test_a_death_between_any_two_files_changes_nothing(cli, tiny, monkeypatch, writes):
-    cli("train", tiny, "--name", "whole")
+def test_a_death_between_any_two_files_changes_nothing(cli, tiny, copy_run, monkeypatch, writes):
+    copy_run("whole")
     write, left = checkpoints.write_bytes, iter(range(writes))
 
     def write_until_death(path, content):
@@ -90,12 +84,12 @@ def test_a_death_between_any_two_files_changes_nothing(cli, tiny, monkeypatch, w
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_a_second_run_is_kept_out(cli, tiny, number):
     flags = sets(train={"epoch_size": 10**6})
-    process = start("train.py", tiny, *flags)
-    wait_for(lambda: any(path.stat().st_size > 500 for path in Path("tensorboard").rglob("events*")), process)
+    process = start_command("train", tiny, *flags)
+    process.wait_for(lambda: any(path.stat().st_size > 500 for path in Path("tensorboard").rglob("events*")))
     for extra in ([], ["--fresh"], ["--fold", 1]):
         assert "Another process is already writing the run 'tiny'" in cli.fails("train", tiny, *flags, *extra)
     process.send_signal(number)
-    outcome = finish(process)
+    outcome = process.finish()
     assert outcome.code == 128 + number
     assert f"stopped at step {checkpoint(tiny)['step']}," in outcome.err
     assert "Traceback" not in outcome.err
@@ -104,9 +98,7 @@ def test_a_signal_saves_and_a_second_run_is_kept_out(cli, tiny, number):
 def test_a_full_disk_is_a_message_and_loses_nothing(cli, tiny):
     cli("train", tiny, "--max-steps", 12)
     before = files_in("checkpoints")
-    outcome = finish(
-        start("train.py", tiny, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6,) * 2))
-    )
+    outcome = start_command("train", tiny, max_file_bytes=10**6).finish()
     assert outcome.code == 1
     assert "Cannot write checkpoints/tiny/" in outcome.err
     assert "Free some disk space" in outcome.err
@@ -148,8 +140,8 @@ def flip_a_bit(content):
 
 
 @pytest.mark.parametrize("damage", [lambda content: content[:5000], flip_a_bit])
-def test_a_damaged_checkpoint_is_named_kept_and_passed_over(cli, tiny, damage):
-    cli("train", tiny, "--name", "whole")
+def test_a_damaged_checkpoint_is_named_kept_and_passed_over(cli, tiny, copy_run, damage):
+    copy_run("whole")
     cli("train", tiny, "--max-steps", 15)
     last = Path("checkpoints/tiny/last.pt")
     last.write_bytes(damaged := damage(last.read_bytes()))
@@ -169,8 +161,8 @@ def test_with_no_sound_checkpoint_nothing_is_touched(cli, tiny):
     assert files_in("checkpoints") == before
 
 
-def test_best_alone_is_resumed_from_and_not_replaced_by_a_new_start(cli, tiny):
-    cli("train", tiny)
+def test_best_alone_is_resumed_from_and_not_replaced_by_a_new_start(cli, tiny, copy_run):
+    copy_run(tiny)
     best = Path("checkpoints/tiny/best.pt").read_bytes()
     for name in ("001", "002", "last"):
         Path(f"checkpoints/tiny/{name}.pt").unlink()

@@ -41,8 +41,8 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
-def test_tensorboard_has_curves_and_pictures(cli, tiny):
-    cli("train", tiny)
+def test_tensorboard_has_curves_and_pictures(cli, tiny, copy_run):
+    copy_run(tiny)
     expected = {"loss/nll", "train/rate", "train/gradient_norm", "train/samples_per_second", "train/data_wait_share"}
     assert set(board().Tags()["scalars"]) >= expected
     assert board().Scalars("val/nll")[-1].value == pytest.approx(checkpoint(tiny)["history"][-1]["nll"])
@@ -67,8 +67,8 @@ def test_validation_keeps_its_period_and_its_size(cli, tiny):
     assert metrics(tiny)["nll"] == min(entry["nll"] for entry in history[1:])
 
 
-def test_a_finished_run_says_so_and_may_be_given_more_epochs(cli, tiny):
-    cli("train", tiny)
+def test_a_finished_run_says_so_and_may_be_given_more_epochs(cli, tiny, copy_run):
+    copy_run(tiny)
     before = files_in("checkpoints")
     assert "tiny is finished" in cli("train", tiny).err
     assert files_in("checkpoints") == before
@@ -119,8 +119,8 @@ def test_non_finite_losses_are_logged_and_never_saved(cli, tiny, monkeypatch):
     assert files_in("checkpoints/tiny").items() <= before.items()
 
 
-def test_init_from_starts_a_new_run_at_another_raster_size(cli, tiny):
-    cli("train", tiny)
+def test_init_from_starts_a_new_run_at_another_raster_size(cli, tiny, copy_run):
+    copy_run(tiny)
     flags = sets(train={"init_from": tiny}, raster={"raster_size": [64, 48]})
     taken, total = re.search(
         r"Took (\d+) of (\d+)", cli("train", tiny, "--name", "big", "--max-steps", 0, *flags).err
