@@ -30,6 +30,12 @@ def number_or(*words: str) -> Callable[[str], int | str]:
     return parse
 
 
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1")
+    return int(text)
+
+
 def seconds(text: str) -> float:
     return non_negative(text, "a number of seconds")
 

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt, SerializeAsAny
+from pydantic import Field, NonNegativeInt, SerializeAsAny
 
 from wayfan.adaptation.matching import with_matching
 from wayfan.adaptation.params import AdaptParams, MatchingParams
@@ -15,6 +15,7 @@ from wayfan.data.layout import Layout, RasterParams, VectorParams
 from wayfan.datasets import FORMATS, find_format, format_for, format_name
 from wayfan.datasets.base import DataParams, Format
 from wayfan.datasets.features import FeatureParams
+from wayfan.experiment.sweep_params import SweepParams
 from wayfan.models.base import Model, ModelParams
 from wayfan.models.losses import LOSSES
 from wayfan.models.registry import MODEL_TYPES, find_model_type
@@ -38,6 +39,7 @@ class Experiment(Settings):
     matching_params: MatchingParams = MatchingParams()
     search_params: SearchParams = SearchParams()
     adapt_params: AdaptParams = AdaptParams()
+    sweep_params: SweepParams = Field(SweepParams(), exclude=True)  # no part of a run, so never stored with one
     _folder: Path
 
     @property

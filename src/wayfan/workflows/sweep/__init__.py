@@ -1,0 +1,1 @@
+"""Search over settings: each trial is a run, and Optuna proposes the next."""

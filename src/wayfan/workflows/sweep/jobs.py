@@ -1,0 +1,81 @@
+"""Where trials run: one in this process, or several at once, each in a process with its GPU or its share of the cores.
+
+Threads would not do, as PyTorch's seed is global.
+"""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from threading import Thread
+
+import torch
+
+from wayfan.core.cores import usable_cores
+from wayfan.experiment.schema import Experiment
+from wayfan.training.stopping import Stopper
+from wayfan.workflows.sweep.record import SweepRecord, Trial
+from wayfan.workflows.sweep.study import Study
+from wayfan.workflows.sweep.trial import run_trial
+
+_POLL_SECONDS = 0.5
+
+
+def devices_for(experiment: Experiment, jobs: int | None) -> list[str]:
+    """One for each job. By default there is a job for each GPU, or else one job."""
+    device = experiment.train_params.device
+    gpus = torch.cuda.device_count() if device in ("auto", "cuda") else 0
+    return [f"cuda:{job % gpus}" if gpus else device for job in range(jobs or gpus or 1)]
+
+
+def run_trials(
+    record: SweepRecord, study: Study, waiting: Iterator[Trial], devices: list[str], stopper: Stopper
+) -> Iterator[Trial]:
+    """Each trial as it ends or is stopped. The next is drawn from `waiting` only when a job is free."""
+    if len(devices) == 1:
+        yield from (run_trial(record, study, trial, stopper, {}) for trial in waiting)
+        return
+    threads = max(min(usable_cores() // len(devices), torch.get_num_threads()), 1)
+    pools: dict[int, ProcessPoolExecutor] = {}  # one for each job, as a process that dies breaks its whole pool
+    running: dict[Future[Trial], tuple[int, Trial]] = {}
+    try:
+        while True:
+            free = set(range(len(devices))) - {job for job, _ in running.values()}
+            for job, trial in zip(sorted(free), waiting, strict=False):
+                if job not in pools:
+                    pools[job] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up, (threads,))
+                own = Stopper(stop_file=record.stop_file)
+                placing = {"train_params.device": devices[job]}
+                running[pools[job].submit(run_trial, record, study, trial, own, placing)] = job, trial
+            if not running:
+                return
+            for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                job, trial = running.pop(future)
+                try:
+                    trial = future.result()
+                except BrokenProcessPool:  # it is still running on disk, and will be started again
+                    pools.pop(job).shutdown()
+                yield trial
+            if stopper.is_out_of_time:
+                record.stop_file.touch()
+    finally:
+        if running:
+            record.stop_file.touch()
+        for pool in pools.values():
+            pool.shutdown()
+
+
+def _set_up(threads: int) -> None:
+    torch.set_num_threads(threads)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # between trials; the sweep tells it when to stop
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """Or a killed sweep would leave its trials training, and locked."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,139 @@
+"""Sweep over an experiment's keys, or carry on its sweep, and write the best experiment."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import locked
+from wayfan.experiment.loading import load_experiment
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import fingerprints_of, open_fold
+from wayfan.experiment.yaml_files import read_yaml, write_yaml
+from wayfan.metrics.scores import figure
+from wayfan.runs.resuming import find_experiment_or_run
+from wayfan.runs.run import SET_ASIDE, Run, Workspace, folds_of
+from wayfan.training.checkpoints import set_aside
+from wayfan.training.stopping import Stopper
+from wayfan.workflows.sweep.jobs import devices_for, run_trials
+from wayfan.workflows.sweep.record import SweepRecord, Trial
+from wayfan.workflows.sweep.space import checked_space, default_space
+from wayfan.workflows.sweep.study import Study, load_optuna, ranking
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    name: str
+    metric: str
+    is_simulated: bool
+    trials: list[Trial]  # best first
+    importances: dict[str, float]  # empty with too few trials
+    best_path: Path | None  # None until a trial has finished
+
+
+def sweep(
+    experiment: str,
+    workspace: Workspace,
+    stopper: Stopper,
+    *,
+    name: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    fresh: bool = False,
+) -> SweepResult:
+    load_optuna()  # before any data is read
+    record = SweepRecord(Run(name or workspace.run(experiment).name, workspace).name, workspace)
+    with locked(record.lock, f"Another process is already running the sweep '{record.name}'. For several, use --jobs."):
+        remembered = {} if fresh or not record.trials() else record.origin().get("overrides", {})
+        given = {**remembered, **(overrides or {})}
+        path = _find(experiment, workspace)
+
+        def load(changes: Mapping[str, Any]) -> Experiment:
+            return load_experiment(path, None, {**given, **changes}, workspace.folder)
+
+        start = load({})
+        train, held_out = open_fold(start, folds_of(start)[0])
+        metric = start.format.scorer
+        space = checked_space(start.sweep_params.space or default_space(start), load)
+        if fresh:
+            record.set_aside()
+        record.begin(start, given, fingerprints_of(start, train, held_out))
+        study = Study(space, metric.sign, start.seed)
+        devices = devices_for(start, jobs)
+        count = start.sweep_params.trials
+        ended = sum(trial.state != "running" for trial in record.trials())
+        log.info(f"{record.name}: {ended} of {count} trials are done; {len(devices)} at once, over {', '.join(space)}.")
+        stopper.stop_file = record.stop_file
+        busy: set[int] = set()
+        with stopper.catching_signals():
+            for trial in run_trials(record, study, _Waiting(record, study, count, stopper, busy), devices, stopper):
+                busy.remove(trial.number)
+                log.info(_describe(trial, count, metric.name))
+        trials = ranking(record.trials(), metric.sign)
+        if stopper.is_out_of_time:
+            log.info(f"The sweep is stopped, and saved in {record.folder}. Run it again to carry on.")
+        elif trials[0].state != "finished":
+            raise WayfanError(f"No trial finished. The first failed thus: {trials[0].error} Mend it, and use --fresh.")
+        best_path = _write_best(record, trials[0]) if trials and trials[0].state == "finished" else None
+    return SweepResult(record.name, metric.name, held_out.store.simulated, trials, study.importances(trials), best_path)
+
+
+@dataclass(frozen=True)
+class _Waiting(Iterator[Trial]):
+    """Trials that were cut short, then new ones. Unlike a generator, it may have more after it has run out."""
+
+    record: SweepRecord
+    study: Study
+    count: int
+    stopper: Stopper
+    busy: set[int]  # the numbers of those that it has handed out, until they come back
+
+    def __next__(self) -> Trial:
+        trials = {trial.number: trial for trial in self.record.trials()}
+        ended = {number for number, trial in trials.items() if trial.state != "running"}
+        number = min(set(range(1, self.count + 1)) - ended - self.busy, default=None)
+        if number is None or self.stopper.is_out_of_time:
+            raise StopIteration
+        if number not in trials:
+            settings = self.study.propose(list(trials.values()), number) if number > 1 else {}
+            trials[number] = Trial(number=number, settings=settings)
+            self.record.save(trials[number])
+        self.busy.add(number)
+        return trials[number]
+
+
+def _find(experiment: str, workspace: Workspace) -> Path:
+    """An experiment, a run, or a sweep that was given a name of its own."""
+    try:
+        return find_experiment_or_run(experiment, workspace)
+    except WayfanError:
+        if (kept := SweepRecord(Path(experiment).name, workspace).experiment_path).exists():
+            return kept.absolute()
+        raise
+
+
+def _describe(trial: Trial, count: int, metric: str) -> str:
+    title = f"Trial {trial.number}/{count}"
+    if trial.state == "running":
+        return f"{title} was cut short."
+    if trial.score is None:
+        return f"{title} failed: {trial.error}"
+    return f"{title} {'finished' if trial.state == 'finished' else 'was pruned'}: {metric} {figure(trial.score, metric)}."
+
+
+def _write_best(record: SweepRecord, best: Trial) -> Path:
+    """Whole, so that it does not change with the experiment that the sweep began from."""
+    path = record.workspace.folder / "experiments" / f"{record.name}_best.yaml"
+    settings = record.experiment(best.settings).as_dict()
+    with suppress(WayfanError):
+        if read_yaml(path) == settings:
+            return path
+    if path.exists():  # the user may have edited it
+        log.info(f"Moved the former {path} to {set_aside([path], record.folder / SET_ASIDE)}.")
+    write_yaml(path, settings)
+    return path

@@ -1,0 +1,69 @@
+"""Train one trial, or carry it on, and record what became of it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from wayfan.core.errors import WayfanError
+from wayfan.experiment.schema import Experiment
+from wayfan.metrics.scores import Scores
+from wayfan.runs.resuming import TrainOptions
+from wayfan.runs.run import folds_of
+from wayfan.training.stopping import Stopper
+from wayfan.workflows.sweep.record import SweepRecord, Trial
+from wayfan.workflows.sweep.study import Study
+from wayfan.workflows.training.train import train_run
+
+MAX_STARTS = 3  # with no epoch between them. A trial that kills its process must not be tried for ever.
+_FEW_CHECKPOINTS = {"train_params.save_period": 100_000}
+
+
+class _PrunedError(Exception):
+    pass
+
+
+def run_trial(record: SweepRecord, study: Study, trial: Trial, stopper: Stopper, placing: Mapping[str, Any]) -> Trial:
+    """It is still `running` if the stopper ended the call. `placing` holds the keys that choose its device."""
+    trial.starts += 1
+    record.save(trial)
+    try:
+        if trial.starts > MAX_STARTS:
+            raise WayfanError(f"Its process died {MAX_STARTS} times within one epoch. It may need too much memory.")
+        _train(record, study, trial, record.experiment({**_FEW_CHECKPOINTS, **trial.settings, **placing}), stopper)
+    except _PrunedError:
+        trial.state = "pruned"
+    except Exception as error:  # a trial's settings may break a model in any way
+        trial.state = "failed"
+        trial.score = None
+        trial.error = str(error) if isinstance(error, WayfanError) else f"{type(error).__name__}: {error}"
+    trial.starts = 0
+    record.save(trial)
+    return trial
+
+
+def _train(record: SweepRecord, study: Study, trial: Trial, experiment: Experiment, stopper: Stopper) -> None:
+    metric = experiment.format.scorer
+    run = record.run(trial.number)
+
+    def on_epoch(scores: Scores) -> None:
+        trial.starts = 0
+        percent = _percent_done(experiment, scores)
+        is_scored = math.isfinite(scores.get(metric.name, math.nan))
+        if is_scored:
+            trial.curve[percent] = scores[metric.name]
+        record.save(trial)
+        may_prune = experiment.sweep_params.prune and is_scored and percent < 100 and trial.settings
+        if may_prune and study.is_hopeless(trial, record.trials()):
+            trial.score = scores[metric.name]
+            raise _PrunedError
+
+    if train_run(run, experiment, TrainOptions(on_epoch=on_epoch), stopper):
+        trial.score = run.oof.read_metrics()[metric.name]
+        trial.state = "finished"
+
+
+def _percent_done(experiment: Experiment, scores: Scores) -> int:
+    """So that trials of different lengths are compared at the same point of their schedules."""
+    params = experiment.train_params
+    share = scores["step"] / params.total_steps if params.total_steps else scores["epoch"] / params.nb_epochs
+    return math.floor(100 * ((scores["fold"] or 0) + share) / len(folds_of(experiment)))
