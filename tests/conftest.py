@@ -104,6 +104,18 @@ def copy_run(cli, tiny, _workspaces, tmp_path_factory):
 
 
 @pytest.fixture
+def quick(demo, monkeypatch):
+    """Writes quick.yaml, for tests that train many runs: 2 epochs of 2 steps, and no pictures, which take longer."""
+    monkeypatch.setattr("wayfan.workflows.training.validation.Validation.picture", lambda *_: None)
+    Path("quick.yaml").write_text(
+        f"data_params: {{root: {demo}, val_frames: [50, 99]}}\n"
+        "model_params: {model_type: social_mlp, width: 8, encoder_layers: 0}\n"
+        "train_params: {nb_epochs: 2, epoch_size: 16, batch_size: 8, ema_decay: 0.9, num_workers: 0}\n"
+    )
+    return "quick"
+
+
+@pytest.fixture
 def emulated_half_precision(monkeypatch):
     """Lets a CPU with no instructions for bf16 or fp16 use them."""
     monkeypatch.setattr("wayfan.training.devices.native_precisions", lambda device: ("fp32", "bf16", "fp16"))

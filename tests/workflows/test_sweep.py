@@ -18,18 +18,10 @@ RECORD = SweepRecord("quick", Workspace(Path()))
 
 
 @pytest.fixture
-def quick(demo, monkeypatch):
-    """Two epochs of two steps. No pictures are drawn, as they would take most of the time."""
-    monkeypatch.setattr("wayfan.workflows.training.validation.Validation.picture", lambda *_: None)
-    Path("quick.yaml").write_text(
-        f"""
-        data_params: {{root: {demo}}}
-        model_params: {{model_type: social_mlp, width: 8, encoder_layers: 0}}
-        train_params: {{nb_epochs: 2, epoch_size: 16, batch_size: 8, val_epoch_size: 16, num_workers: 0}}
-        sweep_params: {{space: {{{LR}: {{low: 1e-3, high: 1e-1, log: true}}}}}}
-        """
-    )
-    return "quick"
+def quick(quick):
+    with Path("quick.yaml").open("a") as file:
+        file.write(f"sweep_params: {{space: {{{LR}: {{low: 1e-3, high: 1e-1, log: true}}}}}}")
+    return quick
 
 
 def test_the_best_experiment_repeats_the_best_trial(cli, quick):

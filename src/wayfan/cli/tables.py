@@ -1,7 +1,7 @@
 """Results as plain-text tables."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wayfan.workflows.ensemble import EnsembleResult
@@ -47,38 +47,4 @@ def blend_report(result: "EnsembleResult") -> str:
     return "\n".join(lines) + (
         f"\nGain over {rival}, on {scenes} not used for the fit: "
         f"{figure(gain.gain, gain.metric)} ({share:.1%}), 95% interval by scene {interval(gain.ci95, gain.metric)}."
-    )
-
-
-def leaderboard_report(entries: list[dict[str, Any]]) -> str:
-    from wayfan.workflows.leaderboard import contests
-
-    sections = []
-    for runs in contests(entries):
-        first = runs[0]
-        if "samples" not in first:
-            sections.append("Not scored yet: " + ", ".join(entry["run"] for entry in runs))
-            continue
-        samples = f"{first['samples']:,} {'simulated ' if first['simulated'] else ''}samples"
-        title = f"{samples} of {first['root'] or 'the demo'}, {first['horizon'][0]} steps ahead"
-        header = ("run", "model", first["metric"], "95% by scene", "minADE", "minFDE", "best epoch", "training")
-        if baseline := next((entry["baseline"] for entry in runs if "baseline" in entry), None):
-            runs.append({"run": "(constant velocity)", "model_type": "", "metric": first["metric"], **baseline})
-        sections.append(f"{title}\n{table([header, *map(_leaderboard_row, runs)], text_columns=2)}")
-    return "\n\n".join(sections) or "There are no runs in this folder yet."
-
-
-def _leaderboard_row(entry: dict[str, Any]) -> tuple[str, ...]:
-    from wayfan.metrics.scores import figure
-
-    epochs = entry["fold_epochs"].values() if "fold_epochs" in entry else [entry.get("epoch", "-")]
-    return (
-        entry["run"],
-        entry["model_type"],
-        figure(entry[entry["metric"]], entry["metric"]),
-        interval(entry.get("ci95"), entry["metric"]),
-        f"{entry['min_ade']:.3f}",
-        f"{entry['min_fde']:.3f}",
-        ",".join(map(str, epochs)),
-        f"{entry['train_seconds']:,.0f} s" if "train_seconds" in entry else "-",
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from typing import Literal, get_args
 
 import numpy as np
@@ -48,6 +49,27 @@ def open_fold(experiment: Experiment, fold: int | None) -> tuple[Samples, Sample
             f"trained on: {first_few(shared.tolist())}. Choose other data_params.train or val, or use folds."
         )
     return train, val
+
+
+def open_training(experiment: Experiment, fold: int | None) -> tuple[list[Samples], Samples | None]:
+    """As `open_fold`; but a refit holds nothing out, and chooses the samples of each of its splits as for training."""
+    if not (splits := experiment.train_params.refit_on):
+        train, held_out = open_fold(experiment, fold)
+        return [train], held_out
+    if fold is not None or experiment.matching_params.enabled:
+        raise WayfanError("train_params.refit_on goes with neither folds nor matching_params.enabled.")
+    stores = [_store(experiment, split) for split in splits]
+    return [_samples(experiment, store, "train", _share_to_train_on(experiment, store)) for store in stores], None
+
+
+def was_refitted_on(experiment: Experiment, samples: Samples) -> bool:
+    """As where the test split is the validation split."""
+    recordings = pd.Index(samples.store.names("recording"))
+    for split in experiment.train_params.refit_on:
+        with suppress(WayfanError):  # to predict, a run needs only its test split
+            if recordings.isin(_store(experiment, split).names("recording")).any():
+                return True
+    return False
 
 
 def open_held_out(experiment: Experiment, fold: int | None) -> Samples:

@@ -12,6 +12,7 @@ from wayfan.metrics.base import Metric
 from wayfan.metrics.built_in import LABELS, Rmse, mode_errors
 from wayfan.metrics.distances import ROWS_AT_ONCE, Distances, mode_distances
 from wayfan.metrics.intervals import SceneSums
+from wayfan.metrics.jackknife import jackknife, jackknife_of_mean
 from wayfan.metrics.joint import JOINT_LABELS, JointError, Worlds
 
 Scores = dict[str, Any]
@@ -140,7 +141,13 @@ class RunningScores:
             scores["breakdown"] = breakdown
         if intervals:
             if metric.name in kept:
-                intervals[metric.name] = metric.interval(kept[metric.name], kept["steps"], kept["scene"])
+                values = kept[metric.name]
+                intervals[metric.name] = metric.interval(values, kept["steps"], kept["scene"])
+                scores["jackknife"] = jackknife(
+                    lambda rows: metric.total(values[rows], kept["steps"][rows]), kept["scene"]
+                )
+            else:
+                scores["jackknife"] = jackknife_of_mean(self._by_scene[metric.name])
             scores |= {"ci95": intervals.get(metric.name), "intervals": intervals}
         return scores
 

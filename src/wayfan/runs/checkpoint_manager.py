@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class CheckpointManager:
-    def __init__(self, run: Run, fold: Fold, experiment: Experiment, val_store: SceneStore) -> None:
+    def __init__(self, run: Run, fold: Fold, experiment: Experiment, val_store: SceneStore | None) -> None:
+        """A refit has no `val_store` and no scores. Its last epoch is its best."""
         self.checkpoints = run.checkpoints(fold)
         self.best: Scores | None = None  # the best checkpoint's entry in the history
         self._run = run
@@ -38,7 +39,7 @@ class CheckpointManager:
             write_checkpoint(checkpoint, [self.checkpoints.last])
             return
         entry = checkpoint["history"][-1]
-        is_best = self._cost(entry) < self._cost(self.best or {})
+        is_best = checkpoint["is_finished"] if self._store is None else self._cost(entry) < self._cost(self.best or {})
         best = [self.checkpoints.best] if is_best else []
         write_checkpoint(checkpoint, [*best, *self._numbered(checkpoint), self.checkpoints.last])
         self.best = entry if is_best else self.best
@@ -60,7 +61,9 @@ class CheckpointManager:
         is_stale = is_new_best or (epoch is not None and epoch != (self.best or {}).get("epoch"))
         if is_stale:
             self._run.oof.retire(self._fold)
-        if self.best is None or self._fold is not None:  # a run with folds is scored on its OOF files
+        if (
+            self.best is None or self._store is None or self._fold is not None
+        ):  # a run with folds is scored on its OOF files
             return
         if is_stale or not metrics:
             store = self._store
@@ -71,7 +74,7 @@ class CheckpointManager:
 
     def _summary(self, entry: Scores, is_best: bool) -> str:
         parts = [f"train loss {entry['train_loss']:.2f}"] if "train_loss" in entry else []
-        if self._metric.name in entry:
+        if self._store is not None and self._metric.name in entry:
             parts.append(f"validation {describe(entry, self._store.simulated)}{' (best)' if is_best else ''}")
         if interval := entry.get("ci95"):
             parts.append(f"95% interval of {self._metric.name} {interval[0]:.4g} to {interval[1]:.4g}")

@@ -14,7 +14,7 @@ from wayfan.core.seeding import keyed_seed
 from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
-from wayfan.experiment.splits import open_fold
+from wayfan.experiment.splits import open_training
 from wayfan.models.base import Model
 from wayfan.models.parts.features import fit_features
 from wayfan.runs.leaks import refuse_leak
@@ -47,11 +47,14 @@ def fitting_weights(path: Path) -> Iterator[None]:
         ) from error
 
 
-def set_starting_weights(model: Model, experiment: Experiment, fold: Fold, held_out: Samples) -> Checkpoint | None:
+def set_starting_weights(
+    model: Model, experiment: Experiment, fold: Fold, held_out: Samples | None
+) -> Checkpoint | None:
     """For a run's first step; resuming never comes here. Returns the checkpoint that `init_from` names."""
     model.load_pretrained()
     if not experiment.features.is_empty:
-        fit_features(model, open_fold(experiment, fold)[0])
+        parts, _ = open_training(experiment, fold)
+        fit_features(model, parts[0])
     if (source := experiment.train_params.init_from) is None:
         return None
     path = (
@@ -62,7 +65,10 @@ def set_starting_weights(model: Model, experiment: Experiment, fold: Fold, held_
     checkpoint = read_checkpoint(path)
     if "model_state_dict" not in checkpoint:
         raise WayfanError(f"init_from: {path} holds no model's weights. Name a trained run or one of its checkpoints.")
-    refuse_leak(checkpoint, path, held_out, "Give init_from a run with the same folds, or one trained on other data.")
+    if held_out is not None:
+        refuse_leak(
+            checkpoint, path, held_out, "Give init_from a run with the same folds, or one trained on other data."
+        )
     _copy_matching(weights_to_predict_with(checkpoint), model, path)
     return checkpoint
 

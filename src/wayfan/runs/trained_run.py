@@ -24,7 +24,7 @@ from wayfan.forecasts.mixture import pool, reduce_forecast
 from wayfan.forecasts.oof import Provenance, read_oof, read_provenance
 from wayfan.metrics.scores import Scores
 from wayfan.models.base import Model
-from wayfan.runs.forecaster import Forecaster
+from wayfan.runs.forecaster import Forecaster, NoHeldOutError
 from wayfan.runs.frame_samples import FrameSamples, PredictorInput
 from wayfan.runs.leaks import refuse_leak
 from wayfan.runs.networks import trained_network
@@ -141,6 +141,11 @@ class TrainedRun(Forecaster):
         return read_checkpoint(self._run.checkpoints(fold).find("last"))["history"]
 
     def refresh_oof(self, ranks: Ranks = SOLO) -> list[Fold]:
+        if self.experiment.train_params.refit_on:
+            raise NoHeldOutError(
+                f"'{self.name}' was refitted with nothing held out, so it has no validation score. Score the run that "
+                "it was refitted from, or predict with --split test."
+            )
         for fold in self.folds:
             TrainedRun(self._run, self.experiment, self._choice, [fold]).write_oof(ranks)
         return self.folds

@@ -28,6 +28,7 @@ class TrainParams(Settings):
     val_epoch_size: PositiveInt | None = None
     val_period: Annotated[PositiveInt, RESUMABLE] = 1  # epochs
     init_from: str | None = None
+    refit_on: tuple[Literal["train", "val"], ...] = ()  # --full sets it: splits to train on, with nothing held out
     train_only: tuple[str, ...] | None = None  # parts of the model; all of it when not given
     batch_norm: Literal["local", "synchronised", "frozen"] = "local"
 

@@ -16,7 +16,7 @@ from wayfan.data.samples import Samples
 from wayfan.ensembling.set_transformer import SetTransformerBlender
 from wayfan.ensembling.stack import StackBlender
 from wayfan.ensembling.weighted import WeightedBlender
-from wayfan.experiment.splits import open_held_out
+from wayfan.experiment.splits import open_held_out, open_split
 from wayfan.models.exporting import Blend, Graph, Renamed, Stacked, to_onnx
 from wayfan.runs.ensemble import Ensemble
 from wayfan.runs.forecaster import Forecaster
@@ -83,7 +83,8 @@ class _GraphBuilder:
         return Blend(list(map(self.add, used)), list(used.values()), is_mean)
 
     def _add_run(self, run: TrainedRun) -> Blend:
-        samples = open_held_out(run.experiment, run.folds[0])
+        is_refit = run.experiment.train_params.refit_on
+        samples = open_split(run.experiment, "train") if is_refit else open_held_out(run.experiment, run.folds[0])
         models = run.networks(samples.layout)
         if len(models) > 1:
             log.info(

@@ -13,7 +13,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.core.progress import reporting
 from wayfan.experiment.schema import Experiment
-from wayfan.experiment.splits import open_split
+from wayfan.experiment.splits import open_split, was_refitted_on
 from wayfan.forecasts.calibration import covered
 from wayfan.metrics.scores import Scores
 from wayfan.runs.forecaster import Forecaster
@@ -115,6 +115,9 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
             return None
         parts = list(forecasts)
         write_submission(path, experiment, parts)
+        if any(was_refitted_on(own.experiment, samples) for own in forecaster.at_any_depth()):
+            log.warning(f"The test split is not scored, as '{forecaster.name}' was refitted on some of its scenes.")
+            return None
         forecast = lined_up(Forecast.concatenate(parts), truth, str(path), "the test split", data_format.units)
         scores = score_with_subsets(forecast, truth, data_format, data_format.scorer)
         scores["baseline"] = baseline_scores([(samples, samples.evenly_spaced())], data_format.scorer, joint=True)

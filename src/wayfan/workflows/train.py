@@ -2,31 +2,39 @@
 
 import logging
 import signal
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.progress import reporting
 from wayfan.experiment.loading import load_experiment
+from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.metrics.scores import Scores
 from wayfan.runs.resuming import TrainOptions, find_experiment_or_run, remembered_overrides
 from wayfan.runs.run import Run, Workspace
 from wayfan.training.distributed.launch import Launch, joined
+from wayfan.training.distributed.ranks import Ranks
 from wayfan.training.stopping import Stopper
+from wayfan.workflows.training.refit import SUFFIX, is_outdated, refit_of
 from wayfan.workflows.training.scheduled import gavel_lease, is_granted_to_all
+from wayfan.workflows.training.seeds import blend_seeds
 from wayfan.workflows.training.train import train_run
 
 log = logging.getLogger(__name__)
+
+MAX_SEEDS = 100
 
 
 @dataclass(frozen=True)
 class TrainResult:
     name: str
-    metrics: Scores  # as in metrics.json; empty until a validation, or a fold, has finished
+    metrics: Scores  # as in metrics.json; empty until a validation, or a fold, has finished, and for a refit
     is_finished: bool
     folder: Path  # of its checkpoints
+    runs: tuple[str, ...] = ()  # all that the call trained or blended, in order. `name` is the last.
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ def train(
     data: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     fold: int | Literal["all"] | None = None,
+    seeds: int = 1,
+    full: bool = False,
     fresh: bool = False,
     continue_epoch: int | None = None,
     max_steps: int | None = None,
@@ -59,7 +69,11 @@ def train(
     """As `train.py`, in the workspace `folder`. `on_epoch` is given each epoch's scores, once it is saved."""
     if not (fold in (None, "all") or isinstance(fold, int)) or (fresh and continue_epoch is not None):
         raise WayfanError("fold is a number or 'all', and fresh does not go with continue_epoch.")
+    if not isinstance(seeds, int) or not 1 <= seeds <= MAX_SEEDS:
+        raise WayfanError(f"--seeds is a number of runs from 1 to {MAX_SEEDS}, not {seeds!r}.")
     job = process or Process(Stopper(max_steps, max_duration))
+    if (seeds > 1 or full) and (isinstance(fold, int) or continue_epoch is not None or job.uses_gavel):
+        raise WayfanError("--seeds and --full train whole runs: they go with no --fold N, --continue-epoch or Gavel.")
     workspace = Workspace(Path(folder))
     run = Run(name or workspace.run(experiment).name, Workspace(job.output_folder or workspace.folder))
     with reporting(verbose):
@@ -72,6 +86,10 @@ def train(
         if job.total_steps is not None:
             given["train_params.total_steps"] = -(-job.total_steps // job.launch.ranks().size)
         settings = load_experiment(find_experiment_or_run(experiment, workspace), data, given, workspace.folder)
+        if (seeds > 1 or full) and settings.train_params.refit_on:
+            raise WayfanError(f"'{run.name}' is itself a refit. Give --seeds and --full to the run that validates.")
+        if full and settings.matching_params.enabled:
+            raise WayfanError("--full does not go with matching_params.enabled, whose episodes come from one split.")
         lease = None
         if job.uses_gavel:
             if job.output_folder is None or job.total_steps is None:
@@ -80,7 +98,37 @@ def train(
             job.stopper.lease = lease
         with joined(job.launch) as ranks:
             may_train = lease is None or is_granted_to_all(lease, ranks)
-            is_finished = may_train and train_run(run, settings, options, job.stopper, ranks)
+            is_finished = False
+            runs = []
+            for own, own_settings, own_options in _in_turn(run, settings, options, seeds, full, ranks):
+                runs.append(own)
+                is_finished = may_train and train_run(own, own_settings, own_options, job.stopper, ranks)
+                if not is_finished:
+                    break
+        if is_finished and seeds > 1 and ranks.is_first:
+            runs += [blend_seeds(runs[start : start + seeds], verbose) for start in range(0, len(runs), seeds)]
     if process is None and job.stopper.signal is not None:  # it is saved, and the caller must stop too
         signal.raise_signal(job.stopper.signal)
-    return TrainResult(run.name, run.oof.read_metrics(), is_finished, run.folder)
+    last = runs[-1]
+    return TrainResult(last.name, last.oof.read_metrics(), is_finished, last.folder, tuple(own.name for own in runs))
+
+
+def _in_turn(
+    run: Run, experiment: Experiment, options: TrainOptions, seeds: int, full: bool, ranks: Ranks
+) -> Iterator[tuple[Run, Experiment, TrainOptions]]:
+    """The run, its other seeds, then their refits. Each is made from what the finished ones before it have stored."""
+
+    def shared(read: Callable[[], Experiment]) -> Experiment:
+        """Only the first rank need have the run's folder."""
+        return validate_experiment(ranks.on_first(lambda: read().as_dict()), experiment.folder)
+
+    yield run, experiment, options
+    validated = [run]
+    for seed in range(experiment.seed + 1, experiment.seed + seeds):
+        validated.append(Run(f"{run.name}_seed{seed}", run.workspace))
+        yield validated[-1], shared(partial(run.experiment, overrides={"seed": seed})), replace(options, overridden=())
+    for twin in validated if full else ():
+        refit = Run(twin.name + SUFFIX, run.workspace)
+        settings = shared(partial(refit_of, twin))
+        fresh = options.fresh or ranks.on_first(partial(is_outdated, refit, settings))
+        yield refit, settings, TrainOptions(fresh=fresh, on_epoch=options.on_epoch)

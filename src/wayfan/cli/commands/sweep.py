@@ -19,7 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_data(parser)
     parser.add_argument("--name", metavar="RUN", help="the sweep's name (default: the experiment's)")
     parser.add_argument("--trials", type=flags.count, metavar="N", help="in all, with those done before (default: 20)")
-    parser.add_argument("--jobs", type=flags.count, metavar="N", help="trials at once (default: one for each GPU, or 1)")
+    parser.add_argument(
+        "--jobs", type=flags.count, metavar="N", help="trials at once (default: one for each GPU, or 1)"
+    )
     add_set(parser, "train_params.nb_epochs=3")
     parser.add_argument("--fresh", action="store_true", help="set the old sweep and its trials aside, and start again")
     parser.add_argument("--max-duration", type=flags.seconds, metavar="SECONDS", help="save and exit after this long")

@@ -16,6 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fold", type=flags.number_or("all"), metavar="N|all", help="train one fold, from 0, or all of them"
     )
+    parser.add_argument("--seeds", type=flags.count, default=1, metavar="N", help="train N runs, and blend them")
+    parser.add_argument("--full", action="store_true", help="then refit as RUN_full, with nothing held out")
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
         "--continue-epoch", type=flags.number_or(), metavar="N", help="go on from NNN.pt; later ones are set aside"
@@ -42,6 +44,6 @@ def run(args: Namespace) -> int:
     from wayfan.workflows.train import Process, train
 
     process = Process(stopper, launch_of(args), args.checkpoint_dir, args.total_steps, args.enable_gavel_iterator)
-    given = {key: getattr(args, key) for key in ("name", "data", "fold", "fresh", "continue_epoch")}
+    given = {key: getattr(args, key) for key in ("name", "data", "fold", "seeds", "full", "fresh", "continue_epoch")}
     train(args.experiment, **given, overrides=overrides_of(args), process=process)
     return stopper.exit_code

@@ -1,6 +1,6 @@
 """A sweep's folder, `sweeps/RUN`: the starting experiment, and a small file for each trial.
 
-Each file is replaced whole, by the one process that runs that trial. So a kill loses nothing, and no database is needed.
+Each file is replaced whole, by the one process that runs that trial. So a kill loses nothing.
 """
 
 import logging

@@ -57,6 +57,8 @@ def sweep(
             return load_experiment(path, None, {**given, **changes}, workspace.folder)
 
         start = load({})
+        if start.train_params.refit_on:
+            raise WayfanError(f"'{experiment}' is a refit, with no validation score to compare trials by.")
         train, held_out = open_fold(start, folds_of(start)[0])
         metric = start.format.scorer
         space = checked_space(start.sweep_params.space or default_space(start), load)
@@ -123,7 +125,9 @@ def _describe(trial: Trial, count: int, metric: str) -> str:
         return f"{title} was cut short."
     if trial.score is None:
         return f"{title} failed: {trial.error}"
-    return f"{title} {'finished' if trial.state == 'finished' else 'was pruned'}: {metric} {figure(trial.score, metric)}."
+    return (
+        f"{title} {'finished' if trial.state == 'finished' else 'was pruned'}: {metric} {figure(trial.score, metric)}."
+    )
 
 
 def _write_best(record: SweepRecord, best: Trial) -> Path:

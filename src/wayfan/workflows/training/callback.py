@@ -1,8 +1,9 @@
 """What happens around the training loop of a run. Every rank validates; the first alone logs and saves."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import torch
 
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
@@ -26,23 +27,23 @@ class RunCallback(Callback):
         run: Run,
         fold: Fold,
         experiment: Experiment,
-        train: Samples,
-        val: Samples,
+        train: Sequence[Samples],
+        val: Samples | None,
         stopper: Stopper,
         on_epoch: Callable[[Scores], object] | None,
     ) -> None:
         self._origin: Checkpoint = {
             "experiment": experiment.as_dict(),
             "fold": fold,
-            "fingerprints": fingerprints_of(experiment, train, val),
+            "fingerprints": fingerprints_of(experiment, train[0], val or train[-1]),
         }
         self._run = run
         self._fold = fold
         self._experiment = experiment
         self._train = train
         self._on_epoch = on_epoch
-        self._manager = CheckpointManager(run, fold, experiment, val.store)
-        self._validation = Validation(experiment, val, stopper)
+        self._manager = CheckpointManager(run, fold, experiment, None if val is None else val.store)
+        self._validation = None if val is None else Validation(experiment, val, stopper)  # a refit has none
         self._logs: RunLogs | None = None
         self._picture: np.ndarray | None = None
         self.best: Scores | None = None  # the best checkpoint's entry in the history
@@ -50,8 +51,9 @@ class RunCallback(Callback):
     def begin(self, trainer: Trainer, resumed: Checkpoint | None, inherited: Checkpoint | None) -> None:
         """`inherited` is where the first rank's weights come from: the resumed checkpoint, or that of `init_from`."""
         self._backend = trainer.backend
-        self._origin["trained_scenes"] = trained_scenes(self._train, inherited)
-        self._validation.unfinished = resumed.get("unfinished_validation") if resumed else None
+        self._origin["trained_scenes"] = torch.cat([trained_scenes(own, inherited) for own in self._train]).unique()
+        if self._validation and resumed:
+            self._validation.unfinished = resumed.get("unfinished_validation")
         self.best = trainer.ranks.on_first(lambda: self._open(resumed, trainer.is_finished))
 
     def close(self) -> None:
@@ -63,13 +65,16 @@ class RunCallback(Callback):
             self._logs.steps(reading, step)
 
     def validate(self, backend: Backend, step: int) -> Scores | None:
+        if self._validation is None:
+            return {}
         scores = self._validation.scores(backend, step)
         if self._logs and scores is not None:
             self._picture = self._validation.picture(backend)
         return scores
 
     def save(self, state: Callable[[], Checkpoint], ends_epoch: bool) -> None:
-        checkpoint: Checkpoint = state() | self._origin | {"unfinished_validation": self._validation.unfinished}
+        unfinished = self._validation and self._validation.unfinished
+        checkpoint: Checkpoint = state() | self._origin | {"unfinished_validation": unfinished}
         ranks = self._backend.ranks
         memories = ranks.gather(peak_memory(self._backend.placement.device))
         self.best = ranks.on_first(lambda: self._write(checkpoint, ends_epoch, memories))

@@ -7,7 +7,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
 from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.schema import Experiment, validate_experiment
-from wayfan.experiment.splits import Fingerprints, fingerprints_of, open_fold, warn_of_filter_mismatch
+from wayfan.experiment.splits import Fingerprints, fingerprints_of, open_training, warn_of_filter_mismatch
 from wayfan.metrics.scores import describe
 from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
 from wayfan.runs.resuming import TrainOptions, is_same_run, prepare_run_folder, remember_overrides, with_data_of
@@ -60,7 +60,8 @@ def _agreed_fingerprints(experiment: Experiment, folds: list[Fold], ranks: Ranks
     """The first rank builds the stores. Ranks that were started by hand may have been given other settings or data."""
 
     def own() -> Fingerprints:
-        return fingerprints_of(experiment, *open_fold(experiment, folds[0]))
+        parts, held_out = open_training(experiment, folds[0])
+        return fingerprints_of(experiment, parts[0], held_out or parts[-1])
 
     fingerprints = ranks.on_first(own)
     settings, first_folds = ranks.broadcast((experiment.as_dict(), folds))
@@ -83,16 +84,16 @@ def _train_fold(
 ) -> bool:
     """Returns whether it is finished."""
     title = run.name if fold is None else f"{run.name}, fold {fold}"
-    samples, held_out = open_fold(experiment, fold)
+    parts, held_out = open_training(experiment, fold)
     folder = run.checkpoints(fold)
     continue_epoch = options.continue_epoch
     resumed = ranks.on_first(
         lambda: folder.latest() if continue_epoch is None else read_checkpoint(folder.find(continue_epoch))
     )
-    model = new_network(experiment, samples.layout)
+    model = new_network(experiment, parts[0].layout)
     inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
-    record = RunCallback(run, fold, experiment, samples, held_out, stopper, options.on_epoch)
-    feed = feed_of(experiment, samples)
+    record = RunCallback(run, fold, experiment, parts, held_out, stopper, options.on_epoch)
+    feed = feed_of(experiment, *parts)
     trainer = Trainer(
         model,
         feed.params,
@@ -112,13 +113,15 @@ def _train_fold(
     with closing(record), stopper.catching_signals():
         record.begin(trainer, resumed, inherited)
         if not trainer.is_finished:
-            log.info(f"{title}: {_plan(trainer, samples, held_out)}")
+            log.info(f"{title}: {_plan(trainer, parts, held_out)}")
         trainer.fit()
     stopper.signal = max(ranks.gather(stopper.signal or 0)) or None
     if not trainer.is_finished:
         log.info(
             f"{title} stopped at step {trainer.position.step:,}, saved in {folder.last}. Run it again to carry on."
         )
+    elif held_out is None:
+        log.info(f"{title} is finished. It held nothing out, so it has no validation score.")
     elif record.best is None:
         raise WayfanError("The run is finished, but no validation score was finite. Lower initial_lr, or use fp32.")
     else:
@@ -141,15 +144,15 @@ def _forecast_fold(trained: TrainedRun, stopper: Stopper, ranks: Ranks) -> bool:
     return True
 
 
-def _plan(trainer: Trainer, samples: Samples, held_out: Samples) -> str:
+def _plan(trainer: Trainer, parts: list[Samples], held_out: Samples | None) -> str:
     backend = trainer.backend
     step = trainer.position.step
     weights = sum(weight.numel() for weight in backend.model.parameters())
     shared = f", {trainer.ranks.size} ranks under {backend.name}" if trainer.ranks.size > 1 else ""
-    simulated = " (simulated)" if samples.store.simulated else ""
+    simulated = " (simulated)" if parts[0].store.simulated else ""
     resuming = f", resuming at step {step:,}" if step else ""
     return (
         f"{weights:,} parameters on {backend.placement.device} in {backend.placement.precision}{shared}; "
-        f"{len(samples):,} training and {len(held_out):,} validation samples{simulated}; "
+        f"{sum(map(len, parts)):,} training and {len(held_out or ()):,} validation samples{simulated}; "
         f"{trainer.steps:,} steps, {trainer.steps_per_epoch:,} an epoch{resuming}."
     )

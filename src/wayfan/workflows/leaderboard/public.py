@@ -1,0 +1,82 @@
+"""Scores from the organiser's leaderboard, noted beside submissions, and how well validation tracks them."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.files import locked, read_json, require_version, write_json
+from wayfan.runs.run import Workspace
+
+FORMAT_VERSION = 1
+
+
+class PublicScore(BaseModel):
+    submission: str  # its name, without a folder or an ending
+    run: str
+    public: float
+    validation: float | None  # when it was noted, as the run may be trained further
+
+
+class Tracking(NamedTuple):
+    pairs: int  # of submissions, without ties
+    pairs_in_order: int  # in which both scores prefer the same one
+    offset: float  # the mean of the public score less validation's
+    spread: float  # that difference's standard deviation
+
+
+def read_public_scores(workspace: Workspace) -> list[PublicScore]:
+    if not (path := _path(workspace)).exists():
+        return []
+    stored = read_json(path)
+    require_version(stored.get("format_version"), FORMAT_VERSION, path)
+    try:
+        return [PublicScore.model_validate(own) for own in stored["scores"]]
+    except (ValidationError, KeyError, TypeError):
+        raise WayfanError(f"{path} should list scores, each with submission, run, public and validation.") from None
+
+
+def note_public_score(workspace: Workspace, submission: str, score: str) -> None:
+    """`submission` is a run, or a file that is named as wayfan names them. Its former note is replaced."""
+    try:
+        public = float(score)
+    except ValueError:
+        public = math.nan
+    if not math.isfinite(public):
+        raise WayfanError(f"The public score '{score}' is not a number. Write it as in 12.345.")
+    name = Path(submission).name.removesuffix(".gz").removesuffix(".csv").removesuffix(".parquet")
+    folders = {}
+    for run in workspace.runs():
+        if name == f"{run.name}-tta" or name.startswith(f"{run.name}-epoch-"):
+            folders[name] = (run, run.oof.variant(name.removeprefix(f"{run.name}-")))
+        folders[run.name] = (run, run.oof)
+    if name not in folders:
+        raise WayfanError(f"No run is named as '{submission}' is. Give the run's name. {suggest(name, folders)}")
+    run, oof = folders[name]
+    metrics = oof.read_metrics()
+    note = PublicScore(
+        submission=name, run=run.name, public=public, validation=metrics.get(metrics.get("metric", "nll"))
+    )
+    with locked(workspace.checkpoints / ".locks" / "public_scores.lock"):
+        notes = {own.submission: own for own in [*read_public_scores(workspace), note]}
+        scores = [own.model_dump() for own in notes.values()]
+        write_json(_path(workspace), {"format_version": FORMAT_VERSION, "scores": scores})
+
+
+def tracking(notes: Sequence[dict[str, Any]]) -> Tracking | None:
+    """Of those that have both scores; None with fewer than two."""
+    scores = np.array([(note["validation"], note["public"]) for note in notes if note["validation"] is not None])
+    if len(scores) < 2:
+        return None
+    agreements = np.sign([np.prod(first - second) for first, second in combinations(scores, 2)])
+    offsets = scores[:, 1] - scores[:, 0]
+    return Tracking(np.count_nonzero(agreements), int((agreements > 0).sum()), offsets.mean(), offsets.std(ddof=1))
+
+
+def _path(workspace: Workspace) -> Path:
+    return workspace.folder / "submissions" / "public_scores.json"

@@ -1,0 +1,62 @@
+"""`--seeds`: the blend of runs that differ only in their seed, and the spread of their scores."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from wayfan.core.errors import WayfanError
+from wayfan.ensembling.weighted import default_method
+from wayfan.metrics.scores import describe, figure
+from wayfan.runs.opening import open_forecaster
+from wayfan.runs.run import Run
+from wayfan.workflows.ensemble import ensemble
+
+log = logging.getLogger(__name__)
+
+
+def blend_seeds(runs: Sequence[Run], verbose: bool) -> Run:
+    """With equal weights, as no seed is better than another but by luck."""
+    workspace = runs[0].workspace
+    blend = Run(f"{runs[0].name}_blend", workspace)
+    names = [run.name for run in runs]
+    experiment = runs[0].experiment()
+    metric = experiment.format.scorer
+    if _members(blend) != names:
+        method = default_method(metric, can_be_checked=True)  # refits are blended as their twins were
+        ensemble(
+            names, method=method, name=blend.name, weights=[1] * len(runs), folder=workspace.folder, verbose=verbose
+        )
+    if experiment.train_params.refit_on:
+        log.info(f"{blend.name} blends {', '.join(names)}.")
+        return blend
+    scores = {run.name: run.oof.read_metrics()[metric.name] for run in runs}
+    values = np.array(list(scores.values()))
+    seeds = {"scores": scores, "mean": values.mean(), "std": values.std(ddof=1), "noise": _noise(values)}
+    metrics = blend.oof.read_metrics() | {"seeds": seeds}
+    blend.oof.write_metrics(metrics)
+    shown = {name: figure(seeds[name], metric.name) for name in ("mean", "std", "noise")}
+    log.info(
+        f"{metric.label} over {len(runs)} seeds: {', '.join(figure(value, metric.name) for value in values)}; "
+        f"mean {shown['mean']}, standard deviation {shown['std']}. "
+        f"A gap of under {shown['noise']} between two single runs may be due to their seeds.\n"
+        f"Their blend is {blend.name}: {describe(metrics, metrics['simulated'])}."
+    )
+    return blend
+
+
+def _members(blend: Run) -> list[str]:
+    """Empty if it must be made, or made again as a member has changed."""
+    with suppress(WayfanError):
+        blended = open_forecaster(blend.name, blend.workspace)
+        if blended.experiment.train_params.refit_on or blend.oof.read_metrics():
+            return [member.name for member in blended.members()]
+    return []
+
+
+def _noise(scores: np.ndarray) -> float:
+    """What the difference of two runs' scores stays within, 19 times in 20. It is wide when the seeds are few."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(len(scores) - 1, 0.975) * np.sqrt(2) * scores.std(ddof=1))
