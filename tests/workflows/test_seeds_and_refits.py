@@ -1,8 +1,6 @@
-import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import assert_same_training, checkpoint, files_in, metrics, sets
 
@@ -53,15 +51,14 @@ def test_a_refit_resumes_and_predicts_but_is_never_scored(cli, quick):
     assert list(Path("checkpoints/set-aside").glob("*/quick_full/best.pt"))
 
 
-def test_refits_are_blended_as_their_twins_were(cli, quick):
-    cli("train", quick, "--full", "--seeds", 2)
-    cli("ensemble", "quick", "quick_seed1", "--method", "hill_climb", "--name", "twins")
-    cli("ensemble", "quick_full", "quick_seed1_full", "--method", "hill_climb", "--name", "final")
-    assert checkpoint("final", "ensemble")["blender"] == checkpoint("twins", "ensemble")["blender"]
-    assert not pd.read_csv("submissions/final.csv").equals(pd.read_csv("submissions/twins.csv"))
-    scored = {entry["run"] for entry in json.loads(cli("leaderboard", "--json").out) if "nll" in entry}
-    assert scored == {"quick", "quick_seed1", "quick_blend", "twins"}
+def test_blends_of_refits_have_twins_too_until_those_change(cli, quick):
+    assert wayfan.train(quick, seeds=2, full=True).runs[-2:] == ("quick_blend", "quick_full_blend")
     assert Path("submissions/quick_full_blend.csv").exists()
+    assert "fitted on quick_blend, quick," in cli("ensemble", "quick_full_blend", "quick", "--name", "final").err
+    assert not Path("oof/final").exists()
+    assert "cannot blend refits" in cli.fails("ensemble", "quick_full", "quick", "--method", "stack")
+    cli("train", quick, "--fresh", "--set", "seed=9")
+    assert "is gone or has changed" in cli("ensemble", "quick_full", "quick_seed1").err
 
 
 def test_folds_give_a_refit_the_mean_of_their_best_lengths(quick):

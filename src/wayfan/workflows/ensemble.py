@@ -33,6 +33,7 @@ from wayfan.runs.submission_file import FilePair, SubmissionFile
 from wayfan.training.checkpoints import write_checkpoint
 from wayfan.training.inference import Prediction
 from wayfan.workflows.predict import refuse_to_overwrite, submission_path, write_submission
+from wayfan.workflows.training.refit import validated_twin
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,8 @@ def ensemble(
         experiment = _shared_experiment(forecasters, metric)
         if modes is not None and not 1 <= modes <= (most := experiment.format.max_modes or MAX_MODES):
             raise WayfanError(f"--modes is {modes}, but a submission holds from 1 to {most}.")
-        held_out = _held_out(forecasters)
+        twins = [validated_twin(member, workspace, data) for member in forecasters]
+        held_out = _held_out(twins)
         if modes or len(members) == 1:
             method = method or "reduce"
         method = absolute_spec(
@@ -98,13 +100,15 @@ def ensemble(
                     f"{method} cannot be fitted: {_NO_LABELS}. Give that member as HELD_OUT+TEST; or use mean, gmm, or "
                     "set_transformer with --no-labels."
                 )
+            if kind.needs_embedding and twins != forecasters:
+                raise WayfanError(f"{method} cannot blend refits, whose embeddings are not their twins'. Use gmm.")
             forecasts = gather(forecasters, "test")[0] if held_out is None else held_out[0]
             options = _options(kind, experiment, forecasts, weights, modes)
             if held_out is None:
                 log.warning(f"The gain cannot be measured, nor weights fitted: {_NO_LABELS}.")
                 blender = kind.fit(forecasts, None, options)
             else:
-                blender, blend = _fit(kind, options, forecasters, *held_out, no_labels)
+                blender, blend = _fit(kind, options, twins, *held_out, no_labels)
             stored: EnsembleCheckpoint = {
                 "method": method,
                 "members": [(member.name, member.fingerprint) for member in forecasters],
@@ -120,7 +124,10 @@ def ensemble(
                 write_submission(path, experiment, blender.blend_chunks(forecasts))
             else:
                 kept = open_forecaster(run.name, workspace)
-                gain, metrics = _write_oof(kept, blend, *held_out, modes, time.monotonic() - began)
+                if twins == forecasters:
+                    gain, metrics = _write_oof(kept, blend, *held_out, modes, time.monotonic() - began)
+                else:
+                    log.info(f"The blend is fitted on {', '.join(twin.name for twin in twins)}, and has no score.")
                 if out or _can_submit(kept):
                     write_submission(path, experiment, (batch.forecast for batch in kept.predict("test")))
                 else:

@@ -57,7 +57,8 @@ def evaluate(forecaster: Forecaster, limit: int = MAX_SAMPLES) -> Evaluation:
         truth=Truth.concatenate(truths),
         parts=parts,
         curves=curves.drop(
-            columns=["ci95", "intervals", "jackknife", "baseline", "metric", "lower_is_better", "collision_rule"], errors="ignore"
+            columns=["ci95", "intervals", "jackknife", "baseline", "metric", "lower_is_better", "collision_rule"],
+            errors="ignore",
         ),
         own_scorer=experiment.format.scorer,
         is_joint=is_joint,

@@ -7,7 +7,6 @@ from contextlib import suppress
 import numpy as np
 
 from wayfan.core.errors import WayfanError
-from wayfan.ensembling.weighted import default_method
 from wayfan.metrics.scores import describe, figure
 from wayfan.runs.opening import open_forecaster
 from wayfan.runs.run import Run
@@ -24,10 +23,7 @@ def blend_seeds(runs: Sequence[Run], verbose: bool) -> Run:
     experiment = runs[0].experiment()
     metric = experiment.format.scorer
     if _members(blend) != names:
-        method = default_method(metric, can_be_checked=True)  # refits are blended as their twins were
-        ensemble(
-            names, method=method, name=blend.name, weights=[1] * len(runs), folder=workspace.folder, verbose=verbose
-        )
+        ensemble(names, name=blend.name, weights=[1] * len(runs), folder=workspace.folder, verbose=verbose)
     if experiment.train_params.refit_on:
         log.info(f"{blend.name} blends {', '.join(names)}.")
         return blend
