@@ -120,7 +120,7 @@ def count_calls(monkeypatch, owner, name):
     return spy
 
 
-@pytest.mark.parametrize(("split", "read_again"), [("train", 5), ("test", 2)])
+@pytest.mark.parametrize(("split", "read_again"), [("train", 5), ("test", 1)])
 def test_an_interrupted_build_carries_on(demo, cache, monkeypatch, split, read_again):
     source = LyftSource(LyftParams(), demo, split)
     expected = SceneStore(source, None)

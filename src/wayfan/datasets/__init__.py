@@ -9,13 +9,13 @@ import pandas as pd
 from wayfan.core.registry import Registry
 from wayfan.core.scene import Kind, Scene
 from wayfan.datasets.arrays import scene_from_arrays
-from wayfan.datasets.base import DataParams, Format, Source
+from wayfan.datasets.base import DataParams, Format, IndexedSource, Source
 from wayfan.io.units import Units
 
 if TYPE_CHECKING:
     from wayfan.datasets.table.data_frame import TrackFrame
 
-__all__ = ["DataParams", "Format", "Kind", "Scene", "Source", "scene_from_arrays"]
+__all__ = ["DataParams", "Format", "IndexedSource", "Kind", "Scene", "Source", "scene_from_arrays"]
 
 _BUILT_IN = ("lyft", "nfl", "ethucy", "av2", "table")  # in the order in which they are asked to recognise a path
 DEFAULT_FORMAT = "lyft"  # of an experiment that names none, and of the demo

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
@@ -84,6 +85,7 @@ class Source(ABC):
     options: str = ""  # the settings that change what `scenes` yields
     side_options: str | None = None  # those that change `Observations.side` alone; with None it is not stored
     pattern = "*"  # of the files in a split's folder
+    share_read = 0.0  # how far `scenes` has got, from 0 to 1, if it keeps count; a build's cost is foretold by it
 
     def __init__(self, params: DataParams, root: Path, split: Split) -> None:
         """For a split that is a file, or a folder of files. Editing the subclass's own file rebuilds the store too."""
@@ -95,11 +97,16 @@ class Source(ABC):
         self.scene_count = len(self.scene_files)
         self.exact_velocity = True
         file = getattr(sys.modules[type(self).__module__], "__file__", None)  # a notebook has none
-        code = zlib.crc32(Path(file).read_bytes() if file else marshal.dumps(self.scenes.__code__, 2))
+        read = self.scene_at if isinstance(self, IndexedSource) else self.scenes
+        code = zlib.crc32(Path(file).read_bytes() if file else marshal.dumps(read.__code__, 2))
         self.options = f"{split} {code} {params.model_dump_json(exclude=set(DataParams.model_fields) - {'format'})}"
 
     @abstractmethod
     def scenes(self) -> Iterator[Scene]: ...
+
+    @cached_property
+    def map_count(self) -> int:
+        return len(self.map_files)
 
     def maps(self) -> Iterator[RoadMap]:
         return iter(())
@@ -110,6 +117,31 @@ class Source(ABC):
 
     def maps_from(self, start: int) -> Iterator[RoadMap]:
         return islice(self.maps(), start, None)
+
+
+class IndexedSource(Source):
+    """A split of which any scene can be read by its number, so that its store is built on every core.
+
+    Each process has a copy of the source, with whatever its first scenes made it load.
+    """
+
+    @abstractmethod
+    def scene_at(self, number: int) -> Scene: ...
+
+    def map_at(self, number: int) -> RoadMap:
+        raise NotImplementedError(f"{type(self).__name__} has map files, so it must define map_at.")
+
+    def scenes(self) -> Iterator[Scene]:
+        return self.scenes_from(0)
+
+    def maps(self) -> Iterator[RoadMap]:
+        return self.maps_from(0)
+
+    def scenes_from(self, start: int) -> Iterator[Scene]:
+        return map(self.scene_at, range(start, self.scene_count))
+
+    def maps_from(self, start: int) -> Iterator[RoadMap]:
+        return map(self.map_at, range(start, self.map_count))
 
 
 class Format:
@@ -123,6 +155,7 @@ class Format:
     submission_suffix = ".csv"
     submission_modes: int | None = None  # the most modes that a submission may hold
     submission_steps: int | None = None
+    submission_step_size = 1  # frames from one of them to the next
     model_defaults: Mapping[str, Any] = MappingProxyType({})  # for the `model_params` that an experiment leaves out
     units: Units = "m"  # of the data's own coordinates
     test_filter: tuple[int, int] | None = None  # the min_history and min_future by which the test set was chosen

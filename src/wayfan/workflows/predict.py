@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -81,13 +81,16 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
     """Forecasts with more modes than the competition takes are reduced to that many."""
     data_format = experiment.format
     window = experiment.model_params
-    if window.future_step_size != 1:
-        raise WayfanError(f"A submission needs every step, but future_step_size is {window.future_step_size}.")
-    if data_format.submission_steps not in (None, window.future_num_frames):
-        log.warning(
-            f"{path} will have {window.future_num_frames} steps; the competition wants {data_format.submission_steps}."
+    stride, rest = divmod(data_format.submission_step_size, window.future_step_size)
+    if rest:
+        wanted = (
+            "every step" if data_format.submission_step_size == 1 else f"steps of {data_format.submission_step_size}"
         )
-    data_format.write_submission(path, map(data_format.as_submitted, forecasts))
+        raise WayfanError(f"A submission needs {wanted}, but future_step_size is {window.future_step_size}.")
+    if data_format.submission_steps not in (None, steps := window.future_num_frames // stride):
+        log.warning(f"{path} will have {steps} steps; the competition wants {data_format.submission_steps}.")
+    submitted = map(data_format.as_submitted, forecasts)
+    data_format.write_submission(path, (replace(own, modes=own.modes[:, :, stride - 1 :: stride]) for own in submitted))
 
 
 def _validate(forecaster: Forecaster, path: Path | None, ranks: Ranks) -> Scores:

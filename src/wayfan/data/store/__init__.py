@@ -32,7 +32,7 @@ class SceneStore:
         self.simulated = source.simulated
         self.trusts_velocity = source.trusts_velocity
         self._source = source
-        maps = map_tables.SCHEMA | (map_tables.LINE_SCHEMA if source.has_lines else {}), partial(write_maps, source)
+        maps = map_tables.schema_of(source), partial(write_maps, source)
         self.side = ColumnWriter({}).columns()
         if workspace is None:
             self._hold(_in_memory(scene_tables.SCHEMA, partial(write_scenes, source)), _in_memory(*maps))
@@ -101,7 +101,7 @@ def _cached_scenes(source: Source, cache: Path) -> Columns:
             side = _cached_side(source, cache, partial(write_sides, source, scenes=out))
             if out.items and out.items == side.facts["scenes"]:
                 return
-        write_scenes(source, out)
+        write_scenes(source, out, map_tables.table_of(source))
 
     identity = f"{source.path.resolve()} {source.options}"
     return cached_columns(cache / source.path.stem, identity, source.scene_files, scene_tables.SCHEMA, build)

@@ -9,18 +9,20 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_json, write_json
+from wayfan.core.ids import LabelType
 
 Schema = dict[str, tuple[str, tuple[int, ...]]]  # column: (dtype, shape of one row)
 SECONDS_BETWEEN_SAVES = 2.0  # the most work that an interruption can lose
 _WRITE_BYTES = 1 << 24  # Linux caches large writes in huge pages, which shuffled reads then reach faster
 _MANIFEST = "manifest.json"
+_TOTALS = ("_start", ".bounds")  # end the names of columns of running totals, each of which opens with a lone 0
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,16 @@ class ColumnWriter:
         self._digest = ""
         self._item_digest = hashlib.sha256()
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(_size(dtype, [self.lengths[name], *shape]) for name, (dtype, shape) in self._schema.items())
+
     def append(self, **columns: ArrayLike) -> None:
         for name, values in columns.items():
             dtype, shape = self._schema[name]
             rows = np.ascontiguousarray(values, dtype).reshape(-1, *shape)
-            if name not in self._files:
-                self._files[name] = self._open(name)
-            self._files[name].write(rows.reshape(-1).data)
-            self._item_digest.update(rows.reshape(-1).data)
+            self._write(name, rows)
             self.lengths[name] += len(rows)
 
     def append_records(self, records: np.ndarray) -> None:
@@ -95,8 +99,32 @@ class ColumnWriter:
         }
         return Columns(arrays, self._digest, self.facts)
 
+    def _write(self, name: str, rows: np.ndarray) -> None:
+        if name not in self._files:
+            self._files[name] = self._open(name)
+        self._files[name].write(rows.reshape(-1).data)
+        self._item_digest.update(rows.reshape(-1).data)
+
     def _open(self, name: str) -> BinaryIO:
         return BytesIO()
+
+
+class Draft(ColumnWriter):
+    """Items that are written apart, as if they were the first, for `FolderWriter.extend`."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self.writes: list[list[tuple[str, np.ndarray]]] = [[]]  # of each item, in the order that the digest takes
+
+    def end_item(self) -> None:
+        self.writes.append([])
+        self.items += 1
+
+    def _write(self, name: str, rows: np.ndarray) -> None:
+        self.writes[-1].append((name, rows.copy()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_item_digest": None}
 
 
 class FolderWriter(ColumnWriter):
@@ -104,7 +132,7 @@ class FolderWriter(ColumnWriter):
 
     def __init__(self, schema: Schema, folder: Path, open_files: ExitStack) -> None:
         super().__init__(schema)
-        self._folder = folder
+        self.folder = folder
         self._open_files = open_files
         self._last_save = time.monotonic()
         with suppress(WayfanError):  # nothing sound was saved
@@ -115,18 +143,42 @@ class FolderWriter(ColumnWriter):
         if time.monotonic() - self._last_save >= SECONDS_BETWEEN_SAVES:
             self.save()
 
+    def extend(self, draft: Draft) -> None:
+        """Just as if its items had been written here."""
+        self._schema |= draft._schema
+        self.lengths |= {name: 0 for name in draft.lengths if name not in self.lengths}
+        totals = {name: self._last_total(name) for name in draft.lengths if name.endswith(_TOTALS)}
+        has_zero = {name for name in totals if self.lengths[name]}
+        for name, fact in draft.facts.items():
+            if name.endswith("_type") and name in self.facts:
+                fact = max(fact, self.facts[name], key=get_args(LabelType).index)
+            self.facts[name] = fact
+        for writes in draft.writes[:-1]:
+            for name, rows in writes:
+                if name in has_zero:
+                    has_zero.remove(name)
+                else:
+                    self.append(**{name: rows + totals[name] if name in totals else rows})
+            self.end_item()
+
+    def _last_total(self, name: str) -> int:
+        if not self.lengths[name]:
+            return 0
+        self._files[name].flush()
+        return np.fromfile(self.folder / name, "i8", offset=8 * (self.lengths[name] - 1))[0]
+
     def save(self) -> None:
         for file in self._files.values():
             file.flush()
             os.fsync(file.fileno())
         columns = {name: [dtype, [self.lengths[name], *shape]] for name, (dtype, shape) in self._schema.items()}
         manifest = {"columns": columns, "digest": self._digest, "facts": self.facts, "items": self.items}
-        write_json(self._folder / _MANIFEST, manifest)
+        write_json(self.folder / _MANIFEST, manifest)
         self._last_save = time.monotonic()
 
     def _resume(self, manifest: dict[str, Any]) -> None:
         saved = manifest["columns"]
-        if manifest["items"] and all(_size_on_disk(self._folder / name) >= _size(*saved[name]) for name in saved):
+        if manifest["items"] and all(_size_on_disk(self.folder / name) >= _size(*saved[name]) for name in saved):
             self.items = manifest["items"]
             self.facts = manifest["facts"]
             self._digest = manifest["digest"]
@@ -135,11 +187,11 @@ class FolderWriter(ColumnWriter):
                 self.lengths[name] = length
                 self._files[name] = self._open(name)
         else:
-            (self._folder / _MANIFEST).unlink()
+            (self.folder / _MANIFEST).unlink()
 
     def _open(self, name: str) -> BinaryIO:
         """Drops whatever was written after the last save."""
-        file = self._open_files.enter_context((self._folder / name).open("ab", _WRITE_BYTES))
+        file = self._open_files.enter_context((self.folder / name).open("ab", _WRITE_BYTES))
         dtype, shape = self._schema[name]
         file.truncate(_size(dtype, [self.lengths[name], *shape]))
         return file

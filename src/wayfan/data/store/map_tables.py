@@ -6,16 +6,17 @@ A map's lines have the same columns again, under `LINES`, and only where the sou
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfan.core.progress import Progress
 from wayfan.core.scene import Lane, LineKind, Polyline, RoadMap
+from wayfan.data.store.building import Table, fill
 from wayfan.data.store.columns import ColumnWriter, Schema
 from wayfan.data.store.scene_tables import CENTIMETRE
-from wayfan.datasets.base import Source
+from wayfan.datasets.base import IndexedSource, Source
 from wayfan.maps import polylines
 
 OUTLINE_TOLERANCE = 0.04  # metres
@@ -61,18 +62,34 @@ class Pieces(NamedTuple):
     piece_points: np.ndarray
 
 
+def schema_of(source: Source) -> Schema:
+    return SCHEMA | LINE_SCHEMA if source.has_lines else SCHEMA
+
+
+def table_of(source: Source) -> Table:
+    map_at = source.map_at if isinstance(source, IndexedSource) else None
+    return Table("maps", schema_of(source), source.map_count, source.maps_from, map_at, partial(_write_map, source))
+
+
 def write_maps(source: Source, out: ColumnWriter) -> None:
     """Those that `out` does not hold yet."""
+    fill(source, table_of(source), out)
     if not out.items:
-        for table in ("", LINES) if source.has_lines else ("",):
-            _append(out, table, map_outline_start=[0], map_piece_start=[0], outline_point_start=[0])
-    with Progress("Reading maps", len(source.map_files), "files", out.items) as bar:
-        for road_map in source.maps_from(out.items):
-            _append_surfaces(out, road_map)
-            if source.has_lines:
-                _append_lines(out, road_map.lines)
-            out.end_item()
-            bar.advance()
+        _start(source, out)
+
+
+def _start(source: Source, out: ColumnWriter) -> None:
+    for table in ("", LINES) if source.has_lines else ("",):
+        _append(out, table, map_outline_start=[0], map_piece_start=[0], outline_point_start=[0])
+
+
+def _write_map(source: Source, road_map: RoadMap, out: ColumnWriter) -> None:
+    if not out.items:
+        _start(source, out)
+    _append_surfaces(out, road_map)
+    if source.has_lines:
+        _append_lines(out, road_map.lines)
+    out.end_item()
 
 
 def _append_surfaces(out: ColumnWriter, road_map: RoadMap) -> None:

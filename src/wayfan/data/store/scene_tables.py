@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.progress import Progress
 from wayfan.core.scene import Kind, Observations, Role, Scene
+from wayfan.data.store.building import Table, fill
 from wayfan.data.store.columns import ColumnWriter, Schema
 from wayfan.data.store.ids import append_labels
-from wayfan.datasets.base import MAX_RELIABLE_FRAMES, Source
+from wayfan.datasets.base import MAX_RELIABLE_FRAMES, IndexedSource, Source
 
 CENTIMETRE = 0.01
 MAX_TRACKS_IN_SCENE = 1 << 16
@@ -65,12 +65,14 @@ class Lights(NamedTuple):
     light_state: np.ndarray
 
 
-def write_scenes(source: Source, out: ColumnWriter) -> None:
-    """Those that `out` does not hold yet."""
-    with Progress(f"Reading {source.path.name}", source.scene_count, "scenes", out.items) as bar:
-        for scene in source.scenes_from(out.items):
-            write_scene(scene, source, out)
-            bar.advance()
+def write_scenes(source: Source, out: ColumnWriter, maps: Table | None = None) -> None:
+    """Those that `out` does not hold yet. The cost that is foretold includes that of the `maps`."""
+
+    def write(scene: Scene, out: ColumnWriter) -> None:
+        write_scene(scene, source, out)
+
+    scene_at = source.scene_at if isinstance(source, IndexedSource) else None
+    fill(source, Table("scenes", SCHEMA, source.scene_count, source.scenes_from, scene_at, write), out, maps)
     if not out.items:
         raise WayfanError(f"{source.path} holds no scenes.")
 

@@ -2,6 +2,7 @@
 
 from wayfan.core.progress import Progress
 from wayfan.core.scene import Scene
+from wayfan.data.store.building import estimating
 from wayfan.data.store.columns import ColumnWriter
 from wayfan.data.store.scene_tables import stored_rows, write_scene
 from wayfan.datasets.base import Source
@@ -10,8 +11,9 @@ from wayfan.datasets.base import Source
 def write_sides(source: Source, out: ColumnWriter, scenes: ColumnWriter | None = None) -> None:
     """Those that `out` does not hold yet. The `scenes` table is filled in the same pass, as reading is slow."""
     start = out.items if scenes is None else min(out.items, scenes.items)
+    read = estimating(source, source.scenes_from(start), out, *([] if scenes is None else [scenes]))
     with Progress(f"Reading {source.path.name}", source.scene_count, "scenes", start) as bar:
-        for number, scene in enumerate(source.scenes_from(start), start):
+        for number, scene in enumerate(read, start):
             if scenes is not None and number >= scenes.items:
                 write_scene(scene, source, scenes)
             if number >= out.items:

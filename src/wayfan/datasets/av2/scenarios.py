@@ -16,7 +16,7 @@ from wayfan.core.files import read_bytes
 from wayfan.core.prefetch import prefetch
 from wayfan.core.scene import Kind, Lane, Observations, RoadMap, Role, Scene
 from wayfan.datasets import motion
-from wayfan.datasets.base import DataParams, FrameCount, Source, Split
+from wayfan.datasets.base import DataParams, FrameCount, IndexedSource, Split
 from wayfan.io.parquet import read_columns
 
 STEP_SECONDS = 0.1
@@ -46,7 +46,7 @@ class Av2Params(DataParams):
     maps: bool = True
 
 
-class Av2Source(Source):
+class Av2Source(IndexedSource):
     step_seconds = STEP_SECONDS
     exact_velocity = True
     trusts_velocity = True
@@ -66,18 +66,17 @@ class Av2Source(Source):
         self._read = partial(read_scenario, role=role, with_scored=with_scored)
         self.options = f"{role.name} scored={with_scored} maps={params.maps}"
 
-    def scenes(self) -> Iterator[Scene]:
-        return self.scenes_from(0)
+    def scene_at(self, number: int) -> Scene:
+        return self._read(self.scene_files[number], number if self.map_files else -1)
 
-    def maps(self) -> Iterator[RoadMap]:
-        return self.maps_from(0)
+    def map_at(self, number: int) -> RoadMap:
+        return read_map(self.map_files[number])
 
     def scenes_from(self, start: int) -> Iterator[Scene]:
-        jobs = [(path, number if self.map_files else -1) for number, path in enumerate(self.scene_files)]
-        return prefetch(lambda job: self._read(*job), jobs[start:], READERS)
+        return prefetch(self.scene_at, range(start, self.scene_count), READERS)
 
     def maps_from(self, start: int) -> Iterator[RoadMap]:
-        return prefetch(read_map, self.map_files[start:], READERS)
+        return prefetch(self.map_at, range(start, self.map_count), READERS)
 
 
 def scenario_files(folder: Path, first_only: bool = False) -> list[Path]:

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_json
 from wayfan.core.scene import Kind, LaneLights, Observations, RoadMap, Role, Scene
 from wayfan.core.settings import RESUMABLE, Probability
-from wayfan.datasets.base import DataParams, Source, Split
+from wayfan.datasets.base import DataParams, IndexedSource, Split
 from wayfan.datasets.lyft import selection
 from wayfan.datasets.lyft.semantic_map import LyftMap, read_map
 from wayfan.datasets.lyft.zarr_records import RecordArray
@@ -37,7 +38,7 @@ class LyftParams(DataParams):
     label_threshold: Probability = selection.DEFAULT_THRESHOLD
 
 
-class LyftSource(Source):
+class LyftSource(IndexedSource):
     step_seconds = STEP_SECONDS
 
     def __init__(self, params: LyftParams, root: Path, split: Split) -> None:
@@ -67,46 +68,54 @@ class LyftSource(Source):
         self.options = f"threshold={self._threshold} mask={split == 'test'} map={bool(self.map_files)}"
         self.simulated = is_simulated(root / params.meta)
 
-    def maps(self) -> Iterator[RoadMap]:
-        if self.map_files:
-            yield self._map.road_map
+    @cached_property
+    def map_count(self) -> int:
+        return 1 if self.map_files else 0
 
-    def scenes(self) -> Iterator[Scene]:
+    def map_at(self, number: int) -> RoadMap:
+        return self._map.road_map
+
+    def scene_at(self, number: int) -> Scene:
+        with self._record(number) as (record, frames):
+            return self._scene(record, frames)
+
+    @contextmanager
+    def _record(self, number: int) -> Iterator[tuple[np.void, np.ndarray]]:
+        """A scene's record and its frames. A fault that is found meanwhile is put down to that scene."""
+        try:
+            (record,) = self._scenes.read(number, number + 1)
+            frames = self._frames.read(*record["frame_index_interval"].tolist())
+            if not len(frames):
+                raise ValueError("it has no frames")
+            yield record, frames
+        except ValueError as error:
+            raise WayfanError(f"Scene {number} of {self.path} is broken: {error}.") from error
+
+    @cached_property
+    def _asked(self) -> np.ndarray | None:
+        """int [N], rising: the rows of the agents that a test set asks for."""
         if self._mask_path is None:
-            yield from self._read(0, None)
-            return
-        mask = _read_mask(self._mask_path, self._agents)
-        required = 0
-        for scene in self._read(0, mask):
-            required += int((scene.observations.role == Role.REQUIRED).sum())
-            yield scene
-        if required != mask.sum():
+            return None
+        asked = np.flatnonzero(_read_mask(self._mask_path, self._agents))
+        held = 0
+        for number in range(self.scene_count):
+            with self._record(number) as (_, frames):
+                held += len(_within(asked, _rows_of(frames["agent_index_interval"])[0]))
+        if held != len(asked):
             raise WayfanError(
-                f"{self._mask_path} marks {mask.sum()} agents, but the scenes of {self.path} hold {required}."
+                f"{self._mask_path} marks {len(asked)} agents, but the scenes of {self.path} hold {held}."
             )
-
-    def scenes_from(self, start: int) -> Iterator[Scene]:
-        """A test set is read whole even so, to count its masked agents."""
-        return super().scenes_from(start) if self._mask_path else self._read(start, None)
-
-    def _read(self, start: int, mask: np.ndarray | None) -> Iterator[Scene]:
-        for number, record in enumerate(self._scenes.read(start, self.scene_count), start):
-            try:
-                yield self._scene(record, mask)
-            except ValueError as error:
-                raise WayfanError(f"Scene {number} of {self.path} is broken: {error}.") from error
+        return asked
 
     @cached_property
     def _map(self) -> LyftMap:
         return read_map(*self.map_files)
 
-    def _scene(self, record: np.void, mask: np.ndarray | None) -> Scene:
-        frames = self._frames.read(*record["frame_index_interval"].tolist())
-        if not len(frames):
-            raise ValueError("it has no frames")
+    def _scene(self, record: np.void, frames: np.ndarray) -> Scene:
         rows, frame = _rows_of(frames["agent_index_interval"])
         agents = self._agents.read(rows.start, rows.stop)
-        others = self._observations(agents, frame, frames, None if mask is None else mask[rows])
+        mask = None if self._asked is None else np.isin(np.arange(len(agents)), _within(self._asked, rows) - rows.start)
+        others = self._observations(agents, frame, frames, mask)
         host = str(record["host"])
         start = int(frames["timestamp"][0])
         return Scene(
@@ -170,6 +179,10 @@ def _rows_of(intervals: np.ndarray) -> tuple[slice, np.ndarray]:
     if (counts < 0).any() or (intervals[1:, 0] != intervals[:-1, 1]).any() or counts.sum() > 1 << 27:
         raise ValueError("its frames' row intervals do not follow one another")
     return slice(int(intervals[0, 0]), int(intervals[-1, 1])), np.repeat(np.arange(len(intervals)), counts)
+
+
+def _within(rising: np.ndarray, rows: slice) -> np.ndarray:
+    return rising[slice(*np.searchsorted(rising, (rows.start, rows.stop)))]
 
 
 def _recorder(frames: np.ndarray) -> Observations:

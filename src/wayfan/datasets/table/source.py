@@ -106,7 +106,8 @@ class TableSource(Source):
         is_carved = self._is_carved and params.split_by == "scene"
         own = self._own_scenes(groups) if is_carved and groups else None
         gaps: list[float] = []
-        for names in [[name] for name in self._files] if self._is_file_by_file else [list(self._files)]:
+        parts = [[name] for name in self._files] if self._is_file_by_file else [list(self._files)]
+        for part, names in enumerate(parts):
             tables = {name: self._open(name) for name in names}
             rows = read_rows(tables, params)
             if is_carved and not groups and not self._is_file_by_file:
@@ -120,7 +121,11 @@ class TableSource(Source):
                 futures = {name: open_tracks(self._label_files[name], settings) for name in names}
                 read += futures.values()
                 rows = labels.with_labels(rows, read_rows(futures, settings), params, read)
-            yield from recordings(rows if own is None else rows[rows["scene"].isin(own)], params, read)
+            kept = rows if own is None else rows[rows["scene"].isin(own)]
+            count = kept["scene"].nunique()
+            for done, recording in enumerate(recordings(kept, params, read), 1):
+                self.share_read = (part + done / count) / len(parts)
+                yield recording
             if self._split == "test" and params.step_by == "rows":
                 times = rows.groupby("scene", observed=True)["time"].unique()
                 gaps += [np.median(np.diff(np.sort(own))) * params.seconds_in_unit for own in times if len(own) > 1]
