@@ -8,6 +8,7 @@ import torch
 
 from wayfan.analysis.traits import state_batches
 from wayfan.core.forecast import Forecast
+from wayfan.data.off_road import off_road_scorer
 from wayfan.data.samples import Samples
 from wayfan.metrics.base import Metric
 from wayfan.metrics.scores import RunningScores, Scores
@@ -18,8 +19,9 @@ VELOCITY_SECONDS = 0.3  # three frames of Lyft or Argoverse, and one of ETH/UCY
 
 
 def baseline_scores(parts: Iterable[tuple[Samples, np.ndarray]], metric: Metric, joint: bool = False) -> Scores:
-    """Constant velocity's scores on some numbered samples of each part."""
-    running = RunningScores(metric, intervals=False, joint=joint)
+    """Constant velocity's scores on some numbered samples of each part. The parts share a store."""
+    parts = list(parts)
+    running = RunningScores(metric, intervals=False, joint=joint, off_road=off_road_scorer(parts[0][0].store))
     for samples, numbers in parts:
         for batch in _predictions(samples, numbers):
             running.add(batch.forecast, batch.truth)

@@ -11,9 +11,10 @@ from wayfan.analysis.baseline import constant_velocity
 from wayfan.analysis.traits import traits_of
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
+from wayfan.data.off_road import off_road_scorer
 from wayfan.data.samples import Samples
 from wayfan.metrics.base import Metric, own_values
-from wayfan.metrics.built_in import METRICS
+from wayfan.metrics.built_in import METRICS, OFF_ROAD
 from wayfan.metrics.joint import MOMENT_LABELS, Worlds
 from wayfan.metrics.scores import sample_errors
 from wayfan.models.base import Model
@@ -91,7 +92,10 @@ class Evaluation:
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
         """Each metric's `per_sample`, from which the score of any cases is found."""
-        return sample_errors(self.forecast, self.truth, self.scorer, self.is_joint)
+        values = sample_errors(self.forecast, self.truth, self.scorer, self.is_joint)
+        if off_road := off_road_scorer(self.parts[0].samples.store):
+            values[OFF_ROAD] = off_road(self.forecast, self.truth)
+        return values
 
     @cached_property
     def agent_values(self) -> dict[str, np.ndarray]:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,10 +74,12 @@ def _features(content: bytes) -> Iterator[tuple[Any, dict[str, Any]]]:
     for number, feature in enumerate(features, 1):
         try:
             geometry = feature.get("geometry", feature)
-            parts = shapely.get_parts(shapely.get_parts(shape(geometry))) if geometry else ()
+            parts = shapely.get_parts(shapely.get_parts(shape(geometry))) if geometry else np.empty(0, object)
             properties = {plain_name(key): value for key, value in (feature.get("properties") or {}).items()}
         except (ShapelyError, ValueError, TypeError, AttributeError, LookupError) as error:
             raise ValueError(f"feature {number} is no GeoJSON ({str(error).strip():.100})") from None
+        if not np.isfinite(shapely.get_coordinates(parts)).all():
+            raise ValueError(f"feature {number} has a coordinate that is not finite")
         yield from ((part, properties) for part in parts if part.length != 0)
 
 
@@ -94,11 +97,9 @@ def _width(properties: dict[str, Any], units: Units) -> float:
     """In metres. OpenStreetMap's roads are of two lanes unless they are one-way."""
     if (stated := properties.get("width")) in (None, ""):
         return LANE_METRES * (2 if "highway" in properties and _is_two_way(properties) else 1)
-    try:
-        if (width := float(str(stated).removesuffix("m"))) > 0:
+    with suppress(ValueError):
+        if 0 < (width := float(str(stated).removesuffix("m"))) < np.inf:
             return width * metres_in(units)
-    except ValueError:
-        pass
     raise ValueError(f"a feature has the width {stated!r:.40}, which is no number above 0")
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
@@ -72,13 +73,13 @@ def _nodes(root: Element, site: Site, units: Units) -> dict[str, np.ndarray]:
     nodes = list(_elements(root, "node"))
     is_local = not site.placement and units != "degrees" and all("local_x" in tags for _, tags in nodes)
     names = ("local_x", "local_y") if is_local else ("lon", "lat")
-    points = np.empty((len(nodes), 2))
+    points = np.full((len(nodes), 2), np.nan)
     for row, (node, tags) in enumerate(nodes):
         values = [(tags if is_local else node.attrib).get(name, "") for name in names]
-        try:
+        with suppress(ValueError):
             points[row] = [float(value) for value in values]
-        except ValueError:
-            raise ValueError(f"node {node.get('id')} has {values!s:.80} for {' and '.join(names)}") from None
+        if not np.isfinite(points[row]).all():
+            raise ValueError(f"node {node.get('id')} has {values!s:.80} for {' and '.join(names)}")
     ids = [node.get("id", "") for node, _ in nodes]
     return dict(zip(ids, points if is_local else project(points, site, units), strict=True))
 

@@ -19,6 +19,7 @@ LABELS = {
     "ade_at_min_fde": "ADE at minFDE",
     "brier_min_fde": "brier-minFDE",
 }
+OFF_ROAD = "off_road_rate"  # it needs the map, so `data.off_road` measures it
 
 
 def mode_errors(forecast: Forecast, truth: Truth, distances: Distances | None = None) -> dict[str, np.ndarray]:
@@ -80,6 +81,11 @@ METRICS: Registry[type[Metric]] = Registry("metric", {**_MODE_ERRORS, "rmse": Rm
 
 
 def find_metric(spec: str, unit: float, collision_rule: CollisionRule = Metric.collision_rule) -> Metric:
+    if spec == OFF_ROAD:
+        raise WayfanError(
+            f"{OFF_ROAD} is scored beside any metric wherever there is a map. It cannot be the one that chooses, as "
+            "standing still would win. Name another, such as min_ade."
+        )
     metric = METRICS[spec](unit)
     metric.collision_rule = collision_rule
     if metric.name in LABELS and type(metric) is not _MODE_ERRORS[metric.name]:  # the built-in one would be scored

@@ -1,5 +1,6 @@
 """Each sample's errors, and the scores of any number of batches."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -9,13 +10,14 @@ from pandas.util import hash_array
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.metrics.base import Metric
-from wayfan.metrics.built_in import LABELS, Rmse, mode_errors
+from wayfan.metrics.built_in import LABELS, OFF_ROAD, Rmse, mode_errors
 from wayfan.metrics.distances import ROWS_AT_ONCE, Distances, mode_distances
 from wayfan.metrics.intervals import SceneSums
 from wayfan.metrics.jackknife import jackknife, jackknife_of_mean
 from wayfan.metrics.joint import JOINT_LABELS, JointError, Worlds
 
 Scores = dict[str, Any]
+PerSample = Callable[[Forecast, Truth], np.ndarray]
 
 
 def agent_errors(
@@ -74,13 +76,22 @@ class RunningScores:
     `joint` adds the joint metrics, where no agent of a moment is left out. A batch may end within a moment.
     """
 
-    def __init__(self, metric: Metric | None = None, intervals: bool = True, joint: bool = False) -> None:
+    def __init__(
+        self,
+        metric: Metric | None = None,
+        intervals: bool = True,
+        joint: bool = False,
+        off_road: PerSample | None = None,
+    ) -> None:
         self.samples = 0
         self._metric = metric
+        self._off_road = off_road
         self._is_joint = joint or bool(metric and metric.is_joint)
         self._last_moment: tuple[Forecast, Truth] | None = None  # it waits, as the next batch may hold more of it
         others = other_metrics(metric)
         means = [*LABELS, *(name for name in JOINT_LABELS if self._is_joint and name not in others)]
+        if off_road:
+            means.append(OFF_ROAD)
         self._sums = dict.fromkeys(means, 0.0)
         self._counts = dict.fromkeys(means, 0)
         self._by_scene = {name: SceneSums() for name in means if metric and intervals}
@@ -102,9 +113,11 @@ class RunningScores:
 
     def _count(self, forecast: Forecast, truth: Truth) -> None:
         columns = sample_errors(forecast, truth, self._metric, self._is_joint)
+        if self._off_road:
+            columns[OFF_ROAD] = self._off_road(forecast, truth)
         has_future = truth.valid.any(1)
         for name in self._sums.keys() & columns.keys():
-            counts = ~np.isnan(columns[name]) if name in JOINT_LABELS else has_future
+            counts = has_future if name in LABELS else ~np.isnan(columns[name])
             counted = columns[name] if name == "nll" else columns[name][counts]
             self._sums[name] += float(counted.sum())
             self._counts[name] += len(counted)
@@ -123,7 +136,7 @@ class RunningScores:
         kept = {name: np.concatenate(parts) for name, parts in self._kept.items()}
         scores: Scores = {name: total / self._counts[name] for name, total in self._sums.items() if self._counts[name]}
         if self._counts.get("joint_min_ade") == self._counts["min_ade"] and not isinstance(self._metric, JointError):
-            scores = {name: scores[name] for name in LABELS if name in scores}  # every agent was alone
+            scores = {name: scores[name] for name in scores if name not in JOINT_LABELS}  # every agent was alone
         if np.isnan(scores["nll"]):  # a forecast that is not a number must not pass for a sample that does not count
             scores |= {name: np.nan for name in JOINT_LABELS if name in self._sums}
         if "collision_rate" in scores:
@@ -198,11 +211,13 @@ def describe(scores: Scores, simulated: bool = False) -> str:
         units = {name: unit for name, unit in units.items() if name in scores}
     elif metric not in units:
         units = {metric: "", "min_ade": " m", "min_fde": " m"}
+    if OFF_ROAD in scores:
+        units[OFF_ROAD] = ""
     baseline = scores.get("baseline", {})
     parts = []
     for name, unit in units.items():
         beside = f" ({figure(baseline[name], name)})" if name in baseline else ""
-        label = (LABELS | JOINT_LABELS | {"rmse": Rmse.label}).get(name, name)
+        label = (LABELS | JOINT_LABELS | {"rmse": Rmse.label, OFF_ROAD: "off-road rate"}).get(name, name)
         parts.append(f"{label} {figure(scores[name], name)}{unit}{beside}")
     text = f"{', '.join(parts)} on {scores['samples']:,} {'simulated ' if simulated else ''}samples"
     if baseline:

@@ -10,6 +10,7 @@ from wayfan.analysis.baseline import baseline_scores
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.data.layout import Layout
+from wayfan.data.off_road import off_road_scorer
 from wayfan.datasets.base import Split
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
@@ -93,11 +94,11 @@ class Forecaster(ABC):
     def score_oof(self, folds: list[Fold], facts: Scores | None = None) -> Scores:
         """Write metrics.json: the scores of the files as they are, beside constant velocity's and these facts."""
         data_format = self.experiment.format
-        running = RunningScores(data_format.scorer, joint=True)
-        for forecast, truth in self.held_out_batches(folds):
-            running.add(data_format.as_submitted(forecast), truth)
         held_out = [open_held_out(self.experiment, fold) for fold in folds]
         store = held_out[0].store
+        running = RunningScores(data_format.scorer, joint=True, off_road=off_road_scorer(store))
+        for forecast, truth in self.held_out_batches(folds):
+            running.add(data_format.as_submitted(forecast), truth)
         baseline = baseline_scores(((part, part.evenly_spaced()) for part in held_out), data_format.scorer, joint=True)
         metrics = {
             **({} if folds == [None] else {"folds": folds}),

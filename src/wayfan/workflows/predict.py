@@ -12,6 +12,7 @@ from wayfan.analysis.baseline import baseline_scores
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.core.progress import reporting
+from wayfan.data.off_road import off_road_score
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_split, was_refitted_on
 from wayfan.forecasts.calibration import covered
@@ -123,6 +124,7 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
             return None
         forecast = lined_up(Forecast.concatenate(parts), truth, str(path), "the test split", data_format.units)
         scores = score_with_subsets(forecast, truth, data_format, data_format.scorer)
+        scores |= off_road_score(samples.store, forecast, truth, truth)
         scores["baseline"] = baseline_scores([(samples, samples.evenly_spaced())], data_format.scorer, joint=True)
         scores |= {"data": samples.store.fingerprint, "simulated": samples.store.simulated}
         if forecast.radius is not None:

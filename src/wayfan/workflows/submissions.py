@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,7 +71,7 @@ def score(
         scorer = find_metric(metric, metres_in(units if labels.format is None else own.units), own.collision_rule)
         scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
         try:
-            scores["baseline"] = _baseline(labels, Path(truth), experiment, Path(folder), scorer)
+            scores |= _scores_from_tracks(forecast, labels, Path(truth), experiment, Path(folder), scorer)
         except WayfanError:
             log.info("Constant velocity's scores need the tracks behind these labels. --like RUN names a run on them.")
     return scores | {"simulated": labels.simulated}
@@ -107,16 +108,17 @@ def score_with_subsets(forecast: Forecast, truth: Truth, data_format: Format | N
     return score_of(forecast, truth, metric, joint=True) | ({"subsets": subsets} if subsets else {})
 
 
-def _baseline(
-    labels: "_Labels", path: Path, experiment: "Experiment | None", workspace: Path, metric: Metric
+def _scores_from_tracks(
+    forecast: Forecast, labels: "_Labels", path: Path, experiment: "Experiment | None", workspace: Path, metric: Metric
 ) -> Scores:
-    """Constant velocity's scores. Without an experiment, the labels must lie in their run's or data set's folder."""
+    """The baseline and off-road rate. Without an experiment, the labels must lie in their run's or data's folder."""
     data = path if path.is_dir() else path.parent
     run_file = data.resolve().parent.parent / "checkpoints" / data.resolve().name / "experiment.yaml"
     is_at_hand = labels.format.recognises(data) if labels.format else run_file.exists()
     if experiment is None and not is_at_hand:
         raise WayfanError(f"{path} lies apart from its tracks.")
     from wayfan.analysis.baseline import constant_velocity
+    from wayfan.data.off_road import off_road_score
     from wayfan.experiment.loading import load_experiment
     from wayfan.experiment.schema import validate_experiment
     from wayfan.experiment.splits import open_split
@@ -134,10 +136,12 @@ def _baseline(
         with suppress(WayfanError):
             samples = open_split(experiment, split)
             rows = samples.rows()
-            forecast = constant_velocity(samples, match_rows(rows, truth, split, str(path), may_have_more=True))
-            forecast = lined_up(forecast, truth, split, str(path), experiment.format.units)
-            scores = score_of(forecast, truth, metric, joint=True)
-            return {name: value for name, value in scores.items() if isinstance(value, float)}
+            numbers = match_rows(rows, truth, split, str(path), may_have_more=True)
+            steady = lined_up(constant_velocity(samples, numbers), truth, split, str(path), experiment.format.units)
+            off_road = partial(off_road_score, samples.store, truth=truth, rows=rows.take(numbers))
+            scores = score_of(steady, truth, metric, joint=True) | off_road(steady)
+            baseline = {name: value for name, value in scores.items() if isinstance(value, float)}
+            return off_road(forecast) | {"baseline": baseline}
     raise WayfanError(f"No split has the samples of {path}.")
 
 

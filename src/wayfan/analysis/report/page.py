@@ -38,8 +38,8 @@ def _comparable_groups(runs: Sequence[Evaluation]) -> list[list[Evaluation]]:
 def _have_same_cases(first: Evaluation, second: Evaluation) -> bool:
     def keys(run: Evaluation) -> tuple:
         truth = run.truth
-        data = run.parts[0].samples.store.fingerprint
-        return data, run.metric, run.seconds_ahead, truth.timestamp, truth.track_id, truth.scene_id
+        ends = truth.origin, truth.target[:, -1]  # not the data's fingerprint, which a map would change
+        return run.metric, run.seconds_ahead, truth.timestamp, truth.track_id, truth.scene_id, *ends
 
     return all(map(np.array_equal, keys(first), keys(second)))
 

@@ -9,6 +9,7 @@ import numpy as np
 from wayfan.analysis.baseline import baseline_scores
 from wayfan.analysis.pictures import forecast_gallery
 from wayfan.core.progress import Progress
+from wayfan.data.off_road import off_road_scorer
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.metrics.scores import RunningScores, Scores
@@ -26,6 +27,7 @@ class Validation:
         self._experiment = experiment
         self._samples = samples
         self._stopper = stopper
+        self._off_road = off_road_scorer(samples.store)
         self._baseline: Scores = {}
         self.unfinished: dict[str, Any] | None = None  # what a checkpoint keeps of one that was cut short
 
@@ -35,7 +37,7 @@ class Validation:
         ranks = backend.ranks
         data_format = experiment.format
         chosen = self._samples.to_score(experiment.train_params.val_epoch_size, data_format.scorer.is_joint)
-        running = RunningScores(data_format.scorer)
+        running = RunningScores(data_format.scorer, off_road=self._off_road)
         begun = self.unfinished
         self.unfinished = None
         groups = []

@@ -1,17 +1,17 @@
 """Where a recording's x and y start on the globe, as a side table beside it states."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.settings import validated
 from wayfan.datasets.table.files import is_table
 from wayfan.datasets.table.guessing.guess import Guess
 from wayfan.datasets.table.guessing.layout import SIDE_TABLES_TO_TRY
+from wayfan.io.cells import Table
 from wayfan.io.delimited import NoHeaderError
 from wayfan.io.typed_tables import open_table
 from wayfan.maps.params import Site
@@ -25,7 +25,6 @@ _COLUMNS = {
         rf"(origin|ref|reference)_?{word}|{word}_?origin" for word in ("lat(itude)?", "(lon|lng|long|longitude)")
     ],
 }
-_TAF_BW = {"originlat", "speedlimit_kmh"}  # the columns of a data set whose tracks are on a scaled Mercator
 
 
 class Origins:
@@ -50,33 +49,40 @@ class Origins:
 
     def _read(self, path: Path) -> list[tuple[str, Origin]]:
         """Each row's first cell and origin."""
-        rows: list[tuple[str, Origin]] = []
+        options = {"encoding": self._guess.setting("encoding"), "may_have_units": True}
         try:
-            table = open_table(
-                path, lambda cells: bool(_origin_columns(cells)), encoding=self._guess.setting("encoding")
-            )
-            if stated := _origin_columns(table.columns):
-                key, columns = next(iter(stated.items()))
-                more = (("projection", "mercator"),) if set(table.columns) >= _TAF_BW else ()
-                for block in table.blocks():
-                    pairs = np.column_stack([block.numbers(name) for name in columns]).tolist()
-                    names = block.text(table.columns[0]).to_pylist()
-                    rows += [(name, ((key, tuple(pair)), *more)) for name, pair in zip(names, pairs, strict=True)]
-                for origin in {origin for _, origin in rows}:
-                    validated(Site, {"file": "", **dict(origin)})
-                note = f"The origin of the tracks is read from {' and '.join(columns)} of {path.name}."
-                self._guess.note_once(note + (" These are TAF-BW's, whose projection is mercator." if more else ""))
+            table = open_table(path, lambda cells: bool(_origin_columns(cells)), **options)
+            stated = _origin_columns(table.columns)
+            rows = list(_rows_of(table, *stated)) if stated else []
         except NoHeaderError:
             return []
         except WayfanError as error:
             self._guess.note_once(f"No origin is read from {path.name}. {error}")
             return []
+        if stated and rows:
+            more = " These are TAF-BW's, whose projection is mercator." if _is_taf_bw(table) else ""
+            self._guess.note_once(f"The tracks' origin is read from {' and '.join(stated[1])} of {path.name}.{more}")
         return rows
 
 
-def _origin_columns(columns: list[str]) -> dict[str, list[str]]:
-    found = {
-        key: [next((name for name in columns if re.fullmatch(pattern, name)), "") for pattern in patterns]
-        for key, patterns in _COLUMNS.items()
-    }
-    return {key: names for key, names in found.items() if all(names)}
+def _origin_columns(columns: list[str]) -> tuple[str, list[str]] | None:
+    """The key that they give, and the two columns that do."""
+    for key, patterns in _COLUMNS.items():
+        names = [next((name for name in columns if re.fullmatch(pattern, name)), "") for pattern in patterns]
+        if all(names):
+            return key, names
+    return None
+
+
+def _rows_of(table: Table, key: str, columns: list[str]) -> Iterator[tuple[str, Origin]]:
+    projection = (("projection", "mercator"),) if _is_taf_bw(table) else ()
+    for block in table.blocks():
+        pairs = zip(*(block.numbers(name).tolist() for name in columns), strict=True)
+        for name, pair in zip(block.text(table.columns[0]).to_pylist(), pairs, strict=True):
+            validated(Site, {"file": "", key: pair})
+            yield name, ((key, pair), *projection)
+
+
+def _is_taf_bw(table: Table) -> bool:
+    """That data set's tracks are on a scaled Mercator, which at one junction fits no better than UTM does."""
+    return {"originlat", "speedlimitkmh"} <= {name.replace("_", "") for name in table.columns}
