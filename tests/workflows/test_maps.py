@@ -78,6 +78,21 @@ def test_another_projection_is_taken_where_it_clearly_fits(cli):
     assert maps_of("mine")[0].projection != "utm"
 
 
+def test_a_map_in_the_tracks_own_coordinates_needs_no_origin(cli):
+    write_site("data")
+    Path("data/site.geojson").write_text(json.dumps({"type": "LineString", "coordinates": [(0, 0), END[1]]}))
+    assert "clearly best with no origin" in cli("init", "data", "--name", "mine").out
+    assert maps_of("mine")[0].origin is None
+
+
+def test_a_side_table_may_have_a_row_for_each_recording(cli):
+    write_site("data", scenes=3)
+    Path("data/meta.csv").write_text("originLon,originLat,id\n8.4,49,000\n8.4,49.000001,001\n")
+    assert "meta.csv has several origins, and no one row" in cli("init", "data", "--name", "mine").out
+    found = [(site.tracks, site.origin) for site in maps_of("mine")]
+    assert found == [(("data/tracks_0.csv",), ORIGIN), (("data/tracks_1.csv",), (49.000001, 8.4))]
+
+
 def test_each_recording_may_have_its_own_utm_origin(cli):
     write_site("data", scenes=2)
     Path("data/meta.csv").unlink()

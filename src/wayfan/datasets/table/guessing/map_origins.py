@@ -25,6 +25,7 @@ _COLUMNS = {
         rf"(origin|ref|reference)_?{word}|{word}_?origin" for word in ("lat(itude)?", "(lon|lng|long|longitude)")
     ],
 }
+_RECORDING = re.compile(r"id|(recording|file|scene)_?(id|name)?")  # the column that says whose a row is
 
 
 class Origins:
@@ -35,20 +36,23 @@ class Origins:
         self._rows = cache(self._read)
 
     def of(self, file: Path) -> Origin:
-        """A table with several origins has a row for each recording, which starts with a number in the file's name."""
+        """A table with several origins has a row for each recording, named by the last number in the file's name."""
         prefix = file.name.rpartition("_")[0] + "_"
         sides = [path for path in self._tables_in(file.parent) if not re.search(r"\d", path.name.removeprefix(prefix))]
         numbers = [digits.lstrip("0") for digits in re.findall(r"\d+", file.stem)]
-        for rows in map(self._rows, sides[:SIDE_TABLES_TO_TRY]):
+        for side in sides[:SIDE_TABLES_TO_TRY]:
+            rows = self._rows(side)
             origins = {origin for _, origin in rows}
             if len(origins) > 1:
                 origins = {origin for name, origin in rows if name == file.stem or name.lstrip("0") in numbers[-1:]}
+                if len(origins) != 1:
+                    self._guess.note_once(f"Warning: {side.name} has several origins, and no one row for each file.")
             if len(origins) == 1:
                 return origins.pop()
         return ()
 
     def _read(self, path: Path) -> list[tuple[str, Origin]]:
-        """Each row's first cell and origin."""
+        """Each row's recording and origin."""
         options = {"encoding": self._guess.setting("encoding"), "may_have_units": True}
         try:
             table = open_table(path, lambda cells: bool(_origin_columns(cells)), **options)
@@ -76,9 +80,10 @@ def _origin_columns(columns: list[str]) -> tuple[str, list[str]] | None:
 
 def _rows_of(table: Table, key: str, columns: list[str]) -> Iterator[tuple[str, Origin]]:
     projection = (("projection", "mercator"),) if _is_taf_bw(table) else ()
+    recording = next(filter(_RECORDING.fullmatch, table.columns), table.columns[0])
     for block in table.blocks():
         pairs = zip(*(block.numbers(name).tolist() for name in columns), strict=True)
-        for name, pair in zip(block.text(table.columns[0]).to_pylist(), pairs, strict=True):
+        for name, pair in zip(block.text(recording).to_pylist(), pairs, strict=True):
             validated(Site, {"file": "", key: pair})
             yield name, ((key, pair), *projection)
 

@@ -128,13 +128,16 @@ class _Chooser:
             self._guess.note_once(f"Warning: {Path(site.file).name} is NOT USED, as only {fit}. {fit.doubt} {_HOW}")
             return None
         if site.placement != Site(file="", **origin).placement:
-            self._guess.note_once(f"{Path(site.file).name} fits the tracks clearly best with {site.placement}.")
+            how = site.placement or "no origin"
+            self._guess.note_once(f"{Path(site.file).name} fits the tracks clearly best with {how}.")
         return site
 
     def _placed(self, path: Path, origin: dict[str, Any], scenes: list[Tracks]) -> dict[Site, Fit]:
-        """As the side table or the format says, unless another way is clearly better. Tracks may be in plain UTM."""
-        others = [origin | {"projection": name} for name in ("utm", "mercator", "tangent") if "origin" in origin]
-        if not origin:
+        """As the side table or the format says, unless another way is clearly better."""
+        if origin:
+            others = [origin | {"projection": name} for name in ("utm", "mercator", "tangent") if "origin" in origin]
+            others.append({})  # the map may be in the tracks' own coordinates already
+        else:  # the tracks may be in plain UTM
             others = [
                 {"utm_origin": (0, 0)},
                 *({"origin": (0, 0), "projection": name} for name in ("mercator", "tangent")),
