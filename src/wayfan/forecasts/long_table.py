@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from gzip import GzipFile
@@ -36,6 +36,13 @@ def as_table(forecast: Forecast, units: Units) -> pa.Table:
     sample, points = _points(forecast, units)
     ids = (without_part(forecast.scene_id), forecast.track_id, forecast.timestamp)
     return pa.table([*(pa.array(column).take(sample) for column in ids), *points], _columns(forecast))
+
+
+def as_frame(forecast: Forecast, units: Units, ids: Mapping[str, pd.Series]) -> pd.DataFrame:
+    """The same, under these `KEYS`, which have a row for each sample."""
+    sample, points = _points(forecast, units)
+    columns = [*(ids[key].array.take(sample) for key in KEYS), *points]
+    return pd.DataFrame(dict(zip(_columns(forecast), columns, strict=True)), copy=False)
 
 
 def write_forecasts(path: Path, forecasts: Iterable[Forecast], units: Units) -> None:

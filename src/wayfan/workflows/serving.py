@@ -9,7 +9,7 @@ import pyarrow as pa
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.datasets import read_track_frame
-from wayfan.forecasts.long_table import as_table
+from wayfan.forecasts.long_table import as_frame
 from wayfan.runs.forecaster import Forecaster
 from wayfan.runs.frame_samples import MapPaths, PredictorInput
 from wayfan.runs.opening import open_forecaster
@@ -36,6 +36,7 @@ class TrackPredictor:
     def __init__(self, forecaster: Forecaster) -> None:
         self._forecaster = forecaster
         self._experiment = forecaster.experiment
+        self._format = self._experiment.format
         self._lock = threading.Lock()
         self.step_size = self._experiment.model_params.future_step_size  # frames from one step to the next
 
@@ -45,9 +46,12 @@ class TrackPredictor:
         """Forecast each target track from its last row. docs/export.md describes the columns of all three frames."""
         if isinstance(tracks, pa.Table):
             tracks = tracks.to_pandas()
-        table = as_table(self.forecast(tracks, road_map, lights), self._experiment.format.units).to_pandas()
-        table["step"] *= self.step_size
-        return read_track_frame(tracks, self._experiment.data_params).with_own_types(table)
+        forecast = self.forecast(tracks, road_map, lights)
+        ids = read_track_frame(tracks, self._experiment.data_params).ids_in_own_types(forecast)
+        table = as_frame(forecast, self._format.units, ids)
+        if self.step_size != 1:
+            table["step"] *= self.step_size
+        return table
 
     def forecast(
         self, tracks: pd.DataFrame, road_map: MapPaths | None = None, lights: pd.DataFrame | None = None

@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.forecast import Rows
 from wayfan.core.ids import as_text
 from wayfan.core.scene import Kind, Observations, Role, Scene
 from wayfan.datasets import motion
@@ -16,8 +18,9 @@ from wayfan.datasets.base import DataParams, Format
 from wayfan.datasets.data_frames.rules import MAX_FRAMES, SCENE, FrameRules
 from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.resampling import TrackRows, track_rows_of, with_motion
-from wayfan.datasets.table.rows import read_rows
+from wayfan.datasets.table.rows import by_scene, read_rows
 from wayfan.datasets.table.source import frame_scenes
+from wayfan.forecasts.joining import without_part
 from wayfan.io.cells import plain_name
 from wayfan.io.typed_tables import FrameTable
 
@@ -60,19 +63,20 @@ class TrackFrame:
             f"No track of the data frame is a target: its column {self._params.target} has none of {values}."
         )
 
-    def with_own_types(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A long table whose ids and times have the types that they came in, so that it joins with the tracks."""
+    def ids_in_own_types(self, rows: Rows) -> dict[str, pd.Series]:
+        """The rows' ids and times in the types that they came in, so that a long table joins with the tracks."""
         params = self._params
+        (block,) = self._table.blocks()
+        ids = {}
         for key, names in {"scene_id": params.scene, "track_id": params.track, "timestamp": (params.time,)}.items():
+            own = without_part(rows.scene_id) if key == "scene_id" else getattr(rows, key)
             given = [name for name in self._frame.columns if (plain_name(name),) == names]
+            found = None
             if given:
-                values = self._frame[given[0]].dropna().drop_duplicates()
-                (block,) = FrameTable(values.to_frame(key)).blocks()
-                rows = pd.Series(range(len(values)), block.labels(key, may_be_empty=True).to_pylist())
-                found = rows[~rows.index.duplicated()].reindex(as_text(table[key].to_numpy()))
-                if found.notna().all():
-                    table[key] = values.iloc[found.to_numpy()].set_axis(table.index)
-        return table
+                labels = block.labels(names[0], may_be_empty=True)
+                found = pc.index_in(pa.array(as_text(own), labels.type), labels)
+            ids[key] = pd.Series(own) if found is None or found.null_count else self._frame[given[0]].take(found)
+        return ids
 
     def _standard_params(self, rules: FrameRules) -> TableParams:
         optional = {key: name for key, name in _OPTIONAL.items() if name in self._table.columns}
@@ -83,17 +87,18 @@ class TrackFrame:
     def _scenes(self, rules: FrameRules) -> Iterator[Scene]:
         """Nothing is resampled: a benchmark's reader takes each timestamp for a frame, even if its clock wavers."""
         params = self._params
-        rows = read_rows({"tracks": self._table}, params).assign(is_clutter=False)
+        rows = read_rows({"tracks": self._table}, params)
         if missing := [name for name in rules.measured if name not in params.columns]:
             log.warning(f"The data frame has no {', '.join(missing)}, which this run was trained with. Deriving them.")
+        is_clutter = np.zeros(len(self._frame), bool)
         if params.agent_class is not None:
             (block,) = self._table.blocks()
-            rows["is_clutter"] = np.char.lower(block.text("kind").to_pylist())[rows["line"]] == "clutter"
-        for name, own in rows.groupby("scene", observed=True):
+            is_clutter = pc.equal(pc.utf8_lower(block.text("kind")), "clutter").to_numpy(zero_copy_only=False)
+        for name, own in by_scene(rows):
             frame = _frames(own["time"].to_numpy(), rules, name)
-            seen = track_rows_of(own, own[["x", "y"]].to_numpy(), frame * rules.step_seconds)
+            seen = track_rows_of(own, np.column_stack([own["x"], own["y"]]), frame * rules.step_seconds)
             seen = with_motion(seen, params, rules.step_seconds)
-            yield _scene(name, replace(seen, kind=np.where(own["is_clutter"], Kind.CLUTTER, seen.kind)), frame)
+            yield _scene(name, replace(seen, kind=np.where(is_clutter[own["line"]], Kind.CLUTTER, seen.kind)), frame)
 
 
 def _frames(time: np.ndarray, rules: FrameRules, scene: str) -> np.ndarray:
@@ -112,6 +117,7 @@ def _scene(name: str, seen: TrackRows, frame: np.ndarray) -> Scene:
     is_first = np.diff(seen.number, prepend=-1) != 0
     role = (np.roll(is_first, -1) & seen.is_target) * Role.REQUIRED
     columns = (frame, seen.track, seen.position, seen.heading, seen.velocity, seen.size, seen.kind, role)
-    labels = pd.Series(seen.label).groupby(frame).first().reindex(range(frame.max() + 1), method="ffill")
+    frames, first_row = np.unique(frame, return_index=True)
+    labels = seen.label[first_row].repeat(np.diff(frames, append=frames[-1] + 1))  # an empty frame takes the last one's
     observations = Observations.by_frame(Observations(*columns, *motion.frames_around(frame, is_first)))
-    return Scene(name, labels.to_numpy(object), observations)
+    return Scene(name, labels, observations)

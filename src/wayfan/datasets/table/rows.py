@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,8 +66,12 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
             rows[key] = rows[key].cat.reorder_categories(sorted(names))
     rows = with_steady_clock(rows, params, sources)
     repeated_hour = clock_change(rows, params, sources)
+    keys = (rows["scene"].array.codes, rows["track"].array.codes, rows["time"].to_numpy())
+    order = np.lexsort(keys[::-1])  # stable, so rows that tie stay in the order of their files and lines
+    rows = rows.take(order)
+    rows.index = pd.RangeIndex(len(rows))
     try:
-        rows = _without_duplicates(rows.sort_values([*_KEYS, "file", "line"], ignore_index=True), sources)
+        rows = _without_duplicates(rows, [key[order] for key in keys], sources)
     except ConflictError:
         if repeated_hour:
             raise WayfanError(repeated_hour) from None
@@ -74,6 +79,12 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
     if repeated_hour:
         log.warning(repeated_hour)
     return rows
+
+
+def by_scene(rows: pd.DataFrame) -> Iterable[tuple[Any, pd.DataFrame]]:
+    """Grouping takes milliseconds, which a call for one scene would feel."""
+    names = rows["scene"].dtype.categories
+    return [(names[0], rows)] if len(names) == 1 and len(rows) else rows.groupby("scene", observed=True)
 
 
 def usual_kind(name: str) -> Kind | None:
@@ -167,8 +178,7 @@ def _targets(block: Block, params: TableParams) -> np.ndarray:
     return pc.is_in(flags, pa.array([value.lower() for value in params.target_values])).to_numpy(zero_copy_only=False)
 
 
-def _without_duplicates(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataFrame:
-    keys = (rows["scene"].array.codes, rows["track"].array.codes, rows["time"].to_numpy())
+def _without_duplicates(rows: pd.DataFrame, keys: Sequence[np.ndarray], tables: Sequence[Table]) -> pd.DataFrame:
     repeats = 1 + np.flatnonzero(np.all([key[1:] == key[:-1] for key in keys], 0))  # the rows are sorted
     if not len(repeats):
         return rows

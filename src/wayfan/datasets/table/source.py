@@ -21,7 +21,7 @@ from wayfan.datasets.table.jumps import without_jumps
 from wayfan.datasets.table.maps import TableMaps
 from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.resampling import ALWAYS_BRIDGED, TrackRows, track_rows_of
-from wayfan.datasets.table.rows import read_rows
+from wayfan.datasets.table.rows import by_scene, read_rows
 from wayfan.datasets.table.side import side_of, side_options
 from wayfan.datasets.table.template.ends import ends_of
 from wayfan.datasets.table.template.layout import Template, read_template
@@ -208,8 +208,7 @@ def _test_scenes(every: Iterable[tuple[str, TrackRows]], params: TableParams, hi
 def recordings(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> Iterator[tuple[str, TrackRows]]:
     """Each scene's rows, in metres and in seconds from its start."""
     rows = without_jumps(rows, params, tables)
-    names = rows["scene"].dtype.categories
-    for name, own in [(names[0], rows)] if len(names) == 1 and len(rows) else rows.groupby("scene", observed=True):
+    for name, own in by_scene(rows):
         seconds = (own["time"] - own["time"].min()).to_numpy() * params.seconds_in_unit
         if params.step_by == "rows":
             seconds = np.unique(seconds, return_inverse=True)[1] * _step_of(params)
