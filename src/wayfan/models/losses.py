@@ -67,10 +67,8 @@ def winner_takes_all(output: Mapping[str, Tensor], target: Tensor, valid: Tensor
     return {"wta_distance": least.mean(), "wta_confidence": confidence.mean()}
 
 
-def soft_winners(
-    output: Mapping[str, Tensor], target: Tensor, valid: Tensor, temperature: Tensor, final_weight: float = 0.5
-) -> dict[str, Tensor]:
-    """minADE and a share of minFDE, each with its own winner. A `temperature` [B], in metres, shares the win among near
+def soft_winners(output: Mapping[str, Tensor], target: Tensor, valid: Tensor, temperature: Tensor) -> dict[str, Tensor]:
+    """minADE and half of minFDE, each with its own winner. A `temperature` [B], in metres, shares the win among near
     modes; cooling it to 0 spreads the modes better than winning outright does from the start.
     """
     distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
@@ -84,7 +82,7 @@ def soft_winners(
     confidence = F.nll_loss(output["log_confidence"], mean.argmin(1), reduction="none") * valid.any(1)
     return {
         "wta_distance": shared(mean, temperature),
-        "wta_final_distance": shared(final, 2 * temperature) * final_weight,
+        "wta_final_distance": shared(final, 2 * temperature) / 2,
         "wta_confidence": confidence.mean() * SOFT_WINNERS_CONFIDENCE,
     }
 

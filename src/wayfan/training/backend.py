@@ -81,7 +81,7 @@ class Backend:
         self.ranks.copy_from_first(self.model_to_validate.buffers())
 
     def step(self, *batches: Tensors) -> Tensors:
-        """One batch for each of `passes`. Gives scalars on the device: `loss/...`, `rate`, `gradient_norm`, `applied`."""
+        """A batch for each of `passes`. Gives device scalars: `loss/...`, `rate`, `gradient_norm`, `applied`."""
         self._guard.remember()
         terms = self._accumulate_gradients(batches)
         factor = self._rates.factor(self._applied_steps)

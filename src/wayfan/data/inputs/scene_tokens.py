@@ -69,7 +69,7 @@ class SceneTokens:
 
     @property
     def scene_relations(self) -> np.ndarray:
-        """float32 [N, max_agents, 2, STATE_FEATURES]: those neighbours, now and one step ago, as the token sees them."""
+        """float32 [N, max_agents, 2, STATE_FEATURES]: those neighbours in its frame, now and one step ago."""
         return agents.states_of_rows(self._store, self._views, self._nearest_rows, self._lags)
 
     @property

@@ -13,6 +13,7 @@ from wayfan.data.inputs.features import KNOWN, VALUE
 from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
 from wayfan.datasets.features import NO_CATEGORY
+from wayfan.models.parts.turning import turned
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +63,7 @@ class FeatureEncoder(nn.Module):
         values, known = self._from_agents(batch)
         if axis is not None:
             numbers = len(self._features.numbers)
-            cos, sin = axis.reshape(-1, *[1] * (values.ndim - 2), 2).unbind(-1)
-            x, y = values[..., numbers:, :].unbind(-1)
-            turned = torch.stack([cos * x + sin * y, cos * y - sin * x], -1)
-            values = torch.cat([values[..., :numbers, :], turned], -2)
+            values = torch.cat([values[..., :numbers, :], turned(values[..., numbers:, :], axis)], -2)
         known = known * (self.gain > 0)
         scaled = ((values - self.centre) * self.gain * known).clamp(-_LARGEST, _LARGEST)
         now = scaled[..., 0, :, :]

@@ -48,8 +48,8 @@ class PairAttention(nn.Module):
 
     def forward(self, queries: Tensor, pairs: Tensor, padding: Tensor) -> Tensor:
         """Queries [B, width] or [B, K, width] read pairs [B, M, pair_width]. `padding` [B, M] is 0 or `HIDDEN`."""
-        asking = self.query(queries).reshape(pairs.shape[0], -1, pairs.shape[2])
-        logits = torch.baddbmm(padding[:, None], asking, pairs.mT, alpha=pairs.shape[2] ** -0.5)
+        asking = self.query(queries).reshape(pairs.shape[0], -1, pairs.shape[2]) * pairs.shape[2] ** -0.5
+        logits = asking @ pairs.mT + padding[:, None]
         read = logits.softmax(-1).to(pairs.dtype) @ pairs
         queries = queries + self.out(read.reshape(*queries.shape[:-1], -1))
         return queries + self.feed(queries)

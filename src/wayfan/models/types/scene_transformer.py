@@ -11,12 +11,13 @@ from wayfan.data.inputs.agents import HEADING, POSITION, VALID, VELOCITY
 from wayfan.data.inputs.map_pieces import POINTS, TAGS
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, ModelParams, Tensors
-from wayfan.models.losses import LOSSES, cooled, soft_winners, world_means
+from wayfan.models.losses import cooled, soft_winners, world_means
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, squash
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 from wayfan.models.parts.map_tokens import MapEncoder
 from wayfan.models.parts.pair_attention import HIDDEN, PairAttention, RelationEncoder
 from wayfan.models.parts.tracks import HistoryEncoder, present_step
+from wayfan.models.parts.turning import turned, turned_back
 
 
 class SceneTransformerParams(ModelParams):
@@ -25,19 +26,17 @@ class SceneTransformerParams(ModelParams):
     use_map: bool = True
     width: PositiveInt = 96
     pair_width: PositiveInt = 32
+    head_width: PositiveInt = 128
     num_heads: PositiveInt = 4
     encoder_layers: NonNegativeInt = 0  # for every agent present
     decoder_layers: PositiveInt = 2  # for those that are forecast
     mode_layers: NonNegativeInt = 0  # for each of their modes
     winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
-    final_weight: NonNegativeFloat = 0.5
-    head_width: int = 128
-    world_layers: int = 0
-    refine: bool = False
-    dropout: float = 0
 
 
 class SceneTransformer(Model):
+    """N tokens, one for each agent present, serve B samples. Each sees M neighbours, and a sample its map too."""
+
     params_type = SceneTransformerParams
 
     @classmethod
@@ -67,25 +66,10 @@ class SceneTransformer(Model):
         self.encoder = blocks(params.encoder_layers)
         self.decoder = blocks(params.decoder_layers)
         self.mode_decoder = blocks(params.mode_layers)
-        per_mode = self.per_mode = bool(params.mode_layers or params.world_layers)
-        if per_mode:
+        if params.mode_layers:
             self.queries = nn.Parameter(torch.randn(params.num_modes, width) * 0.3)
-        self.worlds = nn.ModuleList(
-            nn.ModuleList(
-                [
-                    nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU()),
-                    mlp(width, width),
-                    nn.Linear(width, width),
-                ]
-            )
-            for _ in range(params.world_layers)
-        )
         self.norm = nn.LayerNorm(width)
-        self.head = TrajectoryHead(2 * width, params, hidden=params.head_width, per_mode=per_mode)
-        if params.refine:
-            self.proposal = mlp(2 * params.future_num_frames, width, width)
-            self.refiner = blocks(1)
-            self.second = TrajectoryHead(width, params, hidden=width, per_mode=True)
+        self.head = TrajectoryHead(2 * width, params, hidden=params.head_width, per_mode=bool(params.mode_layers))
 
     @property
     def is_joint(self) -> bool:
@@ -93,82 +77,69 @@ class SceneTransformer(Model):
 
     def forward(self, batch: Tensors) -> Tensors:
         token = batch["token"]
-        state = batch["scene_state"]
-        relations = batch["scene_relations"]
-        lanes = {name: batch[name] for name in ("map_pieces", "map_lines") if name in batch}
         axis = None
         if self.params.motion == "positions":
-            axis = _axis_of_travel(state, relations)
-            seconds = self.layout.step_seconds * self.params.history_step_size
-            state = _from_positions(state, axis, seconds)
-            relations = _from_positions(relations, axis, seconds)
-            for name, pieces in lanes.items():
-                points = _turned(pieces[..., POINTS].unflatten(-1, (-1, 2)), axis[token])
-                lanes[name] = torch.cat([points.flatten(-2), pieces[..., TAGS]], -1)
+            axis = _axis_of_travel(batch["scene_state"], batch["scene_relations"])
         features = self.feature_encoder(batch, axis)
-        motion = self.history.describe(state)
+        if axis is not None:
+            batch = batch | self._on_axes(batch, axis)
+        motion = self.history.describe(batch["scene_state"])
         own = self.own(motion[token], None if features is None else features[token])
-        tokens = self.history.net(motion, features)
-
-        neighbours = batch["scene_neighbours"]
-        padding = HIDDEN * (1 - relations[:, :, 0, VALID])
-        hidden = own
-        if self.encoder:
-            geometry = self.relations(relations)
-            for block, to_pairs in zip(self.encoder, self.to_pairs, strict=False):
-                tokens = block(tokens, (geometry + _rows(to_pairs(tokens), neighbours)).relu(), padding)
-            geometry = _rows(geometry, token)
-            hidden = hidden + _rows(tokens, token)
-        else:
-            geometry = self.relations(relations[token])
-        pairs = geometry + _rows(self.to_pairs[-1](tokens), neighbours[token])
-        padding = padding[token]
-        if self.pieces is not None:
-            pieces, is_piece = self.pieces.tokens(lanes)
-            pairs = torch.cat([pairs, pieces], 1)
-            padding = torch.cat([padding, HIDDEN * ~is_piece], 1)
-        pairs = pairs.relu()
+        hidden, pairs, padding = self._encode(batch, self.history.net(motion, features), own)
         for block in self.decoder:
             hidden = block(hidden, pairs, padding)
-        agent = hidden
-        if self.per_mode:
+        if self.mode_decoder:
             hidden = hidden[:, None] + self.queries
             own = own[:, None].expand_as(hidden)
         for block in self.mode_decoder:
             hidden = block(hidden, pairs, padding)
-        for first, alone, together in self.worlds:
-            inner = first(hidden)
-            hidden = hidden + alone(inner) + together(world_means(inner, batch["world"]))
-        output = self.head(
-            F.dropout(torch.cat([self.norm(hidden), own], -1), self.params.dropout, self.training),
-            present_step(state[token], self.layout),
-        )
-        if self.params.refine:
-            first = output["modes"]
-            q = self.refiner[0](agent[:, None] + self.proposal(squash(first.detach().flatten(2) / 2)), pairs, padding)
-            second = self.second(q)
-            output = second | {
-                "modes": first.detach() + second["modes"],
-                "first": first if axis is None else _turned(first, axis[token] * axis.new_tensor([1, -1])),
-                "first_c": output["log_confidence"],
-            }
+        step = present_step(batch["scene_state"][token], self.layout)
+        output = self.head(torch.cat([self.norm(hidden), own], -1), step)
         if axis is not None:
-            output["modes"] = _turned(output["modes"], torch.stack([axis[:, 0], -axis[:, 1]], 1)[token])
+            output["modes"] = turned_back(output["modes"], axis[token])
         if self.is_joint:
             output["log_confidence"] = world_means(output["log_confidence"], batch["world"]).log_softmax(1)
         return output
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
-        if "first" in output:
-            rest = {k: v for k, v in output.items() if k != "first"}
-            one = self.loss(rest | {"modes": output["first"], "log_confidence": output["first_c"]}, batch)
-            return self.loss(rest, batch) | {f"first_{k}": v for k, v in one.items()}
         if self.is_joint:
             output = output | {"world": batch["world"]}
         if self.params.loss != "wta":
-            return LOSSES[self.params.loss](output, batch["target"], batch["target_valid"])
+            return super().loss(output, batch)
         temperature = cooled(self.params.winner_temperature, batch)
-        return soft_winners(output, batch["target"], batch["target_valid"], temperature, self.params.final_weight)
+        return soft_winners(output, batch["target"], batch["target_valid"], temperature)
+
+    def _on_axes(self, batch: Tensors, axis: Tensor) -> Tensors:
+        """The inputs as each token sees them along its `axis` [N, 2], with nothing taken from recorded motion."""
+        seconds = self.layout.step_seconds * self.params.history_step_size
+        inputs = {name: _from_positions(batch[name], axis, seconds) for name in ("scene_state", "scene_relations")}
+        for name in ("map_pieces", "map_lines"):
+            if name in batch:
+                points = turned(batch[name][..., POINTS].unflatten(-1, (-1, 2)), axis[batch["token"]])
+                inputs[name] = torch.cat([points.flatten(-2), batch[name][..., TAGS]], -1)
+        return inputs
+
+    def _encode(self, batch: Tensors, tokens: Tensor, own: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each sample's query [B, width], and the pairs and padding that `PairAttention` lets it read."""
+        token = batch["token"]
+        neighbours = batch["scene_neighbours"]
+        relations = batch["scene_relations"]
+        padding = HIDDEN * (1 - relations[:, :, 0, VALID])
+        if self.encoder:
+            geometry = self.relations(relations)
+            for block, to_pairs in zip(self.encoder, self.to_pairs, strict=False):
+                tokens = block(tokens, (geometry + _rows(to_pairs(tokens), neighbours)).relu(), padding)
+            geometry = _rows(geometry, token)
+            own = own + _rows(tokens, token)
+        else:
+            geometry = self.relations(relations[token])
+        pairs = geometry + _rows(self.to_pairs[-1](tokens), neighbours[token])
+        padding = padding[token]
+        if self.pieces is not None:
+            pieces, is_piece = self.pieces.tokens(batch)
+            pairs = torch.cat([pairs, pieces], 1)
+            padding = torch.cat([padding, HIDDEN * ~is_piece], 1)
+        return own, pairs.relu(), padding
 
 
 def _rows(values: Tensor, index: Tensor) -> Tensor:
@@ -186,15 +157,8 @@ def _axis_of_travel(state: Tensor, relations: Tensor) -> Tensor:
 
 def _from_positions(state: Tensor, axis: Tensor, seconds: float) -> Tensor:
     """States [N, ..., steps, STATE_FEATURES] on each token's `axis`, with velocities from steps and no heading."""
-    position = _turned(state[..., POSITION], axis)
+    position = turned(state[..., POSITION], axis)
     valid = state[..., VALID, None]
     velocity = -position.diff(dim=-2) * (valid[..., 1:, :] * valid[..., :-1, :] / seconds)
     velocity = F.pad(velocity, (0, 0, 0, 1))
     return torch.cat([position, torch.zeros_like(state[..., HEADING]), velocity, state[..., VELOCITY.stop :]], -1)
-
-
-def _turned(points: Tensor, axis: Tensor) -> Tensor:
-    """Points [N, ..., 2], on axes whose first lies along `axis` [N, 2]."""
-    x, y = points.unbind(-1)
-    cos, sin = axis.reshape(-1, *[1] * (points.ndim - 2), 2).unbind(-1)
-    return torch.stack([cos * x + sin * y, cos * y - sin * x], -1)

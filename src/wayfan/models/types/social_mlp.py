@@ -11,6 +11,7 @@ from wayfan.models.base import Model, ModelParams, Tensors
 from wayfan.models.losses import cooled, soft_winners
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, split_features
 from wayfan.models.parts.heads import TrajectoryHead, mlp
+from wayfan.models.parts.turning import turned, turned_back
 
 LEAST_STEP = 0.05  # metres that a step must cover to set the direction
 
@@ -75,7 +76,7 @@ class SocialMlp(Model):
         state = state if state.shape[2] > 1 else F.pad(state, (0, 0, 0, 1))
         valid = state[..., VALID]
         turn = _along_last_step(state[:, 0])
-        position = _turned(state[..., POSITION], turn)
+        position = turned(state[..., POSITION], turn)
         seconds = self.layout.step_seconds * self.params.history_step_size
         velocity = -position.diff(dim=2) * (valid[..., 1:] * valid[..., :-1])[..., None] / seconds
         own = velocity[:, 0]
@@ -90,8 +91,7 @@ class SocialMlp(Model):
             hidden = hidden + block(hidden)
         step = own[:, 0] * (self.layout.step_seconds * self.params.future_step_size)
         output = self.head(self.norm(hidden), base_step=step)
-        turn_back = torch.stack([turn[:, 0], -turn[:, 1]], 1)
-        return output | {"modes": _turned(output["modes"], turn_back)}
+        return output | {"modes": turned_back(output["modes"], turn)}
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         if self.params.loss != "wta":
@@ -111,10 +111,3 @@ def _along_last_step(state: Tensor) -> Tensor:
     length = _length(step)
     ahead = F.pad(torch.ones_like(length), (0, 1))
     return torch.where(length > LEAST_STEP, step / length.clamp(min=LEAST_STEP), ahead)
-
-
-def _turned(points: Tensor, axis: Tensor) -> Tensor:
-    """Points [B, N, S, 2], on axes whose first lies along `axis` [B, 2]."""
-    (x, y) = points.unbind(-1)
-    (cos, sin) = axis[:, None, None].unbind(-1)
-    return torch.stack([cos * x + sin * y, cos * y - sin * x], -1)

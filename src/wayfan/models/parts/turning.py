@@ -1,0 +1,15 @@
+"""From a sample's frame to axes that a model chooses, and back. An `axis` [B, 2] is a unit vector."""
+
+import torch
+from torch import Tensor
+
+
+def turned(points: Tensor, axis: Tensor) -> Tensor:
+    """Points [B, ..., 2], on axes whose first lies along `axis`."""
+    x, y = points.unbind(-1)
+    cos, sin = axis.reshape(-1, *[1] * (points.ndim - 2), 2).unbind(-1)
+    return torch.stack([cos * x + sin * y, cos * y - sin * x], -1)
+
+
+def turned_back(points: Tensor, axis: Tensor) -> Tensor:
+    return turned(points, torch.stack([axis[:, 0], -axis[:, 1]], 1))
