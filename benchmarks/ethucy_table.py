@@ -1,6 +1,6 @@
-"""Train `ethucy` for each site and seed, blend the seeds, and print the test scores for docs/results.md.
+"""Train an experiment for each site and seed, blend the seeds, and print the test scores for docs/results.md.
 
-python benchmarks/ethucy_table.py DATA [--seeds 2] [--jobs 2]
+python benchmarks/ethucy_table.py DATA [--experiment ethucy] [--seeds 2] [--jobs 2]
 """
 
 import argparse
@@ -29,16 +29,17 @@ def test_scores(run: str) -> dict:
     return json.loads(Path(f"oof/{run}/test_metrics.json").read_text())
 
 
-def trained(site: str, seed: int, data: Path, threads: int) -> dict:
+def trained(experiment: str, site: str, seed: int, data: Path, threads: int) -> dict:
     settings = (f"--set=data_params.site={site}", f"--set=seed={seed}")
-    wayfan("train", "ethucy", "--data", data, "--name", f"{site}_{seed}", *settings, threads=threads)
-    return test_scores(f"{site}_{seed}")
+    name = f"{experiment}_{site}_{seed}"
+    wayfan("train", experiment, "--data", data, "--name", name, *settings, threads=threads)
+    return test_scores(name)
 
 
-def blended(site: str, seeds: int) -> dict:
-    members = [f"{site}_{seed}" for seed in range(seeds)]
-    wayfan("ensemble", *members, "--name", f"{site}_blend", "--out", f"submissions/{site}_blend.parquet")
-    return test_scores(f"{site}_blend")
+def blended(prefix: str, seeds: int) -> dict:
+    members = [f"{prefix}_{seed}" for seed in range(seeds)]
+    wayfan("ensemble", *members, "--name", f"{prefix}_blend", "--out", f"submissions/{prefix}_blend.parquet")
+    return test_scores(f"{prefix}_blend")
 
 
 def row(title: str, scores: list[dict]) -> str:
@@ -49,16 +50,18 @@ def row(title: str, scores: list[dict]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--experiment", default="ethucy")
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; they share the cores equally")
     args = parser.parse_args()
     threads, results = max(usable_cores() // args.jobs, 1), {}
     with ThreadPoolExecutor(args.jobs) as pool:
         for seed in range(args.seeds):
-            runs = [pool.submit(trained, site, seed, args.data, threads) for site in SITES]
-            results[f"`ethucy`, seed {seed}"] = [run.result() for run in runs]
+            runs = [pool.submit(trained, args.experiment, site, seed, args.data, threads) for site in SITES]
+            results[f"`{args.experiment}`, seed {seed}"] = [run.result() for run in runs]
         if args.seeds > 1:
-            results["Ensemble of the seeds"] = list(pool.map(blended, SITES, [args.seeds] * len(SITES)))
+            prefixes = [f"{args.experiment}_{site}" for site in SITES]
+            results["Ensemble of the seeds"] = list(pool.map(blended, prefixes, [args.seeds] * len(SITES)))
     print("All windows:", *(row(title, scores) for title, scores in results.items()), sep="\n")
     crowded = {title: [own["subsets"][CROWDED] for own in scores] for title, scores in results.items()}
     print(f"Only {CROWDED}:", *(row(title, scores) for title, scores in crowded.items()), sep="\n")

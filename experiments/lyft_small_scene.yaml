@@ -4,17 +4,21 @@ vector_params:
   max_map_pieces: 16
 augment_params:
   mirror: 0.5
-  scale: 0.05
+  scale: 0.1
   drop_neighbours: 0.2
   drop_map: 0.05
 model_params:
   model_type: scene_transformer
+  width: 64
+  decoder_layers: 1
+  mode_layers: 1
 train_params:
-  nb_epochs: 4
-  epoch_size: 80000
-  batch_size: 384
-  val_period: 4
-  initial_lr: 4e-3
-  weight_decay: 0.05
-  ema_decay: 0.99
+  nb_epochs: 12
+  epoch_size: 160000
+  batch_size: 640
+  val_period: 2
+  optimizer: nmuon
+  initial_lr: 6e-3
+  weight_decay: 0.2
+  ema_decay: 0.995
   num_workers: 0

@@ -37,10 +37,10 @@ model_params:
   encoder_layers: 1
   decoder_layers: 1
 train_params:
-  nb_epochs: 3
+  nb_epochs: 12
   epoch_size: 100000
-  batch_size: 320
-  val_period: 3
+  batch_size: 640
+  val_period: 4
   optimizer: nmuon
   initial_lr: 6e-3
   weight_decay: 0.05

@@ -23,6 +23,7 @@ from wayfan.training.params import TrainParams
 
 WINDOW = {"history_num_frames": 3, "future_num_frames": 4}
 JOINT = sets(
+    data={"metric": "joint_min_fde"},
     model={"model_type": "scene_transformer", "joint": True, "encoder_layers": 1, "future_num_frames": 10},
     train={"batch_size": 40, "epoch_size": 120, "nb_epochs": 1},
 )
