@@ -29,8 +29,8 @@ def write_site(folder, name="site", shift=(0, 0), scenes=5):
     return rows
 
 
-def maps_of(name):
-    return wayfan.load_experiment(name).data_params.map
+def maps_of(name, overrides=None):
+    return wayfan.load_experiment(name, overrides=overrides).data_params.map
 
 
 def test_from_init_to_scores_and_the_predictor(cli, caplog):
@@ -38,6 +38,8 @@ def test_from_init_to_scores_and_the_predictor(cli, caplog):
     out = cli("init", "data", "--name", "mine").out
     assert "Map site.geojson: 1 lane, 1 edge; 100% of the tracks of vehicles lie on it." in out
     assert maps_of("mine")[0].origin == ORIGIN
+    assert maps_of("mine", {"data_params.map": None}) is None
+    assert maps_of("mine", {"data_params.map": {"file": "elsewhere.osm"}})[0].origin is None
     wayfan.train("mine", overrides={"train_params": QUICK})
     metrics = json.loads(Path("oof/mine/metrics.json").read_text())
     assert metrics["baseline"]["off_road_rate"] == 0

@@ -65,12 +65,12 @@ def _with_bases(path: Path, folder: Path, heirs: list[Path]) -> dict[str, Any]:
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key. Lists, policies and spaces, like other values, are replaced."""
+    """Sections merge key by key. Lists, policies, spaces and maps, like other values, are replaced."""
     merged = dict(base)
     for key, value in changes.items():
         if key == "format" and not value:  # as if left out
             continue
-        if isinstance(base.get(key), dict) and isinstance(value, dict | None) and key not in ("policy", "space"):
+        if isinstance(base.get(key), dict) and isinstance(value, dict | None) and key not in ("policy", "space", "map"):
             value = _merged(base[key], value or {})
         merged[key] = value
     return merged
