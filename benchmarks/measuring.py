@@ -1,4 +1,4 @@
-"""What the benchmarks share: their arguments, clocks, tables, and the line to l5kit."""
+"""What the benchmarks share: their arguments, clocks, tables, and the line to a peer."""
 
 import argparse
 import json
@@ -77,14 +77,14 @@ def cost_of_command(*command: str | Path, folder: Path | None = None) -> Cost:
 
 
 @contextmanager
-def l5kit_peer(python: str) -> Iterator[Callable[..., Cost]]:
-    """Gives a function that runs a job of l5kit_peer.py, by its name, in l5kit's own environment."""
-    command = [python, Path(__file__).with_name("l5kit_peer.py")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+def peer(python: str, name: str) -> Iterator[Callable[..., Cost]]:
+    """Gives a function that runs a job of NAME_peer.py, by its name, in that package's own environment."""
+    command = [python, Path(__file__).with_name(f"{name}_peer.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def ask(job: str, *arguments: Any) -> Cost:
-            print(json.dumps([job, *arguments], default=str), file=peer.stdin, flush=True)
-            return Cost(*json.loads(peer.stdout.readline() or sys.exit(f"l5kit failed in '{job}'.")))
+            print(json.dumps([job, *arguments], default=str), file=process.stdin, flush=True)
+            return Cost(*json.loads(process.stdout.readline() or sys.exit(f"{name} failed in '{job}'.")))
 
         yield ask
 

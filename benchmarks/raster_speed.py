@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from measuring import L5KIT_SHAPE, Cost, cost_of, l5kit_peer, parser_for, print_table, scratch_folder, writable_copy
+from measuring import L5KIT_SHAPE, Cost, cost_of, parser_for, peer, print_table, scratch_folder, writable_copy
 
 import wayfan
 from wayfan.core.prefetch import prefetch
@@ -60,7 +60,7 @@ def row(name: str, values: list[float], style: str) -> list[str]:
 
 def main() -> None:
     args = parser_for(__doc__, l5kit=True).parse_args()
-    with scratch_folder() as folder, l5kit_peer(args.l5kit_python) as l5kit:
+    with scratch_folder() as folder, peer(args.l5kit_python, "l5kit") as l5kit:
         samples = wayfan.open_split(wayfan.load_experiment("lyft_small_raster", args.data, L5KIT_SHAPE), "train")
         assert l5kit("open", writable_copy(args.data, folder)).result == len(samples)
         _warm_up, *rounds = (raster_round(samples, l5kit, seed) for seed in range(1 + ROUNDS))

@@ -15,8 +15,8 @@ from measuring import (
     cost_of,
     cost_of_command,
     in_new_process,
-    l5kit_peer,
     parser_for,
+    peer,
     print_table,
     scratch_folder,
     writable_copy,
@@ -47,7 +47,7 @@ def row(name: str, costs: Sequence[Cost]) -> list[str]:
 
 def main() -> None:
     args = parser_for(__doc__, l5kit=True).parse_args()
-    with scratch_folder() as folder, l5kit_peer(args.l5kit_python) as l5kit:
+    with scratch_folder() as folder, peer(args.l5kit_python, "l5kit") as l5kit:
         theirs = l5kit("select", writable_copy(args.data, folder))
         selections = [cost_of(select, args.data) for _ in range(REPEATS)]
         assert selections[0].result == theirs.result

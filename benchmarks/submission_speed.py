@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from blend_speed import AGENTS, synthetic_member
-from measuring import WAYFAN, Cost, cost_of, cost_of_command, l5kit_peer, parser_for, print_table, scratch_folder
+from measuring import WAYFAN, Cost, cost_of, cost_of_command, parser_for, peer, print_table, scratch_folder
 
 from wayfan import score
 from wayfan.core.forecast import Forecast, Truth
@@ -44,7 +44,7 @@ def row(name: str, theirs: float, ours: float) -> list[str]:
 def main() -> None:
     args = parser_for(__doc__, data=False, l5kit=True).parse_args()
     forecast = Forecast.concatenate(list(synthetic_member(0)))
-    with scratch_folder() as folder, l5kit_peer(args.l5kit_python) as l5kit:
+    with scratch_folder() as folder, peer(args.l5kit_python, "l5kit") as l5kit:
         their_start = l5kit("start").result
         ours, theirs, truth = (folder / name for name in ("ours.csv", "theirs.csv", "gt.csv"))
         write_labels(truth, forecast)

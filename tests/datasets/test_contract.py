@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ALL_INPUTS
+from waymo_files import Scenario, write_split
 
 import wayfan
 from wayfan.core.forecast import Forecast
@@ -92,7 +93,21 @@ def save_nfl(rows, root):
     return {"val": "train"}
 
 
+def save_waymo(rows, root):
+    scenario = Scenario(scenario_id="s", current_time_index=10)
+    for index, (track, own) in enumerate(rows.groupby("track", sort=False)):
+        states = [{} for _ in range(91)]
+        for row in own[own.frame >= NOW - 10].itertuples():
+            place = {"center_x": row.x, "center_y": row.y, "heading": row.yaw, "valid": True}
+            states[row.frame - NOW + 10] = place | {"velocity_x": row.vx, "velocity_y": row.vy, "length": 4, "width": 2}
+        scenario.tracks.add(id=track, object_type=1, states=states)
+        scenario.tracks_to_predict.add(track_index=index)
+    write_split(root / "training", [scenario])
+    return {}
+
+
 SAVERS = {
+    "waymo": ("waymo", save_waymo),
     "nfl": ("nfl", save_nfl),
     "lyft": ("lyft", save_lyft),
     "av2": ("av2", save_av2),
@@ -112,12 +127,12 @@ def read_back(kind, world, shuffle=None):
     keys = save(rows if shuffle is None else rows.sample(frac=1, random_state=shuffle), root)
     overrides = {
         "data_params": {"format": name, "min_history": 0, "min_future": 1, **keys},
-        "model_params": {"history_num_frames": 5, "future_num_frames": FUTURE},
+        "model_params": {"history_num_frames": 5, "future_num_frames": FUTURE, "future_step_size": 1},
         "raster_params.raster_size": 32,
     }
     experiment = wayfan.load_experiment("constant_velocity", root, overrides)
     samples = wayfan.open_split(experiment, "train")
-    chosen = np.flatnonzero(samples.index.locate(np.arange(len(samples)))[1] == NOW)
+    chosen = np.flatnonzero(samples.index.locate(np.arange(len(samples)))[1] == (10 if kind == "waymo" else NOW))
     return experiment, samples.batch(chosen[np.argsort(samples.batch(chosen).track_id)], ALL_INPUTS)
 
 
@@ -163,8 +178,12 @@ def test_no_input_depends_on_the_future(kind, seed):
 
 def test_an_oracle_scores_zero_after_its_submission_is_written_and_read(kind, seed):
     world = random_world(seed)
-    experiment, batch = read_back(kind, replace(world, position=world.position + np.array([5e5, 4.2e6])))
+    far = np.array([500, 420] if kind == "waymo" else [5e5, 4.2e6])  # its submissions hold 32-bit floats
+    experiment, batch = read_back(kind, replace(world, position=world.position + far))
     truth, path = truth_of(batch), Path("oracle" + experiment.format.submission_suffix)
+    if kind == "waymo":  # its files have 16 points or none
+        steps = np.arange(16) % FUTURE
+        truth = replace(truth, target=truth.target[:, steps], valid=truth.valid[:, steps])
     modes = np.stack([truth.target + 9, truth.target], 1)
     oracle = Forecast(**truth.identity(), modes=modes, log_confidence=np.log(np.tile([0.25, 0.75], (TRACKS, 1))))
     is_point = experiment.format.submission_modes == 1

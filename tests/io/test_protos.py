@@ -11,4 +11,4 @@ from wayfan.io.protos import message_types
 def test_a_descriptor_set_has_the_fields_of_its_source(source):
     messages = message_types(source.with_suffix(".binpb")).values()
     compiled = [(field.name, str(field.number)) for message in messages for field in message.DESCRIPTOR.fields]
-    assert sorted(compiled) == sorted(re.findall(r"(\w+) = (\d+);", source.read_text()))
+    assert sorted(compiled) == sorted(re.findall(r"(\w+) = (\d+)", source.read_text()))

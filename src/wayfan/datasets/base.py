@@ -286,6 +286,10 @@ class Format:
             )
         return self.read_truth(path)
 
+    def further_breakdown(self, path: Path, forecast: Forecast) -> Mapping[str, Mapping[str, float]]:
+        """Scores that need more of the labels in `path` than a `Truth` holds, in the rows of `Metric.breakdown`."""
+        return {}
+
     def is_simulated(self, path: Path) -> bool:
         """Whether a file belongs to a simulated data set."""
         return False

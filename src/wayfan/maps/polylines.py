@@ -39,15 +39,30 @@ def resample(line: np.ndarray, count: int) -> np.ndarray:
     spacing = length(line) / (count - 1)
     start = 0
     travelled = 0.0
+    segment = length(line[:2])
     for point in range(count):
-        while start < len(line) - 2 and travelled + length(line[start : start + 2]) < point * spacing:
-            travelled += length(line[start : start + 2])
+        while start < len(line) - 2 and travelled + segment < point * spacing:
+            travelled += segment
             start += 1
+            segment = math.hypot(line[start + 1, 0] - line[start, 0], line[start + 1, 1] - line[start, 1])
         end = min(start + 1, len(line) - 1)
-        fraction = (point * spacing - travelled) / max(length(line[start : end + 1]), 1e-12)
+        fraction = (point * spacing - travelled) / max(segment, 1e-12)
         for axis in range(2):
             points[point, axis] = line[start, axis] + fraction * (line[end, axis] - line[start, axis])
     return points
+
+
+@kernel
+def middle_pieces(left: np.ndarray, right: np.ndarray, longest: float, points: int) -> np.ndarray:
+    """[pieces, points, 2]: the middle of two lines, in equal pieces of which each starts where the last one ends."""
+    count = max(math.ceil((length(left) + length(right)) / 2 / longest), 1)
+    one = resample(left, count * (points - 1) + 1)
+    other = resample(right, len(one))
+    pieces = np.empty((count, points, 2))
+    for piece, point, axis in np.ndindex(pieces.shape):
+        place = piece * (points - 1) + point
+        pieces[piece, point, axis] = (one[place, axis] + other[place, axis]) / 2
+    return pieces
 
 
 @kernel

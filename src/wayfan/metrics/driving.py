@@ -10,11 +10,13 @@ from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.scene import Kind
 from wayfan.metrics.base import Metric
 from wayfan.metrics.hits import REACH, hits
+from wayfan.metrics.joint import ranked_modes
 
 MODES = 6
 POINT_SECONDS = 0.5  # between the points that count
 KINDS = (Kind.VEHICLE, Kind.PEDESTRIAN, Kind.CYCLIST)  # no other is scored; a pair takes the later of its two
 LABELS = {"soft_map": "soft mAP", "map": "mAP", "min_ade": "minADE", "min_fde": "minFDE", "miss_rate": "miss rate"}
+SUMMARY = "Averaged over kinds and times"  # the first row of the breakdown
 # What a target does, by which mAP pools them. A pair takes the later of its two.
 STILL, STRAIGHT, STRAIGHT_RIGHT, STRAIGHT_LEFT, RIGHT, LEFT, LEFT_U_TURN, RIGHT_U_TURN = range(8)
 
@@ -30,17 +32,16 @@ _OUTCOME = np.dtype(
 
 
 class DrivingMetric(Metric):
-    """One of `LABELS`, with all of them as its breakdown."""
+    """One of `LABELS`, with all of them as its breakdown. A joint one takes a scene's two targets for one."""
 
     statistic: str
-    of_pairs = False  # whether a scene's two targets count as one, each of whose modes moves both
     max_modes = MODES
     floor = 0
     needs = ("step_seconds", "kind", "speed", "heading", "end")
 
     def per_sample(self, forecast: Forecast, truth: Truth) -> np.ndarray:
         """Both rows of a pair hold its outcome. No score changes when every sample is counted twice."""
-        outcomes = _outcomes(forecast, truth, _partners(truth) if self.of_pairs else np.arange(len(truth)))
+        outcomes = _outcomes(forecast, truth, _partners(truth) if self.is_joint else np.arange(len(truth)))
         alone = _alone(outcomes, self.statistic)
         counts = ~np.isnan(alone) & (outcomes["kind"] >= 0)[:, None]
         with np.errstate(invalid="ignore"):
@@ -52,13 +53,17 @@ class DrivingMetric(Metric):
 
     def breakdown(self, values: np.ndarray) -> dict[str, dict[str, float]]:
         mean: dict[str, float] = {}
-        rows = {"Averaged over kinds and times": mean}
+        rows = {SUMMARY: mean}
         for statistic in LABELS:
             cells = dict(_cells(values, statistic))
             mean[statistic] = float(np.mean(list(cells.values()))) if cells else np.nan
             for name, value in cells.items():
                 rows.setdefault(name, {})[statistic] = value
         return rows
+
+
+def cell_name(kind: Kind, seconds: float) -> str:
+    return f"{kind.name.lower()} at {seconds} s"
 
 
 def manoeuvres(speed: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -96,8 +101,10 @@ def _outcomes(forecast: Forecast, truth: Truth, partner: np.ndarray) -> np.ndarr
     if not np.isin(seconds, list(REACH)).any():
         raise WayfanError("This metric is found at 3, 5 and 8 s, and the forecast has no step at any of them.")
     count = min(forecast.modes.shape[1], MODES)
-    is_mode = ~np.isneginf(forecast.log_confidence[:, :count])
-    error = forecast.modes[:, :count].astype(np.float64) - truth.target[:, None]  # [N, K, T, 2]
+    mode, confidence = ranked_modes(forecast.log_confidence[:, :count])  # a pair's worlds, as in all joint metrics
+    confidence = (confidence + confidence[partner]) / 2
+    is_mode = confidence > 0
+    error = forecast.modes[np.arange(len(truth))[:, None], mode].astype(np.float64) - truth.target[:, None]
     is_point = truth.valid & (seconds % POINT_SECONDS == 0)
     distance = np.where(is_point[:, None], np.hypot(error[..., 0], error[..., 1]), 0)
 
@@ -112,7 +119,7 @@ def _outcomes(forecast: Forecast, truth: Truth, partner: np.ndarray) -> np.ndarr
     manoeuvre = np.maximum(manoeuvre, manoeuvre[partner])
     outcomes["manoeuvre"] = np.where(manoeuvre == RIGHT_U_TURN, RIGHT, manoeuvre)
     # Ties are those of a submission's 32-bit floats.
-    outcomes["confidence"][:, :count] = np.where(is_mode, forecast.confidence[:, :count].astype(np.float32), np.nan)
+    outcomes["confidence"][:, :count] = np.where(is_mode, confidence.astype(np.float32), np.nan)
     for column, time in enumerate(REACH):
         if time not in seconds:
             continue
@@ -161,7 +168,7 @@ def _cells(values: np.ndarray, statistic: str) -> Iterator[tuple[str, float]]:
             manoeuvre = outcomes["manoeuvre"][rows]
             pools = (manoeuvre == own for own in np.unique(manoeuvre))
             parts = np.array([average_precision(confidence[own], hit[own], statistic == "soft_map") for own in pools])
-        yield f"{kind.name.lower()} at {time} s", float(parts.mean())
+        yield cell_name(kind, time), float(parts.mean())
 
 
 def average_precision(confidence: np.ndarray, hit: np.ndarray, is_soft: bool) -> float:
@@ -178,7 +185,7 @@ def average_precision(confidence: np.ndarray, hit: np.ndarray, is_soft: bool) ->
 def _metric(statistic: str, of_pairs: bool) -> type[DrivingMetric]:
     is_precision = statistic in ("soft_map", "map")
     prefix = "pair_" if of_pairs else "" if is_precision else "balanced_"  # `min_ade` and the like have other rules
-    members = {"statistic": statistic, "of_pairs": of_pairs, "is_joint": of_pairs, "lower_is_better": not is_precision}
+    members = {"statistic": statistic, "is_joint": of_pairs, "lower_is_better": not is_precision}
     return type(prefix + statistic, (DrivingMetric,), members | {"label": prefix.replace("_", " ") + LABELS[statistic]})
 
 

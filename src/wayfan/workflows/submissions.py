@@ -70,6 +70,8 @@ def score(
         metric = absolute_spec(metric or own.metric, Path(), Path(folder))
         scorer = find_metric(metric, metres_in(units if labels.format is None else own.units), own.collision_rule)
         scores = score_with_subsets(forecast, labels.truth, labels.format, scorer)
+        for row, further in (labels.format or Format()).further_breakdown(paths[1], forecast).items():
+            scores.setdefault("breakdown", {}).setdefault(row, {}).update(further)
         try:
             scores |= _scores_from_tracks(forecast, labels, Path(truth), experiment, Path(folder), scorer)
         except WayfanError:

@@ -4,7 +4,6 @@ Within a map both are sorted by the x of their centres, so those near a place ar
 A map's lines have the same columns again, under `LINES`, and only where the source has any.
 """
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -133,10 +132,13 @@ def _append_outlines(
     out: ColumnWriter, table: str, elements: np.ndarray, outlines: list[tuple[np.ndarray, int]]
 ) -> float:
     rings, turns = zip(*outlines, strict=True)
-    centre = np.array([(ring.min(0) + ring.max(0)) / 2 for ring in rings])
+    counts = np.array([len(ring) for ring in rings])
+    points = np.concatenate(rings)
+    starts = counts.cumsum() - counts
+    centre = (np.minimum.reduceat(points, starts) + np.maximum.reduceat(points, starts)) / 2
     order = np.argsort(centre[:, 0], kind="stable")
-    points = np.concatenate([rings[index] - centre[index] for index in order])
-    bounds = np.cumsum([0, *(len(rings[index]) for index in order)])
+    points = np.concatenate([rings[index] for index in order]) - centre[order].repeat(counts[order], 0)
+    bounds = np.r_[0, counts[order].cumsum()]
     radius = np.maximum.reduceat(np.hypot(*points.T), bounds[:-1])
     _append(
         out,
@@ -166,7 +168,7 @@ def _area_ring(area: np.ndarray) -> np.ndarray:
 
 def _simplified(line: np.ndarray) -> np.ndarray:
     line = _plain(line)
-    return line[polylines.essential_points(line, OUTLINE_TOLERANCE)]
+    return line.compress(polylines.essential_points(line, OUTLINE_TOLERANCE), 0)
 
 
 def _append_pieces(out: ColumnWriter, table: str, elements: np.ndarray, cut: list[np.ndarray]) -> None:
@@ -184,12 +186,7 @@ def _append_pieces(out: ColumnWriter, table: str, elements: np.ndarray, cut: lis
 
 def _cut(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """[pieces, PIECE_POINTS, 2] along the middle of two lines."""
-    left = _plain(left)
-    right = _plain(right)
-    pieces = max(math.ceil((polylines.length(left) + polylines.length(right)) / 2 / PIECE_METRES), 1)
-    count = pieces * (PIECE_POINTS - 1) + 1
-    middle = (polylines.resample(left, count) + polylines.resample(right, count)) / 2
-    return middle[np.arange(pieces)[:, None] * (PIECE_POINTS - 1) + np.arange(PIECE_POINTS)]
+    return polylines.middle_pieces(_plain(left), _plain(right), PIECE_METRES, PIECE_POINTS)
 
 
 def _plain(line: np.ndarray) -> np.ndarray:
