@@ -6,7 +6,7 @@ from helpers import forecast_of, samples_of, scene, straight_lane, track, truth_
 
 import wayfan
 from wayfan.core.scene import RoadMap
-from wayfan.data.off_road import MARGIN, Road
+from wayfan.data.off_road import Road
 
 ELL = np.array([(20, -2), (40, -2), (40, 30), (36, 30), (36, 2), (20, 2)], float)
 
@@ -37,6 +37,6 @@ def test_real_maps_agree_with_shapely(real_data):
         rings = [np.vstack([lane.left, lane.right[::-1]]) for lane in road_map.lanes]
         polygons = [shapely.Polygon(ring) for ring in [*rings, *road_map.crosswalks, *road_map.drivable_areas]]
         gaps = shapely.distance(shapely.GeometryCollection(polygons), shapely.points(own))
-        is_clear = np.abs(gaps - MARGIN) > 0.04  # the store keeps outlines to within this
-        np.testing.assert_array_equal(found[is_clear], gaps[is_clear] > MARGIN)
+        is_clear = np.abs(gaps - Road.margin) > 0.04  # the store keeps outlines to within this
+        np.testing.assert_array_equal(found[is_clear], gaps[is_clear] > Road.margin)
     assert 0.2 < is_off.mean() < 0.8

@@ -64,6 +64,28 @@ def save_av2(rows, root):
     return {"targets": "scored"}
 
 
+def save_nuscenes(rows, root):
+    frames = range(FRAMES)
+    boxes = [
+        {"sample_token": f"s{row.frame}", "instance_token": str(row.track), "translation": [row.x, row.y, 0]}
+        | {"size": [2, 4, 1], "rotation": [np.cos(row.yaw / 2), 0, 0, np.sin(row.yaw / 2)]}
+        for row in rows.itertuples()
+    ]
+    files = {
+        "v/log": [{"token": "l", "location": "town"}],
+        "v/scene": [{"token": "s", "name": "s", "log_token": "l"}],
+        "v/sample": [{"token": f"s{frame}", "scene_token": "s", "timestamp": frame * 500_000} for frame in frames],
+        "v/category": [{"token": "c", "name": "vehicle.car"}],
+        "v/instance": [{"token": str(track + 1), "category_token": "c"} for track in range(TRACKS)],
+        "v/sample_annotation": boxes,
+        "maps/prediction/prediction_scenes": {"s": [f"{track + 1}_s{NOW}" for track in range(TRACKS)]},
+    }
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / f"{name}.json").write_text(json.dumps(content))
+    return {"version": "v", "train": "all", "maps": False}
+
+
 def save_ethucy(rows, root):
     (root / "train").mkdir()
     columns = rows.assign(frame=rows.frame * 10.0)[["frame", "track", "x", "y"]]
@@ -111,6 +133,7 @@ SAVERS = {
     "nfl": ("nfl", save_nfl),
     "lyft": ("lyft", save_lyft),
     "av2": ("av2", save_av2),
+    "nuscenes": ("nuscenes", save_nuscenes),
     "ethucy": ("ethucy", save_ethucy),
     "csv": ("table", save_csv),
     "parquet": ("table", save_parquet),

@@ -26,7 +26,7 @@ import json, sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-sys.modules.update(dict.fromkeys(["adamp", "numcodecs", "tensorboard", "matplotlib", "onnx", "grpc", "wandb"]))
+sys.modules.update(dict.fromkeys("adamp msgspec numcodecs tensorboard matplotlib onnx grpc wandb".split()))
 sys.path[:] = [place for place in sys.path if not PathFinder.find_spec("wayfan", [place]) or "site-packages" in place]
 for cell in json.loads(Path("notebook.ipynb").read_text())["cells"]:
     exec(cell["source"])

@@ -36,6 +36,11 @@ class Rows:
         """Whether the scene ids and the frames are real, which they are not when read from a file of offsets."""
         return bool(np.all(self.scene_id != ""))
 
+    @property
+    def has_origins(self) -> bool:
+        """Whether the frames are real. A file of world points may name no scenes."""
+        return self.knows_places or bool(self.origin.any())
+
     def moments(self) -> np.ndarray:
         """int64 [N]: one number for all the rows of a scene and timestamp, and the same in any batch or file."""
         columns = map(factorize, (self.scene_id, self.timestamp))
@@ -96,7 +101,7 @@ class Forecast(Rows):
     def moved_to(self, rows: Rows) -> Self:
         """The same forecast in the frames of other rows about the same samples, and under their ids."""
         modes = self.turned_to(rows.yaw).modes
-        if self.knows_places and rows.knows_places and not np.array_equal(self.origin, rows.origin):
+        if self.has_origins and rows.has_origins and not np.array_equal(self.origin, rows.origin):
             modes = modes + rotate(self.origin - rows.origin, -rows.yaw)[:, None, None]
         identity = {name: array for name, array in rows.identity().items() if array is not None}
         return replace(self, **identity, modes=modes)

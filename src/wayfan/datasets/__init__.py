@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["DataParams", "Format", "IndexedSource", "Kind", "Scene", "Source", "scene_from_arrays"]
 
 # In the order in which they are asked to recognise a path
-_BUILT_IN = ("waymo", "lyft", "nfl", "ethucy", "av2", "table")
+_BUILT_IN = ("waymo", "nuscenes", "lyft", "nfl", "ethucy", "av2", "table")
 DEFAULT_FORMAT = "lyft"  # of an experiment that names none, and of the demo
 _ANY_OTHER = "table"
 

@@ -82,6 +82,7 @@ class Source(ABC):
     map_files: Sequence[Path] = ()  # likewise for `maps`. Splits with the same map files share one stored copy
     map_options: str = ""  # the settings that change what `maps` yields
     has_lines: bool = False  # whether its maps have `lines`, which are then stored and shown to models
+    has_strict_road: bool = False  # whether `off_road_rate` follows nuScenes' rule
     options: str = ""  # the settings that change what `scenes` yields
     side_options: str | None = None  # those that change `Observations.side` alone; with None it is not stored
     pattern = "*"  # of the files in a split's folder

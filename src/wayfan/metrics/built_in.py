@@ -10,6 +10,7 @@ from wayfan.metrics.collisions import CollisionRule
 from wayfan.metrics.distances import MISS_METRES, Distances, mode_distances
 from wayfan.metrics.driving import DRIVING_METRICS
 from wayfan.metrics.joint import JOINT_LABELS, JointError
+from wayfan.metrics.top_k import TOP_K_METRICS
 
 LABELS = {
     "nll": "NLL",
@@ -77,7 +78,9 @@ _MODE_ERRORS = {
     for name, label in LABELS.items()
 }
 _MODE_ERRORS |= {name: type(name, (JointError,), {"label": label}) for name, label in JOINT_LABELS.items()}
-METRICS: Registry[type[Metric]] = Registry("metric", {**_MODE_ERRORS, "rmse": Rmse, **DRIVING_METRICS}, Metric)
+METRICS: Registry[type[Metric]] = Registry(
+    "metric", {**_MODE_ERRORS, "rmse": Rmse, **DRIVING_METRICS, **TOP_K_METRICS}, Metric
+)
 
 
 def find_metric(spec: str, unit: float, collision_rule: CollisionRule = Metric.collision_rule) -> Metric:

@@ -121,7 +121,7 @@ def ensemble(
             gain = None
             metrics = None
             if held_out is None:
-                write_submission(path, experiment, blender.blend_chunks(forecasts))
+                write_submission(path, experiment, map(experiment.format.as_submitted, blender.blend_chunks(forecasts)))
             else:
                 kept = open_forecaster(run.name, workspace)
                 if twins == forecasters:
@@ -129,7 +129,7 @@ def ensemble(
                 else:
                     log.info(f"The blend is fitted on {', '.join(twin.name for twin in twins)}, and has no score.")
                 if out or _can_submit(kept):
-                    write_submission(path, experiment, (batch.forecast for batch in kept.predict("test")))
+                    write_submission(path, experiment, (kept.finished(own.forecast) for own in kept.predict("test")))
                 else:
                     submission = None
     names = [member.name for member in forecasters]

@@ -79,7 +79,7 @@ def refuse_to_overwrite(path: Path, forecasters: Iterable[Forecaster]) -> None:
 
 
 def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[Forecast]) -> None:
-    """Forecasts with more modes than the competition takes are reduced to that many."""
+    """Of forecasts that have been through `Format.as_submitted`, which must not see them twice."""
     data_format = experiment.format
     window = experiment.model_params
     stride, rest = divmod(data_format.submission_step_size, window.future_step_size)
@@ -90,8 +90,7 @@ def write_submission(path: Path, experiment: Experiment, forecasts: Iterable[For
         raise WayfanError(f"A submission needs {wanted}, but future_step_size is {window.future_step_size}.")
     if data_format.submission_steps not in (None, steps := window.future_num_frames // stride):
         log.warning(f"{path} will have {steps} steps; the competition wants {data_format.submission_steps}.")
-    submitted = map(data_format.as_submitted, forecasts)
-    data_format.write_submission(path, (replace(own, modes=own.modes[:, :, stride - 1 :: stride]) for own in submitted))
+    data_format.write_submission(path, (replace(own, modes=own.modes[:, :, stride - 1 :: stride]) for own in forecasts))
 
 
 def _validate(forecaster: Forecaster, path: Path | None, ranks: Ranks) -> Scores:

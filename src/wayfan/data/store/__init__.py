@@ -31,6 +31,7 @@ class SceneStore:
         self.step_seconds = source.step_seconds
         self.simulated = source.simulated
         self.trusts_velocity = source.trusts_velocity
+        self.has_strict_road = source.has_strict_road
         self._source = source
         maps = map_tables.schema_of(source), partial(write_maps, source)
         self.side = ColumnWriter({}).columns()

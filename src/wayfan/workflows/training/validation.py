@@ -27,7 +27,7 @@ class Validation:
         self._experiment = experiment
         self._samples = samples
         self._stopper = stopper
-        self._off_road = off_road_scorer(samples.store)
+        self._off_road = off_road_scorer(samples.store, quick=True)
         self._baseline: Scores = {}
         self.unfinished: dict[str, Any] | None = None  # what a checkpoint keeps of one that was cut short
 
