@@ -87,6 +87,7 @@ class Layout:
     vector: VectorParams
     step_seconds: float  # between two frames of the data
     features: FeatureParams = field(default_factory=FeatureParams)
+    sources: tuple[str, ...] = ()  # the names of `extra_data`
 
     @property
     def history_lags(self) -> np.ndarray:

@@ -40,6 +40,21 @@ class FeatureParams(Settings):
         return [*self.measured, *self.categories]
 
     @property
+    def measured_names(self) -> list[str]:
+        """One for each number, angle, vector and point, in the order of `counts`. Data sets share those of one name."""
+        edges = [("nearer edge", axis) for axis in "xy" if self.pitch]
+        return [
+            *(f"number {name}" for name in self.numbers),
+            *(f"angle {name}" for name in self.angles),
+            *(f"vector {x} {y}" for x, y in (*self.vectors, *edges)),
+            *(f"point {x} {y}" for x, y in self.points),
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.measured_names, *(f"category {name}" for name in self.categories)]
+
+    @property
     def is_empty(self) -> bool:
         return not self.columns and not self.pitch
 

@@ -22,7 +22,14 @@ def changes_to_result(saved: Experiment, new: Experiment) -> list[str]:
 
 def _leaves(experiment: Experiment) -> Iterator[tuple[str, Any]]:
     for section, content in experiment.as_dict().items():
-        if not isinstance(content, dict):
+        if section == "extra_data":
+            yield section, [entry.name for entry in experiment.extra_data]
+            for entry in experiment.extra_data:
+                yield f"{section}.{entry.name}.weight", entry.weight
+                data = experiment.on_extra(entry).data_params
+                keys = data.model_dump(mode="json", exclude=data.keys_marked(RESUMABLE))
+                yield from ((f"{section}.{entry.name}.{key}", value) for key, value in keys.items())
+        elif not isinstance(content, dict):
             yield section, content
         elif section not in ("search_params", "adapt_params"):  # training never reads them
             free = getattr(experiment, section).keys_marked(RESUMABLE)

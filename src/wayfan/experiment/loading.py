@@ -35,13 +35,14 @@ def load_experiment(
         for name in reversed(key.split(".")):
             value = {name: value}
         tree = _merged(tree, _with_absolute_paths(translate(value, "An override"), Path(), folder))
+    tree = _with_extra_data(tree, path, folder)
     try:
         return validate_experiment(tree, folder)
     except WayfanError as error:
         raise WayfanError(f"{path}{' (with overrides)' if overrides else ''}: {error}") from None
 
 
-def find_experiment(name: str, folder: Path, beside: Path | None = None) -> Path:
+def find_experiment(name: str, folder: Path, beside: Path | None = None, role: str = "base") -> Path:
     """A path; or a name in experiments/, and failing that among the bundled ones. A base may lie `beside` its heir."""
     folders = [*([beside.parent] if beside else []), folder, folder / "experiments", BUNDLED]
     endings = ("",) if name.lower().endswith(SUFFIXES) else SUFFIXES
@@ -49,7 +50,7 @@ def find_experiment(name: str, folder: Path, beside: Path | None = None) -> Path
         if path.suffix.lower() in SUFFIXES and path.is_file() and not (beside and path.samefile(beside)):
             return path
     known = {path.stem for place in folders[-2:] for path in place.glob("*") if path.suffix in SUFFIXES}
-    what = f"{beside}: there is no base experiment" if beside else "There is no experiment"
+    what = f"{beside}: there is no {role} experiment" if beside else "There is no experiment"
     raise WayfanError(f"{what} '{name}', as a .yaml file or in experiments/. {suggest(name, known)}")
 
 
@@ -62,6 +63,23 @@ def _with_bases(path: Path, folder: Path, heirs: list[Path]) -> dict[str, Any]:
     if (base := tree.pop("base", None)) is None:
         return tree
     return _merged(_with_bases(find_experiment(str(base), folder, beside=path), folder, [*heirs, path.resolve()]), tree)
+
+
+def _with_extra_data(tree: dict[str, Any], path: Path, folder: Path) -> dict[str, Any]:
+    """An entry's `experiment` is a base for its `data_params`."""
+    if not isinstance(tree.get("extra_data"), list | tuple):
+        return tree
+    entries = []
+    for entry in tree["extra_data"]:
+        if isinstance(entry, dict) and "experiment" in entry:
+            own = dict(entry)
+            other = find_experiment(str(own.pop("experiment")), folder, beside=path, role="extra_data")
+            data = _with_bases(other, folder, []).get("data_params") or {}
+            entry = _merged({"name": other.stem, "data_params": data}, own)
+        elif not (isinstance(entry, dict) and "data_params" in entry):
+            raise WayfanError(f"{path}: each of extra_data is like {{experiment: NAME, weight: 1}}, not {entry!r:.60}.")
+        entries.append(entry)
+    return tree | {"extra_data": entries}
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -78,6 +96,10 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _with_absolute_paths(tree: dict[str, Any], *folders: Path) -> dict[str, Any]:
     """So that a run can be used from anywhere. A path is tried from each of the folders."""
+    if isinstance(entries := tree.get("extra_data"), list | tuple):
+        tree = tree | {
+            "extra_data": [_with_absolute_paths(own, *folders) if isinstance(own, dict) else own for own in entries]
+        }
     for section, field in Experiment.model_fields.items():
         owner = field.annotation
         if not (

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, SerializeAsAny
+from pydantic import Field, NonNegativeInt, SerializeAsAny, field_validator
 
 from wayfan.adaptation.matching import with_matching
 from wayfan.adaptation.params import AdaptParams, MatchingParams
@@ -15,6 +15,7 @@ from wayfan.data.layout import Layout, RasterParams, VectorParams
 from wayfan.datasets import FORMATS, find_format, format_for, format_name
 from wayfan.datasets.base import DataParams, Format
 from wayfan.datasets.features import FeatureParams
+from wayfan.experiment.extra_data import MAX_EXTRA_DATA, ExtraData
 from wayfan.experiment.sweep_params import SweepParams
 from wayfan.models.base import Model, ModelParams
 from wayfan.models.losses import LOSSES
@@ -31,6 +32,7 @@ class Experiment(Settings):
     format_version: Literal[1] = 1
     seed: NonNegativeInt = 0
     data_params: SerializeAsAny[DataParams]
+    extra_data: tuple[ExtraData, ...] = Field((), max_length=MAX_EXTRA_DATA)
     raster_params: RasterParams = RasterParams()
     vector_params: VectorParams = VectorParams()
     augment_params: AugmentParams = AugmentParams()
@@ -41,6 +43,13 @@ class Experiment(Settings):
     adapt_params: AdaptParams = AdaptParams()
     sweep_params: SweepParams = Field(SweepParams(), exclude=True)  # no part of a run, so never stored with one
     _folder: Path
+
+    @field_validator("extra_data")
+    @classmethod
+    def _has_distinct_names(cls, entries: tuple[ExtraData, ...]) -> tuple[ExtraData, ...]:
+        if len({entry.name for entry in entries}) < len(entries):
+            raise ValueError("two entries have one name; give one of them a `name` of its own")
+        return entries
 
     @property
     def format(self) -> Format:
@@ -67,10 +76,17 @@ class Experiment(Settings):
         return self.model_copy(update={"data_params": self.data_params.model_copy(update={"template": None})})
 
     def layout(self, step_seconds: float) -> Layout:
-        return Layout(self.model_params, self.raster_params, self.vector_params, step_seconds, self.features)
+        sources = tuple(entry.name for entry in self.extra_data)
+        return Layout(self.model_params, self.raster_params, self.vector_params, step_seconds, self.features, sources)
+
+    def on_extra(self, entry: ExtraData) -> "Experiment":
+        """This experiment with that entry's data as its only data."""
+        keys = entry.data_params | {"format": format_name(entry.data_params.get("format"))}
+        data = _validated(find_format(keys["format"]).params_type, keys, "data_params")
+        return self.model_copy(update={"data_params": data, "extra_data": ()})
 
     def as_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        return self.model_dump(mode="json", exclude=None if self.extra_data else {"extra_data"})
 
 
 def validate_experiment(tree: dict[str, Any], folder: Path) -> Experiment:

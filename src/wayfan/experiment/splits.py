@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, get_args
 
@@ -11,6 +12,7 @@ import pandas as pd
 from wayfan.core.errors import WayfanError, first_few, suggest
 from wayfan.core.scene import Role
 from wayfan.core.seeding import choose_share
+from wayfan.data.extra_samples import ExtraSamples
 from wayfan.data.folds import assign_folds
 from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
@@ -62,6 +64,45 @@ def open_training(experiment: Experiment, fold: int | None) -> tuple[list[Sample
     return [_samples(experiment, store, "train", _share_to_train_on(experiment, store)) for store in stores], None
 
 
+def open_extra(experiment: Experiment, main: Sequence[Samples]) -> list[ExtraSamples]:
+    """The training samples of `extra_data`, to mix with `main`. They hold no scene that the main set scores."""
+    if not experiment.extra_data:
+        return []
+    if experiment.matching_params.enabled:
+        raise WayfanError("extra_data does not go with matching_params.enabled, whose episodes come from one split.")
+    scored = []
+    if not experiment.train_params.refit_on:
+        scored.append(_store(experiment, "train" if experiment.data_params.folds else "val"))
+    with suppress(WayfanError):  # there may be no test split
+        scored.append(_store(experiment, "test"))
+    extras = []
+    for entry in experiment.extra_data:
+        with entry.named_in_errors():
+            other = experiment.on_extra(entry)
+            own = open_split(other, "train")
+            for store in scored:
+                _refuse_overlap(own, store, main[0].store)
+        weight = entry.weight or (len(own) / sum(map(len, main))) ** 0.5
+        shown = (main[0].layout, own.inputs, own.labels)
+        extras.append(ExtraSamples(own.store, own.index, *shown, weight=weight, features=other.features))
+    return extras
+
+
+def _refuse_overlap(extra: Samples, scored: SceneStore, trained: SceneStore) -> None:
+    advice = "so its scores would be too good. Leave those scenes out of this entry's data_params.train."
+    recordings = pd.Index(extra.store.names("recording", extra.index.scenes))
+    if len(shared := scored.names()[pd.Index(scored.names("recording")).isin(recordings)]):
+        raise WayfanError(
+            f"it trains on {len(shared)} of the scenes that are held out of {scored.path} "
+            f"({first_few(shared.tolist(), limit=3)}), {advice}"
+        )
+    # The same files, cut into scenes in another way, give no scene that can be recognised.
+    files = {path.resolve() for path in scored.files}
+    is_same_files = files and files <= {path.resolve() for path in extra.store.files}
+    if is_same_files and not recordings.isin(trained.names("recording")).all():
+        raise WayfanError(f"it trains on the files that the held-out scenes of {scored.path} come from, {advice}")
+
+
 def was_refitted_on(experiment: Experiment, samples: Samples) -> bool:
     """As where the test split is the validation split."""
     recordings = pd.Index(samples.store.names("recording"))
@@ -99,6 +140,10 @@ def fingerprints_of(experiment: Experiment, train: Samples, val: Samples) -> Fin
     fingerprints = {"train": train.store.fingerprint, "val": val.store.fingerprint, "folds": folds}
     if train.store.side.arrays:  # a run that has no side table must find the keys that it was begun with
         fingerprints["side"] = f"{train.store.side.digest[:16]} {val.store.side.digest[:16]}"
+    for entry in experiment.extra_data:
+        with entry.named_in_errors():
+            store = _store(experiment.on_extra(entry), "train")
+        fingerprints[f"extra {entry.name}"] = f"{store.fingerprint} {store.side.digest[:16]}"
     return fingerprints
 
 

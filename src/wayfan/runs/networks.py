@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,10 +14,12 @@ from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.seeding import keyed_seed
 from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
+from wayfan.datasets.features import FeatureParams
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_training
-from wayfan.models.base import Model
-from wayfan.models.parts.features import fit_features
+from wayfan.models.base import Model, ModelParams
+from wayfan.models.converting import conversions
+from wayfan.models.parts.features import FeatureEncoder, fit_features
 from wayfan.runs.leaks import refuse_leak
 from wayfan.runs.run import Fold, Run, Workspace
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, weights_to_predict_with
@@ -55,6 +58,8 @@ def set_starting_weights(
     if not experiment.features.is_empty:
         parts, _ = open_training(experiment, fold)
         fit_features(model, parts[0])
+    if experiment.extra_data and not any(isinstance(part, FeatureEncoder) for part in model.modules()):
+        log.warning("This model has no FeatureEncoder, so it is not told which of extra_data a sample is from.")
     if (source := experiment.train_params.init_from) is None:
         return None
     path = (
@@ -69,7 +74,7 @@ def set_starting_weights(
         refuse_leak(
             checkpoint, path, held_out, "Give init_from a run with the same folds, or one trained on other data."
         )
-    _copy_matching(weights_to_predict_with(checkpoint), model, path)
+    _copy_matching(checkpoint, model, path)
     return checkpoint
 
 
@@ -81,20 +86,49 @@ def _best_of_run(run: Run, fold: Fold) -> Path:
     return run.checkpoints(fold).find("best")
 
 
-def _copy_matching(weights: dict[str, Tensor], model: Model, path: Path) -> None:
+def _copy_matching(checkpoint: Checkpoint, model: Model, path: Path) -> None:
     own = model.state_dict()
     own_names = {_unwrapped(name): name for name in own}
+    weights = weights_to_predict_with(checkpoint)
     weights = {own_names.get(_unwrapped(name), name): value for name, value in weights.items()}
     name = "pooling.weights"  # one for each cell, so they are stretched to another raster size
     if name in own and name in weights and own[name].shape != weights[name].shape:
         stretched = F.interpolate(weights[name][None], own[name].shape[1:], mode="bilinear")[0]
         weights = {**weights, name: stretched * weights[name][0].numel() / stretched[0].numel()}
-    matching = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
-    if not matching:
+
+    def fitting(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: value for name, value in tensors.items() if name in own and own[name].shape == value.shape}
+
+    matching = fitting(weights)
+    changes = []
+    for converted, change in conversions(weights, *_trained_shape(checkpoint, model), model):
+        matching |= fitting(converted)
+        if fitting(converted).keys() & weights.keys() and change not in changes:
+            changes.append(change)
+    taken = matching.keys() & weights.keys()
+    if not taken:
         raise WayfanError(f"init_from: no weight of {path} fits this model. Is it of another type or backbone?")
     model.load_state_dict(matching, strict=False)
-    left = [name for name in own if name not in matching]
-    log.info(f"Took {len(matching)} of {len(own)} tensors from {path}." + (f" New: {first_few(left)}." if left else ""))
+    left = [name for name in own if name not in taken]
+    log.info(
+        f"Took {len(taken)} of {len(own)} tensors from {path}."
+        + (f" Converted: {'; '.join(changes)}." if changes else "")
+        + (f" New: {first_few(left)}." if left else "")
+    )
+
+
+def _trained_shape(checkpoint: Checkpoint, model: Model) -> tuple[ModelParams, Layout]:
+    """Read without loading its experiment, whose model or format may be a file that is gone."""
+    if not (settings := checkpoint.get("experiment")):
+        return model.params, model.layout
+    params = ModelParams(**{key: settings["model_params"][key] for key in ModelParams.model_fields})
+    return params, replace(
+        model.layout,
+        window=params,
+        step_seconds=checkpoint.get("step_seconds", model.layout.step_seconds),  # the first release kept none
+        features=FeatureParams(**settings["data_params"].get("features", {})),
+        sources=tuple(entry["name"] for entry in settings.get("extra_data", ())),
+    )
 
 
 def _unwrapped(name: str) -> str:

@@ -126,8 +126,10 @@ def _differences(run: Run, experiment: Experiment, fingerprints: Fingerprints) -
         return changes
     for path in (path for fold in folds_of(kept) for path in run.checkpoints(fold).files()):
         with suppress(WayfanError):  # any sound checkpoint will do
-            if read_checkpoint(path)["fingerprints"] == fingerprints:
+            if (stored := read_checkpoint(path)["fingerprints"]) == fingerprints:
                 return []
+            if all(key.startswith("extra ") for key, _ in stored.items() ^ fingerprints.items()):
+                return ["the data of extra_data is not what it trained on"]
             was = kept.data_params.root or "the simulated demo"
             return [f"the data (data_params.root, train or val) is not what it trained on, which was {was}"]
     return []

@@ -1,7 +1,7 @@
 """From `data_params.features` to numbers near 1, by scales and vocabularies that are kept with the weights."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import torch
@@ -26,7 +26,8 @@ _UNUSED = -1  # a place in a vocabulary that no code matches
 class FeatureEncoder(nn.Module):
     """The features of `agents`, which is `agent` or `all_agents`, as [B, `width`] or [B, N, `width`].
 
-    Without features it holds nothing and gives None.
+    With `extra_data`, a flag for each of its sets follows. The main set has none, so to predict needs no such input.
+    Without either it holds nothing and gives None.
     """
 
     centre: Tensor  # [features, 2]; zero but for numbers, so that the rest can turn
@@ -38,10 +39,12 @@ class FeatureEncoder(nn.Module):
         super().__init__()
         self._features = layout.features
         self._agents = agents
+        self._sources = len(layout.sources)
+        self._with_history = with_history
         self._steps = len(layout.history_lags) if with_history else 1
         count = sum(layout.features.counts)
         shape = (len(layout.features.categories), layout.features.max_categories)
-        self.width = count * (4 + 2 * self._steps) + shape[0] * shape[1]
+        self.width = count * (4 + 2 * self._steps) + shape[0] * shape[1] + self._sources
         if count:
             self.register_buffer("centre", torch.zeros(count, 2))
             self.register_buffer("gain", torch.ones(count, 1))
@@ -57,7 +60,29 @@ class FeatureEncoder(nn.Module):
             parts.append(self._measured(batch, axis))
         if self._features.categories:
             parts.append((batch[f"{self._agents}_categories"][..., None] == self.vocabulary).flatten(-2).float())
+        if self._sources:
+            parts.append(self._source_flags(batch))
         return torch.cat(parts, -1) if parts else None
+
+    def column_names(self, layout: Layout, vocabulary: Tensor | None) -> list[Hashable]:
+        """What each output would mean under that layout and vocabulary, so that weights can follow it to another."""
+        measured = layout.features.measured_names
+        seconds = (layout.history_lags[1:] * layout.step_seconds).round(2) if self._with_history else ()
+        codes = [] if vocabulary is None else vocabulary.tolist()
+        return [
+            *((name, part) for name in measured for part in range(6)),
+            *((name, time, axis) for time in seconds for name in measured for axis in "xy"),
+            *((name, code) for name, own in zip(layout.features.categories, codes, strict=False) for code in own),
+            *layout.sources,
+        ]
+
+    def _source_flags(self, batch: Mapping[str, Tensor]) -> Tensor:
+        rows = batch[f"{self._agents}_state"][..., :1, VALID]
+        flags = torch.zeros_like(rows).expand(*rows.shape[:-1], self._sources)
+        if (source := batch.get("scene_source" if self._agents == "scene" else "source")) is None:
+            return flags
+        numbers = torch.arange(1, self._sources + 1, device=source.device)
+        return flags + (source.reshape(-1, *[1] * (rows.ndim - 1)) == numbers)
 
     def _measured(self, batch: Mapping[str, Tensor], axis: Tensor | None) -> Tensor:
         values, known = self._from_agents(batch)

@@ -2,10 +2,12 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wayfan.data.layout import Layout
 from wayfan.models.base import ModelParams, Tensors
 from wayfan.models.losses import NEEDS_SCALE, NEEDS_STEP_SCALE, VELOCITY_STEPS
 
@@ -19,6 +21,17 @@ def mlp(*widths: int) -> nn.Sequential:
     for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
+
+
+def pairs_at_knot(params: ModelParams) -> int:
+    """A step, and whichever scales the loss reads."""
+    return 1 + (params.loss in NEEDS_SCALE) + (params.loss in NEEDS_STEP_SCALE)
+
+
+def knot_seconds(layout: Layout) -> np.ndarray:
+    """From now to the middle of the step at each of a `TrajectoryHead`'s knots."""
+    steps = len(layout.future_leads)
+    return np.linspace(0.5, steps - 0.5, min(steps, MAX_KNOTS)) * layout.future_leads[0] * layout.step_seconds
 
 
 class TrajectoryHead(nn.Module):
@@ -41,8 +54,7 @@ class TrajectoryHead(nn.Module):
         self.register_buffer("path_from_knots", spread.cumsum(0), persistent=False)
         self.register_buffer("scale_from_knots", spread.contiguous(), persistent=False)
         self.hidden = nn.Sequential(mlp(features, hidden, hidden), nn.ReLU())
-        pairs = 1 + self.has_scale + self.has_step_scale  # of numbers, at each knot
-        self.out = nn.Linear(hidden, (1 if per_mode else self.modes) * (1 + knots * 2 * pairs))
+        self.out = nn.Linear(hidden, (1 if per_mode else self.modes) * (1 + knots * 2 * pairs_at_knot(params)))
         with torch.no_grad():
             self.out.weight.mul_(0.1)
 

@@ -16,6 +16,8 @@ METRES = 20.0
 SPEED = 5.0
 LENGTH = 4.0
 
+CHANGES = 6  # the numbers that describe each earlier step, beside its flag
+
 
 def present_step(state: Tensor, layout: Layout) -> Tensor:
     """[B, 2]: the metres that one future step covers at the present velocity of states [B, steps, STATE_FEATURES]."""
@@ -25,6 +27,11 @@ def present_step(state: Tensor, layout: Layout) -> Tensor:
 def max_over_present(features: Tensor, present: Tensor) -> Tensor:
     """[B, N, D] to [B, D], whatever the order and the padding; zeros when nothing is present."""
     return (features.relu() * present[..., None]).amax(1)
+
+
+def description_width(steps: int) -> int:
+    """Of `HistoryEncoder.describe`: the changes of the earlier steps, every step's flag, and the present."""
+    return CHANGES * (steps - 1) + steps + 16
 
 
 class HistoryEncoder(nn.Module):
@@ -46,7 +53,7 @@ class HistoryEncoder(nn.Module):
         lags = layout.history_lags if lags is None else lags - lags[0]
         seconds_ago = torch.tensor(lags * layout.step_seconds, dtype=torch.float32)
         self.register_buffer("seconds_ago", seconds_ago, persistent=False)
-        self.net = FeatureMlp(mlp(7 * len(seconds_ago) + 10, hidden or width, width), feature_width)
+        self.net = FeatureMlp(mlp(description_width(len(seconds_ago)), hidden or width, width), feature_width)
 
     def forward(self, state: Tensor, features: Tensor | None = None) -> Tensor:
         return self.net(self.describe(state), features)

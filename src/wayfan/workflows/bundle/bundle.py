@@ -93,6 +93,8 @@ def _settings(experiment: Experiment, code: OwnCode) -> dict[str, Any]:
     whole = experiment.as_dict()
     settings = {section: whole[section] for section in _SECTIONS}
     settings["train_params"] = {key: whole["train_params"][key] for key in _TRAIN_KEYS}
+    if experiment.extra_data:  # the model has weights for each
+        settings["extra_data"] = [{"name": entry.name, "data_params": {}} for entry in experiment.extra_data]
     for section in ("data_params", "model_params"):
         keys = settings[section]
         for key in sorted(getattr(experiment, section).keys_marked(PART)):

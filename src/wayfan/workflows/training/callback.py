@@ -31,16 +31,18 @@ class RunCallback(Callback):
         val: Samples | None,
         stopper: Stopper,
         on_epoch: Callable[[Scores], object] | None,
+        extras: Sequence[Samples] = (),
     ) -> None:
         self._origin: Checkpoint = {
             "experiment": experiment.as_dict(),
             "fold": fold,
+            "step_seconds": train[0].layout.step_seconds,
             "fingerprints": fingerprints_of(experiment, train[0], val or train[-1]),
         }
         self._run = run
         self._fold = fold
         self._experiment = experiment
-        self._train = train
+        self._train = [*train, *extras]
         self._on_epoch = on_epoch
         self._manager = CheckpointManager(run, fold, experiment, None if val is None else val.store)
         self._validation = None if val is None else Validation(experiment, val, stopper)  # a refit has none

@@ -3,11 +3,12 @@
 import logging
 from contextlib import ExitStack, closing
 
-from wayfan.core.errors import WayfanError
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.data.extra_samples import ExtraSamples
 from wayfan.data.samples import Samples
 from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.schema import Experiment, validate_experiment
-from wayfan.experiment.splits import Fingerprints, fingerprints_of, open_training, warn_of_filter_mismatch
+from wayfan.experiment.splits import Fingerprints, fingerprints_of, open_extra, open_training, warn_of_filter_mismatch
 from wayfan.metrics.scores import describe
 from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
 from wayfan.runs.resuming import TrainOptions, is_same_run, prepare_run_folder, remember_overrides, with_data_of
@@ -61,6 +62,7 @@ def _agreed_fingerprints(experiment: Experiment, folds: list[Fold], ranks: Ranks
 
     def own() -> Fingerprints:
         parts, held_out = open_training(experiment, folds[0])
+        open_extra(experiment, parts)  # a leak is refused before the run is touched
         return fingerprints_of(experiment, parts[0], held_out or parts[-1])
 
     fingerprints = ranks.on_first(own)
@@ -85,6 +87,7 @@ def _train_fold(
     """Returns whether it is finished."""
     title = run.name if fold is None else f"{run.name}, fold {fold}"
     parts, held_out = open_training(experiment, fold)
+    extras = open_extra(experiment, parts)
     folder = run.checkpoints(fold)
     continue_epoch = options.continue_epoch
     resumed = ranks.on_first(
@@ -92,8 +95,8 @@ def _train_fold(
     )
     model = new_network(experiment, parts[0].layout)
     inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
-    record = RunCallback(run, fold, experiment, parts, held_out, stopper, options.on_epoch)
-    feed = feed_of(experiment, *parts)
+    record = RunCallback(run, fold, experiment, parts, held_out, stopper, options.on_epoch, extras)
+    feed = feed_of(experiment, *parts, extras=extras)
     trainer = Trainer(
         model,
         feed.params,
@@ -114,6 +117,7 @@ def _train_fold(
         record.begin(trainer, resumed, inherited)
         if not trainer.is_finished:
             log.info(f"{title}: {_plan(trainer, parts, held_out)}")
+            _log_extras(experiment, extras)
         trainer.fit()
     stopper.signal = max(ranks.gather(stopper.signal or 0)) or None
     if not trainer.is_finished:
@@ -142,6 +146,17 @@ def _forecast_fold(trained: TrainedRun, stopper: Stopper, ranks: Ranks) -> bool:
     scores = ranks.on_first(lambda: trained.score_oof(trained.folds))
     log.info(f"Out of fold, over folds {scores['folds']}: {describe(scores, scores['simulated'])}.")
     return True
+
+
+def _log_extras(experiment: Experiment, extras: list[ExtraSamples]) -> None:
+    total = 1 + sum(extra.weight for extra in extras)
+    for entry, extra in zip(experiment.extra_data, extras, strict=True):
+        simulated = " (simulated)" if extra.store.simulated else ""
+        lacking = [name for name in experiment.features.names if name not in extra.shared_features]
+        log.info(
+            f"  {extra.weight / total:.1%} of each batch is from {entry.name}: {len(extra):,} samples{simulated} at "
+            f"{1 / extra.store.step_seconds:.3g} Hz" + (f", without {first_few(lacking)}." if lacking else ".")
+        )
 
 
 def _plan(trainer: Trainer, parts: list[Samples], held_out: Samples | None) -> str:

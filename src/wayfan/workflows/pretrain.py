@@ -1,0 +1,62 @@
+"""Write an experiment that trains one model on several data sets, for other runs to start from."""
+
+import logging
+from collections.abc import Sequence
+from glob import has_magic
+from pathlib import Path
+from typing import Any
+
+from wayfan.core.errors import WayfanError
+from wayfan.experiment.loading import SUFFIXES, load_experiment
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.yaml_files import read_yaml, write_yaml
+from wayfan.runs.run import Workspace
+from wayfan.workflows.init import init
+
+log = logging.getLogger(__name__)
+
+_RECIPE = ("seed", "raster_params", "vector_params", "augment_params", "model_params", "train_params")
+_ONLY_FOR_FINE_TUNING = {"init_from", "refit_on", "train_only", "lr_multipliers"}
+
+
+def write_pretraining(data: Sequence[str], name: str, like: str | None, workspace: Workspace) -> Path:
+    """Each of `data` is an experiment, or a path as `init` takes it. The first is the main set, and validates.
+
+    The model and the recipe are those of the experiment `like`, or else of the first.
+    """
+    target = workspace.folder / "experiments" / f"{workspace.run(name).name}.yaml"
+    sets: dict[str, Experiment] = {}
+    for given in data:
+        own_name, experiment = _experiment_for(given, name, workspace)
+        if own_name in sets:
+            raise WayfanError(f"Two of the data sets are called '{own_name}'. Give each an experiment of its own.")
+        sets[own_name] = experiment
+    (_, main), *others = sets.items()
+    recipe = (main if like is None else load_experiment(like, folder=workspace.folder)).as_dict()
+    for key in _ONLY_FOR_FINE_TUNING:
+        del recipe["train_params"][key]
+    tree = {
+        "data_params": _data_of(main) | {"folds": None},
+        "extra_data": [{"name": own_name, "data_params": _data_of(other)} for own_name, other in others],
+    } | {section: recipe[section] for section in _RECIPE}
+    if target.exists() and read_yaml(target) != tree:
+        raise WayfanError(
+            f"{target} exists already, and differs. Train it as it is with `wayfan train {target.stem}`, or choose "
+            "another --name."
+        )
+    write_yaml(target, tree)
+    return target
+
+
+def _experiment_for(given: str, run: str, workspace: Workspace) -> tuple[str, Experiment]:
+    path = Path(given)
+    if path.suffix.lower() in SUFFIXES or not (path.exists() or has_magic(given)):
+        return path.stem, load_experiment(given, folder=workspace.folder)
+    name = (path.parent if has_magic(path.name) else path).resolve().stem
+    written, found = init([path], f"{run}_{name}", workspace, {})
+    log.info("\n".join([*found.facts, *(f"Note: {note}" for note in found.notes), f"Wrote {written}."]))
+    return name, load_experiment(written.absolute(), folder=workspace.folder)
+
+
+def _data_of(experiment: Experiment) -> dict[str, Any]:
+    return experiment.data_params.model_dump(mode="json", exclude_unset=True)
