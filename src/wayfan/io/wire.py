@@ -54,7 +54,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     shift = 0
     while at < end and shift < 64:
         byte = np.int64(data[np.uint64(at)])
-        value |= (byte & 127) << shift
+        value |= int((byte & 127) << shift)
         at += 1
         if byte < 128:
             return value, at

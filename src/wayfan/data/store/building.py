@@ -63,6 +63,7 @@ def fill(source: Source, table: Table, out: ColumnWriter, next_table: Table | No
                 table.write(item, out)
                 bar.advance()
             return
+        assert isinstance(out, FolderWriter)
         jobs = (left[start : start + _ITEMS_IN_JOB] for start in range(0, len(left), _ITEMS_IN_JOB))
         with closing(forked(table.draft, jobs, cores)) as drafts:
             for draft in drafts:

@@ -44,7 +44,8 @@ class WaymoSource(IndexedSource):
         self.options = f"{self._role.name} maps={params.maps}"
 
     @cached_property
-    def scene_count(self) -> int:
+    def scene_count(self) -> int:  # type: ignore[override]
+        """Found late, as a built store needs no look at the files."""
         return len(self._places)
 
     @cached_property
