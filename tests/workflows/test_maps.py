@@ -54,9 +54,11 @@ def test_from_init_to_scores_and_the_predictor(cli, caplog):
     assert test.batch([4]).map_lines.any()
     cli("predict", "mine", "--split", "test")
     written = pd.read_csv("submissions/mine.csv").query("scene_id == 'tracks_4'")[["x", "y"]]
-    np.testing.assert_allclose(predictor.predict(rows, "data/site.geojson")[["x", "y"]], written, atol=2e-3)
-    elsewhere = predictor.predict(rows, {"file": "data/site.geojson", "origin": (49.0001, 8.4)})
-    assert np.abs(elsewhere[["x", "y"]].to_numpy() - written.to_numpy()).max() > 0.01
+    here, elsewhere = (
+        np.abs(predictor.predict(rows, road_map)[["x", "y"]].to_numpy() - written.to_numpy()).max()
+        for road_map in ("data/site.geojson", {"file": "data/site.geojson", "origin": (49.0001, 8.4)})
+    )
+    assert here < min(elsewhere / 5, 1e-3)
     assert "standing still would win" in cli.fails("train", "mine", "--set", "data_params.metric=off_road_rate")
 
 
