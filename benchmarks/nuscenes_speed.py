@@ -1,6 +1,6 @@
 """Read made-up nuScenes tables of real proportions into the scene store, beside nuscenes-devkit reading them.
 
-1,000 scenes take 3 GB of disk. The devkit reads only the smaller set, as it holds every table in memory.
+1,000 scenes take 3 GB of disk. The devkit holds them in about 10 GB of memory.
 """
 
 import json
@@ -49,7 +49,7 @@ def megabytes(*files: Path) -> str:
     return f"{sum(path.stat().st_size for path in files if path.is_file()) / 1e6:,.0f} MB"
 
 
-def measure(folder: Path, scenes: int, devkit_python: str | None) -> dict[str, str]:
+def measure(folder: Path, scenes: int, devkit_python: str, in_detail: bool) -> dict[str, str]:
     root = folder / "data"
     tables = root / VERSION
     in_new_process(write, root, scenes)
@@ -62,14 +62,14 @@ def measure(folder: Path, scenes: int, devkit_python: str | None) -> dict[str, s
     tracks = in_new_process(partial(build, maps=False), root)
     times = {"wayfan": tracks.cpu, "wayfan, with the maps": with_maps.cpu}
     peaks = {"wayfan": tracks, "wayfan, with the maps": with_maps}
-    if devkit_python:
+    peer = cost_of_command(devkit_python, PEER, "read", root, VERSION)
+    peaks["devkit, with the maps"] = peer
+    times["devkit"] = json.loads(peer.result)["tracks"]
+    times["devkit, with the maps"] = sum(json.loads(peer.result).values())
+    if in_detail:
         splits = ("train", "train_val", "val")
         times["wayfan, a store for each of three splits"] = in_new_process(partial(build, maps=False), root, splits).cpu
         times["wayfan, with `ego_vehicle`"] = in_new_process(partial(build, maps=False, ego_vehicle=True), root).cpu
-        peer = cost_of_command(devkit_python, PEER, "read", root, VERSION)
-        peaks["devkit, with the maps"] = peer
-        times["devkit"] = json.loads(peer.result)["tracks"]
-        times["devkit, with the maps"] = sum(json.loads(peer.result).values())
         for name in ("sample_data", "ego_pose"):
             (tables / f"{name}.json").write_text("[]")
         shutil.rmtree(root / "maps/expansion")
@@ -88,8 +88,8 @@ def main() -> None:
     args = parser.parse_args()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # or forked workers' time and memory would not be counted
     with scratch_folder() as folder:
-        few = measure(folder, args.scenes[0], args.devkit_python)
-        many = measure(folder, args.scenes[1], None)
+        few = measure(folder, args.scenes[0], args.devkit_python, in_detail=True)
+        many = measure(folder, args.scenes[1], args.devkit_python, in_detail=False)
     rows = [[name, value, many.get(name, "")] for name, value in few.items()]
     print_table(["Made-up nuScenes", *(f"{scenes:,} scenes" for scenes in args.scenes)], rows)
 

@@ -118,7 +118,7 @@ def read_map(path: Path) -> RoadMap:
     for layer, kind in {"road_divider": LineKind.SOLID, "lane_divider": LineKind.DASHED}.items():
         tokens = [own.line_token for own in getattr(content, layer)]
         lines += [Polyline(kind, own[0]) for own in shapes(layer, chains, tokens)]
-    lanes = _lanes(path, content.arcline_path_3)
+    lanes = _lanes(path, dict(sorted(content.arcline_path_3.items())))
     return RoadMap(lanes, outlines("ped_crossing"), [tile for area in areas for tile in tiles(area)], lines)
 
 
