@@ -30,7 +30,7 @@ def running_best(forecast: Forecast, truth: Truth) -> np.ndarray:
     misses = np.isinf(ade) | ((distance >= MISS_METRES) & truth.valid[:, None]).any(2)
     errors = np.stack([ade, fde, misses], 1)
     best = np.minimum.accumulate(np.take_along_axis(errors, likeliest_first(forecast)[:, None], 2), 2)
-    return np.where(truth.valid.any(1)[:, None, None], best, np.nan)
+    return np.where(truth.valid.sum(1)[:, None, None] > 0, best, np.nan)
 
 
 class TopK(Metric):
