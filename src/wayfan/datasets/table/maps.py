@@ -32,7 +32,7 @@ class TableMaps:
     def place(self, scenes: Iterable[tuple[str, Scene]], files: Mapping[str, Path]) -> Iterator[Scene]:
         """Each scene comes with its recording's name, which `files` has. Warns of tracks that miss their map."""
         tracks: dict[int, list[Tracks]] = defaultdict(list)
-        strays = {}
+        strays: dict[str, None] = {}
         for name, scene in scenes:
             index = next((index for index, site in enumerate(self._sites) if site.holds(name, files[name])), -1)
             if index < 0:

@@ -26,7 +26,8 @@ from wayfan.maps.params import Site
 SUFFIXES = (".osm", ".geojson")
 MAPS_TO_TRY = 20  # for tracks that are named after none
 CLEAR_GAIN = 0.1  # in the share of tracks on the map, for which another projection is preferred
-_POSITIONS_ALONE = {"labels": {}, "horizon": None, "features": FeatureParams()}  # the rows so far have none of these
+# The rows that were read so far have none of these.
+_POSITIONS_ALONE: dict[str, Any] = {"labels": {}, "horizon": None, "features": FeatureParams()}
 _HOW = "Place it as in --set 'data_params.map={file: PATH, origin: [LATITUDE, LONGITUDE]}'."
 
 
@@ -178,7 +179,7 @@ def _patterns(own: list[Path], every: list[Path]) -> tuple[str, ...]:
 
 def _contents(road_map: RoadMap) -> str:
     kinds = np.array([line.kind for line in road_map.lines])
-    counts = {
+    counts: dict[str, Any] = {
         "lane": len(road_map.lanes),
         "drivable area": len(road_map.drivable_areas),
         "crosswalk": len(road_map.crosswalks),
