@@ -42,6 +42,19 @@ def test_hill_climbing_follows_precision_and_leaves_out_a_useless_member(metric)
     np.testing.assert_allclose(weights, [0, 0.2, 0.8], atol=0.08)
 
 
+def test_a_fit_on_some_scenes_does_not_learn_from_the_others():
+    """Each member is exact in three scenes, and poor in the rest."""
+    is_early = TRUTH.scene_id < "scene3"
+    sides = [np.where(own[:, None, None], TRUTH.target, TRUTH.target + 1) for own in (is_early, ~is_early)]
+    members = MemberForecasts([forecast_of(side[:, None], 1, 6) for side in sides])
+    fit = BLENDERS["hill_climb"].fitter(members, TRUTH, BlendOptions(METRICS["rmse"](), 1))
+    assert [fit(TRUTH.take(rows)).weights for rows in (slice(None), is_early, ~is_early)] == [
+        (0.5, 0.5),
+        (1, 0),
+        (0, 1),
+    ]
+
+
 def test_the_mean_is_the_mean_even_where_it_is_poor():
     members = MemberForecasts([member(50, 1), member(0.2, 2), member(0.1, 3)])
     blend = BLENDERS["mean"].fit(members, TRUTH, BlendOptions(METRICS["min_ade"](), 1)).blend(members)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wayfan.workflows.ensemble import EnsembleResult
 
+_REDUCTION = "\nReduced to {} modes by: {}, at a temperature of {:g}."
+
 
 def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     """The first columns are aligned left, and the others right."""
@@ -28,8 +30,9 @@ def blend_report(result: "EnsembleResult") -> str:
 
     gain = result.gain
     weights = [f"{weight:.2f}" for weight in result.weights] if result.weights else ["-"] * len(result.members)
+    how = _REDUCTION.format(*result.reduction) if result.reduction else ""
     if gain is None or result.metrics is None:
-        return table([("member", "weight"), *zip(result.members, weights, strict=True)])
+        return table([("member", "weight"), *zip(result.members, weights, strict=True)]) + how
     names = [f"{name} (best)" if index == gain.best_member else name for index, name in enumerate(result.members)]
     scores = [figure(score, gain.metric) for score in gain.members]
     rows = [
@@ -40,11 +43,8 @@ def blend_report(result: "EnsembleResult") -> str:
     ]
     share = gain.gain / (abs(gain.members[gain.best_member]) or 1)
     scenes = "simulated scenes" if result.metrics["simulated"] else "scenes"
-    lines = [table(rows)]
-    if result.reduction:
-        lines.append("Reduced to {} modes by: {}, at a temperature of {:g}.".format(*result.reduction))
     rival = f"the best member's {result.modes} likeliest modes" if result.modes else "the best member"
-    return "\n".join(lines) + (
-        f"\nGain over {rival}, on {scenes} not used for the fit: "
+    return (
+        f"{table(rows)}{how}\nGain over {rival}, on {scenes} not used for the fit: "
         f"{figure(gain.gain, gain.metric)} ({share:.1%}), 95% interval by scene {interval(gain.ci95, gain.metric)}."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Self, cast
 
 import numpy as np
@@ -58,29 +58,40 @@ class Reduce(Mean):
 
     @classmethod
     def fit(cls, members: MemberForecasts, truth: Truth | None, options: BlendOptions) -> Self:
-        start = super().fit(members, truth, options)
         if truth is None:
-            return start
+            return super().fit(members, truth, options)
+        return cls.fitter(members, truth, options)(truth)
+
+    @classmethod
+    def fitter(cls, members: MemberForecasts, truth: Truth, options: BlendOptions) -> Callable[[Truth], Self]:
+        """What fits on any of these scenes, given their truth. A blend that several fits try is scored once."""
+        start = super().fit(members, truth, options)
         moment = pd.factorize(truth.moments())[0]
         rows = np.flatnonzero(moment % -(-len(truth) // MAX_ROWS_TO_FIT) == 0)
         some = members.take(rows)
         labels = truth.take(rows)
+        steps = labels.valid.sum(1)
         metric = options.metric
 
-        @cache
-        def cost(blender: Self) -> float:
-            values = sample_errors(blender.blend(some), labels, metric)[metric.name]
-            return metric.sign * metric.total(values, labels.valid.sum(1))
+        @lru_cache(256)
+        def values(blender: Self) -> np.ndarray:
+            return sample_errors(blender.blend(some), labels, metric)[metric.name]
 
-        def better(held: Self, rival: Self) -> Self:
-            return rival if cost(rival) < cost(held) - _LEAST_GAIN * abs(cost(held)) else held
+        def fit(seen: Truth) -> Self:
+            is_seen = pd.Index(labels.scene_id).isin(seen.scene_id)
 
-        best = start if options.weights else start.weighted(better)
-        for reduction in ("kmeans", "gmm", "paired", *SELECTIONS):
-            best = better(best, replace(best, reduction=reduction))
-        for temperature in _TEMPERATURES:
-            best = better(best, replace(best, temperature=temperature))
-        return best
+            def better(held: Self, rival: Self) -> Self:
+                old, new = (metric.total(values(own)[is_seen], steps[is_seen]) for own in (held, rival))
+                return rival if metric.sign * (old - new) > _LEAST_GAIN * abs(old) else held
+
+            best = start if options.weights else start.weighted(better)
+            for reduction in ("kmeans", "gmm", "paired", *SELECTIONS):
+                best = better(best, replace(best, reduction=reduction))
+            for temperature in _TEMPERATURES:
+                best = better(best, replace(best, temperature=temperature))
+            return best
+
+        return fit
 
     def weighted(self, better: Callable[[Self, Self], Self]) -> Self:
         return self

@@ -36,12 +36,16 @@ class EnsembleCheckpoint(TypedDict):
     blender: dict[str, Any]
 
 
+def read_blend(run: Run) -> EnsembleCheckpoint:
+    return cast(EnsembleCheckpoint, read_checkpoint(run.blend_path))
+
+
 class Ensemble(Forecaster):
     model_type = "ensemble"
 
     def __init__(self, run: Run, experiment: Experiment, open_member: Callable[[str, str | None], Forecaster]) -> None:
         """`open_member` takes a name and a data folder. Members that have changed since the fit are refused."""
-        stored = cast(EnsembleCheckpoint, read_checkpoint(run.blend_path))
+        stored = read_blend(run)
         self.name = run.name
         self.stem = run.name
         self.experiment = experiment

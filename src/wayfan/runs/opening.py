@@ -1,13 +1,14 @@
 """From names to forecasters. Nothing else asks which kind a name is."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from wayfan.core.errors import WayfanError
 from wayfan.experiment.loading import SUFFIXES
 from wayfan.experiment.schema import Experiment
-from wayfan.runs.ensemble import Ensemble
+from wayfan.runs.ensemble import Ensemble, read_blend
 from wayfan.runs.forecaster import Forecaster
 from wayfan.runs.run import Workspace
 from wayfan.runs.submission_file import FilePair, SubmissionFile
@@ -35,24 +36,30 @@ def open_forecaster(
         return FilePair(*file, workspace, like, workspace.data_path(data))
     if file is not None:
         return SubmissionFile(file, workspace, like, workspace.data_path(data))
+    if like is not None and _is_only_files(name, workspace):  # which know little of their data
+        experiment = like
 
-    def opened(own: Experiment) -> Ensemble:
-        return Ensemble(
-            run,
-            own,
-            lambda member, root: open_forecaster(member, workspace, data=data or root, like=own, overrides=overrides),
-        )
+    def open_member(member: str, fitted_on: str | None) -> Forecaster:
+        return open_forecaster(member, workspace, data=data or fitted_on, like=experiment, overrides=overrides)
 
-    ensemble = opened(experiment)
-    return ensemble if like is None or ensemble.has_frames else opened(like)  # files know little of their data
+    return Ensemble(run, experiment, open_member)
 
 
 def open_together(names: Sequence[str | Path], workspace: Workspace, data: str | Path | None) -> list[Forecaster]:
     """Files are taken to be about the data of the first run among them."""
-    runs = {name: open_forecaster(name, workspace, data=data) for name in names if not _file_named(name, workspace)}
-    like = next((run.experiment for run in runs.values() if run.has_frames), None)
-    runs = {name: run for name, run in runs.items() if run.has_frames}
+    runs = {name: open_forecaster(name, workspace, data=data) for name in names if not _is_only_files(name, workspace)}
+    like = next((run.experiment for run in runs.values()), None)
     return [runs.get(name) or open_forecaster(name, workspace, data=data, like=like) for name in names]
+
+
+def _is_only_files(name: str | Path, workspace: Workspace) -> bool:
+    """Whether it is a file, or an ensemble with no trained run at any depth."""
+    with suppress(WayfanError):  # opening it gives a fuller message
+        if _file_named(name, workspace):
+            return True
+        if (run := workspace.run(name)).is_ensemble:
+            return all(_is_only_files(member, workspace) for member, _ in read_blend(run)["members"])
+    return False
 
 
 def _file_named(name: str | Path, workspace: Workspace) -> str | tuple[str, str] | None:

@@ -13,7 +13,6 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.files import digest_of
 from wayfan.core.forecast import Forecast, Rows, Truth
 from wayfan.data.samples import Samples
-from wayfan.data.views import identify
 from wayfan.datasets import format_of_submission, name_of_format
 from wayfan.datasets.base import Format, Split
 from wayfan.ensembling.spilling import Reader, reader_of
@@ -124,8 +123,7 @@ class SubmissionFile(Forecaster):
 
     @cached_property
     def _test_rows(self) -> Rows:
-        test = open_split(self.experiment, "test")
-        return Rows(**identify(test.store, test.views(test.evenly_spaced())))
+        return open_split(self.experiment, "test").rows()
 
     @cached_property
     def _frame_samples(self) -> FrameSamples:

@@ -246,8 +246,10 @@ def _fit(
         blender = kind.fit(forecasts, None, options)
         return blender, blender.blend(forecasts)
 
+    fit_on = kind.fitter(forecasts, truth, options) if issubclass(kind, Reduce) else None
+
     def fit(own: MemberForecasts, labels: Truth) -> Blender:
-        return kind.fit(own, None if no_labels else labels, options)
+        return fit_on(labels) if fit_on else kind.fit(own, None if no_labels else labels, options)
 
     log.info(f"Fitting the blend on {len(truth):,} held-out samples.")
     return fit(forecasts, truth), cross_fit(fit, forecasts, truth)
