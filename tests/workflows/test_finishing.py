@@ -125,6 +125,7 @@ def test_coverage_is_reported_for_scenes_that_were_not_fitted_on(cli):
     texts = list(filter(None, texts[texts.index("Coverage of the radii for 90%") :]))
     assert texts[texts.index("class") + 5 :][:2] == ["57", wanted]
     assert texts[texts.index("step") + 4 :][:3] == ["1", "19", wanted]
+    assert f"By step: {wanted} to {wanted}" in texts
 
 
 def test_a_calibration_stands_only_for_what_it_was_fitted_to(cli):

@@ -78,11 +78,13 @@ def _details(run: Evaluation) -> dict[str, Any]:
     usage = mode_usage(run)
     worst = worst_cases(run, GALLERY_CASES)
     typical = typical_cases(run, GALLERY_CASES)
+    coverage = coverage_tables(run)
     return {
         "name": run.name,
         "slices": tables.slice_table(run),
         "coverage": run.coverage,
-        "coverage_tables": [tables.table_of(own) for own in coverage_tables(run)],
+        "coverage_tables": [tables.table_of(own) for own in coverage],
+        "covered_by_step": coverage and coverage[1]["covered"].agg(["min", "max"]),
         "modes": tables.table_of(usage),
         "idle_modes": int((usage["status"] != "ok").sum()),
         "worst": gallery(worst),
