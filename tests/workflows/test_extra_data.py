@@ -214,9 +214,10 @@ def test_converted_weights_keep_their_times_at_another_rate(cli):
 
 def test_one_command_pretrains_on_experiments_and_paths(cli, demo):
     write_site("slow", 4, {"numbers": ["age"]})
+    Path("data.yaml").write_text("{base: slow, data_params: {folds: 2}}")
     write_site("mine", features={"numbers": ["clock"]}, model=VECTOR)
-    command = ("pretrain", "slow", demo, "--like", "mine", *sets(model={"num_modes": 3, "history_num_frames": 2}))
-    assert "(simulated) at 10 Hz" in cli(*command).err
+    command = ("pretrain", "data", demo, "--like", "mine", *sets(model={"num_modes": 3, "history_num_frames": 2}))
+    assert "is from data_2: " in cli(*command).err
     assert "is finished" in cli(*command).err
     assert "exists already" in cli.fails("pretrain", "mine")
     said = cli("train", "mine", "--max-steps", 0, *sets(train={"init_from": "pretrained"})).err

@@ -69,7 +69,8 @@ def open_extra(experiment: Experiment, main: Sequence[Samples]) -> list[ExtraSam
     if not experiment.extra_data:
         return []
     if experiment.matching_params.enabled:
-        raise WayfanError("extra_data does not go with matching_params.enabled, whose episodes come from one split.")
+        log.warning("With matching_params.enabled, episodes come from the main set, and extra_data is not drawn from.")
+        return []
     scored = []
     if not experiment.train_params.refit_on:
         scored.append(_store(experiment, "train" if experiment.data_params.folds else "val"))

@@ -121,7 +121,7 @@ def _trained_shape(checkpoint: Checkpoint, model: Model) -> tuple[ModelParams, L
     """Read without loading its experiment, whose model or format may be a file that is gone."""
     if not (settings := checkpoint.get("experiment")):
         return model.params, model.layout
-    params = ModelParams(**{key: settings["model_params"][key] for key in ModelParams.model_fields})
+    params = ModelParams.model_construct(**{key: settings["model_params"][key] for key in ModelParams.model_fields})
     return params, replace(
         model.layout,
         window=params,

@@ -1,6 +1,7 @@
 """Write an experiment that trains one model on several data sets, for other runs to start from."""
 
 import logging
+import re
 from collections.abc import Sequence
 from glob import has_magic
 from pathlib import Path
@@ -27,14 +28,17 @@ def write_pretraining(data: Sequence[str], name: str, like: str | None, workspac
     target = workspace.folder / "experiments" / f"{workspace.run(name).name}.yaml"
     sets: dict[str, Experiment] = {}
     for given in data:
-        own_name, experiment = _experiment_for(given, name, workspace)
+        path = Path(given)
+        own_name = re.sub(r"\W+", "_", (path.parent if has_magic(path.name) else path).resolve().stem)
         if own_name in sets:
-            raise WayfanError(f"Two of the data sets are called '{own_name}'. Give each an experiment of its own.")
-        sets[own_name] = experiment
+            own_name += f"_{len(sets) + 1}"
+        sets[own_name] = _experiment_for(given, f"{target.stem}_{own_name}", workspace)
     (_, main), *others = sets.items()
     recipe = (main if like is None else load_experiment(like, folder=workspace.folder)).as_dict()
     for key in _ONLY_FOR_FINE_TUNING:
         del recipe["train_params"][key]
+    if main.data_params.folds:  # it may have no validation split, and one model is wanted
+        recipe["train_params"]["refit_on"] = ["train"]
     tree = {
         "data_params": _data_of(main) | {"folds": None},
         "extra_data": [{"name": own_name, "data_params": _data_of(other)} for own_name, other in others],
@@ -48,14 +52,13 @@ def write_pretraining(data: Sequence[str], name: str, like: str | None, workspac
     return target
 
 
-def _experiment_for(given: str, run: str, workspace: Workspace) -> tuple[str, Experiment]:
+def _experiment_for(given: str, name: str, workspace: Workspace) -> Experiment:
     path = Path(given)
     if path.suffix.lower() in SUFFIXES or not (path.exists() or has_magic(given)):
-        return path.stem, load_experiment(given, folder=workspace.folder)
-    name = (path.parent if has_magic(path.name) else path).resolve().stem
-    written, found = init([path], f"{run}_{name}", workspace, {})
+        return load_experiment(given, folder=workspace.folder)
+    written, found = init([path], name, workspace, {})
     log.info("\n".join([*found.facts, *(f"Note: {note}" for note in found.notes), f"Wrote {written}."]))
-    return name, load_experiment(written.absolute(), folder=workspace.folder)
+    return load_experiment(written.absolute(), folder=workspace.folder)
 
 
 def _data_of(experiment: Experiment) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def _forecast_fold(trained: TrainedRun, stopper: Stopper, ranks: Ranks) -> bool:
 
 def _log_extras(experiment: Experiment, extras: list[ExtraSamples]) -> None:
     total = 1 + sum(extra.weight for extra in extras)
-    for entry, extra in zip(experiment.extra_data, extras, strict=True):
+    for entry, extra in zip(experiment.extra_data, extras, strict=False):
         simulated = " (simulated)" if extra.store.simulated else ""
         lacking = [name for name in experiment.features.names if name not in extra.shared_features]
         log.info(
