@@ -65,7 +65,6 @@ class Reduce(Mean):
     @classmethod
     def fitter(cls, members: MemberForecasts, truth: Truth, options: BlendOptions) -> Callable[[Truth], Self]:
         """What fits on any of these scenes, given their truth. A blend that several fits try is scored once."""
-        start = super().fit(members, truth, options)
         moment = pd.factorize(truth.moments())[0]
         rows = np.flatnonzero(moment % -(-len(truth) // MAX_ROWS_TO_FIT) == 0)
         some = members.take(rows)
@@ -77,7 +76,7 @@ class Reduce(Mean):
         def values(blender: Self) -> np.ndarray:
             return sample_errors(blender.blend(some), labels, metric)[metric.name]
 
-        def fit(seen: Truth) -> Self:
+        def fit(start: Self, seen: Truth) -> Self:
             is_seen = pd.Index(labels.scene_id).isin(seen.scene_id)
 
             def better(held: Self, rival: Self) -> Self:
@@ -91,7 +90,7 @@ class Reduce(Mean):
                 best = better(best, replace(best, temperature=temperature))
             return best
 
-        return fit
+        return partial(fit, super().fit(members, truth, options))
 
     def weighted(self, better: Callable[[Self, Self], Self]) -> Self:
         return self
