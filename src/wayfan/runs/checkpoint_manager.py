@@ -61,9 +61,7 @@ class CheckpointManager:
         is_stale = is_new_best or (epoch is not None and epoch != (self.best or {}).get("epoch"))
         if is_stale:
             self._run.oof.retire(self._fold)
-        if (
-            self.best is None or self._store is None or self._fold is not None
-        ):  # a run with folds is scored on its OOF files
+        if self.best is None or self._store is None or self._fold is not None:  # folds are scored on their OOF files
             return
         if is_stale or not metrics:
             store = self._store

@@ -41,7 +41,7 @@ class Study:
         return pruner.prune(self._study(trials), self._frozen(trial))
 
     def importances(self, trials: Sequence[Trial]) -> dict[str, float]:
-        """Shares that sum to 1, by PED-ANOVA: how unlike the others the best quarter's values of each key are."""
+        """Shares that sum to 1, by PED-ANOVA: how unlike the others the better half's values of each key are."""
         ranked = ranking([trial for trial in trials if trial.settings and trial.state != "running"], self._sign)
         if len(ranked) < TRIALS_FOR_IMPORTANCE or all(trial.state == "failed" for trial in ranked):
             return {}
@@ -51,7 +51,7 @@ class Study:
         ]
         importance = load_optuna().importance
         with warnings.catch_warnings(action="ignore"):
-            evaluator = importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+            evaluator = importance.PedAnovaImportanceEvaluator(target_quantile=0.5)  # a quarter is too few of 20
             shares = importance.get_param_importances(self._study(places), evaluator=evaluator)
         return {key: float(share) for key, share in shares.items()}
 
