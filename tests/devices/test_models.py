@@ -40,7 +40,7 @@ model_params: {model_type: social_mlp, width: 8, history_num_frames: 2, future_n
 train_params: {total_steps: 1, batch_size: 2, num_workers: 0, val_epoch_size: 2}
 """
 BRIEF = """
-adapt_params: {shots: 1, episodes: 2, steps: 2, batch_size: 2}
+adapt_params: {shots: 2, episodes: 2, steps: 1, batch_size: 2}
 matching_params: {steps: 1, sites: 2, shots: [1], support_size: 2, width: 8}
 search_params: {trials: 1, trial_steps: 1}
 """

@@ -49,5 +49,5 @@ def test_adapting_and_searching_name_their_own_keys(cli):
     sites = {name: {"count": 8} for name in ("train/a", "train/b", "val/c", "test/d")}
     experiment = plant(Path.cwd(), sites, "search_params: {trials: 1, trial_steps: 8, trial_rate: 1000000}")
     cli("train", experiment)
-    assert "Lower adapt_params.lr" in cli.fails("adapt", "planted", "--shots", 1, *sets(adapt={"lr": 1e6}))
+    assert "Lower adapt_params.lr" in cli.fails("adapt", "planted", "--shots", 2, *sets(adapt={"lr": 1e6}))
     assert "Lower search_params.trial_rate" in cli.fails("search", experiment)

@@ -21,9 +21,10 @@ SITES = {
     "test/new": {"turn": -0.6},
 }
 SETTINGS = """
-adapt_params: {episodes: 4, steps: 10, batch_size: 8, lr: 0.1}
+adapt_params: {episodes: 4, steps: 10, batch_size: 8, lr: 0.1, cross_validate: false}
 matching_params: {steps: 80, shots: [1, 5], support_size: 8, width: 16}
 """
+CHECKED = sets(adapt={"cross_validate": True})
 
 
 @pytest.fixture(scope="module")
@@ -44,14 +45,15 @@ def report_of(cli, *arguments):
 
 
 def test_both_methods_learn_a_new_sites_habit(cli, run):
-    reports = [report_of(cli, run, "--method", method) for method in ("finetune", "matching")]
+    reports = [report_of(cli, run, "--method", method, *CHECKED) for method in ("finetune", "matching")]
     for report in reports:
         assert (report["split"], report["sites"], report["shots"], report["metric"]) == ("test", ["new"], 5, "min_ade")
         assert report["gain"]["mean"] == pytest.approx(report["before"] - report["after"])
         assert report["gain"]["ci95"][0] > report["before"] / 3
     assert reports[0]["before"] == reports[1]["before"]
     assert reports[1]["over_no_support"]["gain"]["ci95"][0] > reports[1]["before"] / 3
-    assert "Adapting helps" in cli("adapt", run).out
+    assert reports[0]["strengths"] == {"1": 4}
+    assert "chose strength 1 in 4.\nAdapting helps" in cli("adapt", run, "--method", "finetune", *CHECKED).out
     assert list(Path("tensorboard/adapt/planted").glob("*/events.*"))
 
 
@@ -100,6 +102,17 @@ def test_own_tracks_give_a_run_that_predicts_their_site_better(cli, run, method)
     assert "exists" in cli.fails("adapt", run, "--tracks", "mine.txt", "--method", method)
 
 
+def test_tracks_that_teach_nothing_about_each_other_change_nothing(cli, run):
+    Path("mine").mkdir()
+    for seed, turn in enumerate((1.2, -1.2)):
+        write_walkers(f"mine/{seed}.txt", turn=turn, count=1, seed=seed)
+    assert "chose no change" in cli("adapt", run, "--tracks", "mine", *CHECKED).out
+    old = checkpoint(run, "best")["model_state_dict"]
+    torch.testing.assert_close(checkpoint("planted_adapted")["model_state_dict"], old, rtol=0, atol=0)
+    cli("adapt", run, "--tracks", "mine", "--name", "unchecked")
+    assert not torch.equal(checkpoint("unchecked")["model_state_dict"]["head.out.bias"], old["head.out.bias"])
+
+
 def test_own_tracks_in_a_table_at_another_rate(cli, run):
     lines = [
         f"{name},{(40 * walker + step) / 5},{step / 5},{walker + max(step - 14, 0) / 8}"
@@ -118,8 +131,8 @@ def test_own_tracks_in_a_table_at_another_rate(cli, run):
 
 
 def test_without_a_held_out_site_it_uses_validation_and_leaves_batch_norm_alone(cli, tiny, demo):
-    short = {"nb_epochs": 1, "batch_size": 40}
-    cli("train", tiny, *sets(train=short, adapt={"steps": 2, "batch_size": 4}, matching={"steps": 2}))
+    short, brief = {"nb_epochs": 1, "batch_size": 40}, {"steps": 2, "batch_size": 4, "cross_validate": False}
+    cli("train", tiny, *sets(train=short, adapt=brief, matching={"steps": 2}))
     for method in ("finetune", "matching"):
         report = report_of(cli, tiny, "--episodes", 2, "--method", method)
         assert (report["split"], report["metric"], report["simulated"]) == ("val", "nll", True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from wayfan.adaptation.episodes import Support
 from wayfan.adaptation.episodic import padded
@@ -66,6 +67,14 @@ class FineTuner:
             raise WayfanError("Fine-tuning diverged. Lower adapt_params.lr.") from error
         return adapted
 
+    @torch.no_grad()
+    def scaled(self, model: Model, adapted: Model, strength: float) -> Model:
+        """With each weight moved `strength` times as far. Batch norm's statistics stay the adapted ones."""
+        result = copy.deepcopy(adapted)
+        for weight, start in zip(result.parameters(), model.parameters(), strict=True):
+            weight.lerp_(start, 1 - strength)
+        return result
+
     def _params(self, model: Model, shots: int) -> TrainParams:
         settings = self.settings
         names = [name for name, weight in model.named_parameters() if weight.requires_grad]
@@ -105,6 +114,14 @@ class MatchingAdapter:
         with self.placement.autocast():
             adapted.remember(self.placement.send(staged))
         return adapted
+
+    @torch.no_grad()
+    def scaled(self, model: Model, adapted: Model, strength: float) -> Model:
+        """With the matcher's corrections `strength` times as large."""
+        result: Any = copy.deepcopy(adapted)
+        for weight in result.matcher.decide[-1].parameters():
+            weight.mul_(strength)
+        return result
 
 
 Adapter = FineTuner | MatchingAdapter

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from wayfan.metrics.base import Metric
+from wayfan.metrics.built_in import Rmse
+
 
 def mean_and_interval(values: np.ndarray) -> dict[str, Any]:
     """`mean`, and `ci95`: the two ends of its 95% Student-t interval. Needs two values or more."""
@@ -14,11 +17,22 @@ def mean_and_interval(values: np.ndarray) -> dict[str, Any]:
     return {"mean": mean, "ci95": [mean - reach, mean + reach]}
 
 
-def paired_gain(episodes: Sequence[Mapping[str, Any]], metric: str, sign: int, start: str = "before") -> dict[str, Any]:
-    """The error `before` and `after`, and their difference episode by episode, which is positive where it helped."""
-    before, after = (np.array([episode[when][metric] for episode in episodes]) for when in (start, "after"))
-    return {
-        "before": float(before.mean()),
-        "after": float(after.mean()),
-        "gain": mean_and_interval(sign * (before - after)),
-    }
+def paired_gain(
+    episodes: Sequence[Mapping[str, Any]], name: str, metric: Metric, start: str = "before"
+) -> dict[str, Any]:
+    """The score `before` and `after`, and their paired difference, which is positive where it helped.
+
+    `name` is the format's `metric` or a built-in error. RMSE is pooled over all the queries' steps; others are means.
+    """
+    before = np.array([episode[start][name] for episode in episodes])
+    after = np.array([episode["after"][name] for episode in episodes])
+    if name != Rmse.name:
+        sign = metric.sign if name == metric.name else 1
+        gain = mean_and_interval(sign * (before - after))
+        return {"before": float(before.mean()), "after": float(after.mean()), "gain": gain}
+    rmse = Rmse()
+    size = "query_steps" if "query_steps" in episodes[0] else "query_samples"  # an earlier release counted no steps
+    steps = np.array([episode[size] for episode in episodes])
+    ends = rmse.interval(after, steps, np.arange(len(episodes)), before)
+    gain = {"mean": rmse.gain(after, before, steps), "ci95": list(ends or ())}
+    return {"before": rmse.total(before, steps), "after": rmse.total(after, steps), "gain": gain}

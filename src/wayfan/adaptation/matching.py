@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.adaptation.params import MatchingParams
+from wayfan.core.errors import WayfanError
 from wayfan.data.inputs import with_features
 from wayfan.data.layout import Layout
 from wayfan.models.base import Model, Tensors
@@ -124,7 +125,9 @@ def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
 
         @classmethod
         def inputs_for(cls, params: Any) -> tuple[str, ...]:
-            return tuple(dict.fromkeys([*super().inputs_for(params), "agent_state", "corners"]))
+            if "token" in (inputs := super().inputs_for(params)):
+                raise WayfanError(f"{params.model_type} reads whole scenes, so it cannot match. Use --method finetune.")
+            return tuple(dict.fromkeys([*inputs, "agent_state", "corners"]))
 
         def forward(self, batch: Tensors) -> Tensors:
             """A batch of episodes gives corrected forecasts. A plain batch gives the forecaster's own output."""

@@ -22,6 +22,7 @@ class AdaptParams(Settings):
     lr: PositiveFloat = 6e-3
     half_rate_shots: float = Field(10, ge=0)  # with K tracks the learning rate is lr * K / (K + this)
     freeze_batch_norm: bool = True
+    cross_validate: bool = True  # keep only as much of the change as helps on support tracks that are left out
 
 
 class MatchingParams(Settings):

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from wayfan.core.forecast import Truth
 from wayfan.data.samples import Samples
 from wayfan.datasets.base import Format
-from wayfan.metrics.scores import RunningScores
+from wayfan.metrics.scores import RunningScores, sample_errors
 from wayfan.models.base import Model
 from wayfan.training.devices import Placement
-from wayfan.training.inference import predict_batches
+from wayfan.training.inference import Prediction, predict_batches
 from wayfan.training.params import TrainParams
 
 
@@ -32,3 +33,9 @@ class Evaluator:
         if not running.samples:
             return {self.metric.name: np.nan}
         return {name: value for name, value in running.result().items() if isinstance(value, float)}
+
+    def per_sample(self, model: Model, chosen: np.ndarray) -> tuple[np.ndarray, Truth]:
+        """The metric's value for each sample, and the labels."""
+        whole = Prediction.concatenate([*predict_batches(model, self._placement, self._params, self.samples, chosen)])
+        errors = sample_errors(self._format.as_submitted(whole.forecast), whole.truth, self.metric)
+        return errors[self.metric.name], whole.truth

@@ -82,11 +82,18 @@ def _episodes_text(report: dict[str, Any]) -> str:
     ]
     low, high = report["gain"]["ci95"]
     verdict = "Adapting helps" if low > 0 else "Adapting makes it worse" if high < 0 else "No gain is shown"
-    return (
+    lines = [
         f"{report['run']}, {report['method']}, {report['shots']}-shot: {report['episodes']} episodes on "
-        f"{'simulated ' if report['simulated'] else ''}{report['split']} data ({first_few(report['sites'])})\n"
-        f"{table([('', 'before', 'after', 'gain', '95% interval'), *rows])}\n{verdict}, by {report['metric']}."
-    )
+        f"{'simulated ' if report['simulated'] else ''}{report['split']} data ({first_few(report['sites'])})",
+        table([("", "before", "after", "gain", "95% interval"), *rows]),
+    ]
+    if chosen := [f"{_choice(float(strength))} in {count}" for strength, count in report["strengths"].items()]:
+        lines.append(f"Of these episodes, cross-validation chose {', '.join(chosen)}.")
+    return "\n".join([*lines, f"{verdict}, by {report['metric']}."])
+
+
+def _choice(strength: float) -> str:
+    return f"strength {strength:g}" if strength else "no change"
 
 
 def _ends(interval: list[float]) -> str:
@@ -95,8 +102,11 @@ def _ends(interval: list[float]) -> str:
 
 def _adapted_text(report: dict[str, Any]) -> str:
     where = "their validation split" if report["scored_on"] == "val" else "those same tracks, which flatters it"
-    return (
+    lines = [
         f"Saved the run '{report['run']}': {report['adapted_from']}, adapted by {report['method']} to "
-        f"{report['shots']:,} {'simulated ' if report['simulated'] else ''}tracks.\n"
-        f"{report['metric']} went from {report['before']:.4f} to {report['after']:.4f} on {where}."
-    )
+        f"{report['shots']:,} {'simulated ' if report['simulated'] else ''}tracks."
+    ]
+    if report["strength"] is not None:
+        lines.append(f"Cross-validation on those tracks chose {_choice(report['strength'])}.")
+    lines.append(f"{report['metric']} went from {report['before']:.4f} to {report['after']:.4f} on {where}.")
+    return "\n".join(lines)

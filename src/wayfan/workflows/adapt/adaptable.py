@@ -7,7 +7,9 @@ from pathlib import Path
 import torch
 
 from wayfan.adaptation.adapters import Adapter, FineTuner, MatchingAdapter
+from wayfan.adaptation.episodes import Support
 from wayfan.adaptation.matching import MATCHER
+from wayfan.adaptation.strength import cross_validated_strength
 from wayfan.core.errors import WayfanError
 from wayfan.data.samples import Samples
 from wayfan.experiment.changes import changes_to_result
@@ -53,7 +55,22 @@ class Adaptable:
     def evaluator(self, samples: Samples) -> Evaluator:
         return Evaluator(samples, self.experiment.format, self.placement, self.experiment.train_params)
 
-    def adapter(self) -> Adapter:
+    def adapt(
+        self, model: Model, samples: Samples, support: Support, seed: int, cross_validate: bool
+    ) -> tuple[Model, float | None]:
+        """The adapted model, and the strength that cross-validation chose, if asked to. At 0 it forecasts as before."""
+        adapter = self._adapter()
+        if not cross_validate:
+            return adapter.adapt(model, samples, support, seed), None
+        # An added matcher changes forecasts even with no support.
+        unchanged = adapter.scaled(model, model, 0) if self.original else model
+        if not (
+            strength := cross_validated_strength(adapter, model, unchanged, self.evaluator(samples), support, seed)
+        ):
+            return unchanged, strength
+        return adapter.scaled(model, adapter.adapt(model, samples, support, seed), strength), strength
+
+    def _adapter(self) -> Adapter:
         experiment = self.experiment
         if self.method == "matching":
             return MatchingAdapter(experiment.matching_params.support_size, self.placement)

@@ -110,12 +110,12 @@ def _adapt(
     refuse_leak(origin, samples.store.path, val, "Adapt on tracks that are not in the run's validation split.")
     model = source.model(samples)
     support = Support.all_of(samples)
-    adapted = source.adapter().adapt(model, samples, support, source.experiment.seed)
+    experiment = source.experiment
+    adapted, strength = source.adapt(model, samples, support, experiment.seed, experiment.adapt_params.cross_validate)
     evaluator = source.evaluator(val if is_own_val else samples)
-    chosen = evaluator.samples.evenly_spaced(MAX_SCORED)
-    before, after = (
-        evaluator.errors(one, chosen)[evaluator.metric.name] for one in (source.unadapted(samples), adapted)
-    )
+    chosen = evaluator.samples.to_score(MAX_SCORED, evaluator.metric.is_joint)
+    before = evaluator.errors(source.unadapted(samples), chosen)[evaluator.metric.name]
+    after = evaluator.errors(adapted, chosen)[evaluator.metric.name]
     new.set_aside()
     write_checkpoint({"model_state_dict": adapted.state_dict(), **origin}, [weights])
     scores = {
@@ -124,4 +124,4 @@ def _adapt(
         "after": after,
         "scored_on": "val" if is_own_val else "tracks",
     }
-    return {"shots": support.shots, **scores, "simulated": samples.store.simulated}
+    return {"shots": support.shots, "strength": strength, **scores, "simulated": samples.store.simulated}

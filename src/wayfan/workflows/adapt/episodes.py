@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -39,9 +40,12 @@ def run_episodes(source: Adaptable, split: Split | None, fresh: bool, stopper: S
     settings = source.experiment.adapt_params
     split = split or experiment.format.adaptation_split
     samples = ranks.first_then_rest(lambda: _held_out(source, split))
-    runner = EpisodeRunner(source, samples)
     record = _Record(source, split, samples)
     outcomes: list[Outcome] = [] if fresh else ranks.on_first(record.read)
+    is_from_release = settings.cross_validate and bool(outcomes) and "strength" not in outcomes[0]
+    if is_from_release:
+        log.warning(f"{record.path} was begun without cross-validation, and goes on so. Use --fresh to have it.")
+    runner = EpisodeRunner(source, samples, settings.cross_validate and not is_from_release)
     ranks.on_first(lambda: record.begin(len(outcomes)))
     with stopper.catching_signals(), Progress("Adapting", settings.episodes, "episodes", len(outcomes)) as bar:
         while len(outcomes) < settings.episodes and not ranks.any(stopper.forbids_step):
@@ -67,7 +71,9 @@ def _held_out(source: Adaptable, split: Split) -> Samples:
 
 
 class EpisodeRunner:
-    def __init__(self, source: Adaptable, samples: Samples) -> None:
+    def __init__(self, source: Adaptable, samples: Samples, cross_validate: bool) -> None:
+        self._source = source
+        self._cross_validate = cross_validate
         self._settings = source.experiment.adapt_params
         self._seed = source.experiment.seed
         self._sites = Sites(samples, self._settings.site_group)
@@ -75,14 +81,14 @@ class EpisodeRunner:
             log.warning(f"All episodes draw on the same {self._sites.track_count} tracks. Others may gain far less.")
         self._model = source.model(samples)
         self._evaluator = source.evaluator(samples)
-        self._adapter = source.adapter()
         # An added matcher is scored with no support too, to tell what is due to the support from its extra training.
         self._others = {"before": source.unadapted(samples)} | ({"no_support": self._model} if source.original else {})
 
     def play(self, number: int) -> Outcome:
         seed = keyed_seed(self._seed, "episode", number)
         episode = self._sites.draw(seed, self._settings.shots, self._settings.query_size)
-        adapted = self._adapter.adapt(self._model, self._evaluator.samples, episode.support, seed)
+        samples = self._evaluator.samples
+        adapted, strength = self._source.adapt(self._model, samples, episode.support, seed, self._cross_validate)
         models = self._others | {"after": adapted}
         errors = {when: self._evaluator.errors(model, episode.query) for when, model in models.items()}
         if not all(math.isfinite(scores[self._evaluator.metric.name]) for scores in errors.values()):
@@ -90,7 +96,8 @@ class EpisodeRunner:
                 f"Episode {number + 1} has no finite error. Lower adapt_params.lr, or set data_params.min_future to 1."
             )
         sizes = {"support_samples": len(episode.support.samples), "query_samples": len(episode.query)}
-        return {"site": episode.site, **sizes, **errors}
+        sizes["query_steps"] = int(samples.batch(episode.query, inputs=()).target_valid.sum())
+        return {"site": episode.site, "strength": strength, **sizes, **errors}
 
 
 class _Record:
@@ -149,6 +156,8 @@ class _Record:
 def _report(source: Adaptable, split: Split, samples: Samples, outcomes: list[Outcome]) -> dict[str, Any]:
     metric = source.experiment.format.scorer
     others = [name for name in outcomes[0]["before"] if name != metric.name]
+    strengths = Counter(outcome["strength"] for outcome in outcomes if outcome.get("strength") is not None)
+    control = {"over_no_support": paired_gain(outcomes, metric.name, metric, "no_support")} if source.original else {}
     return {
         "run": source.run.name,
         "method": source.method,
@@ -157,12 +166,9 @@ def _report(source: Adaptable, split: Split, samples: Samples, outcomes: list[Ou
         "shots": source.experiment.adapt_params.shots,
         "episodes": len(outcomes),
         "metric": metric.name,
-        **paired_gain(outcomes, metric.name, metric.sign),
-        **(
-            {"over_no_support": paired_gain(outcomes, metric.name, metric.sign, "no_support")}
-            if source.original
-            else {}
-        ),
-        "other_metrics": {name: paired_gain(outcomes, name, 1) for name in others},
+        **paired_gain(outcomes, metric.name, metric),
+        **control,
+        "strengths": {f"{strength:g}": count for strength, count in sorted(strengths.items())},
+        "other_metrics": {name: paired_gain(outcomes, name, metric) for name in others},
         "simulated": samples.store.simulated,
     }

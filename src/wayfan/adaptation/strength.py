@@ -1,0 +1,46 @@
+"""How much of an adaptation to keep: as much as cross-validation on the support shows to help, and otherwise none."""
+
+import numpy as np
+
+from wayfan.adaptation.adapters import Adapter
+from wayfan.adaptation.episodes import Support
+from wayfan.models.base import Model
+from wayfan.training.evaluator import Evaluator
+
+STRENGTHS = (0.125, 0.25, 0.5, 1.0)  # shares of the change that the method makes
+FOLDS = 3
+MAX_SCORED = 192  # samples of each fold
+
+
+def cross_validated_strength(
+    adapter: Adapter, model: Model, unchanged: Model, evaluator: Evaluator, support: Support, seed: int
+) -> float:
+    """The strength whose gain on tracks left out, less about one standard error, is highest; 0 if none is above 0.
+
+    A fold holds tracks that appear one after another, so that those who walk together seldom vouch for each other.
+    """
+    if support.shots < 2:
+        return 0.0
+    errors: dict[float, list[np.ndarray]] = {strength: [] for strength in (0.0, *STRENGTHS)}
+    steps = []
+    tracks = []
+    for fold in np.array_split(np.unique(support.tracks), min(FOLDS, support.shots)):
+        is_out = np.isin(support.tracks, fold)
+        rest = Support(support.samples[~is_out], support.tracks[~is_out])
+        adapted = adapter.adapt(model, evaluator.samples, rest, seed)
+        rows = np.flatnonzero(is_out)[:: -(-is_out.sum() // MAX_SCORED)]
+        for strength, own in errors.items():
+            candidate = adapter.scaled(model, adapted, strength) if strength else unchanged
+            values, truth = evaluator.per_sample(candidate, support.samples[rows])
+            own.append(values)
+        steps.append(truth.valid.sum(1))
+        tracks.append(support.tracks[rows])
+    before = np.concatenate(errors.pop(0.0))
+    counts = np.concatenate(steps)
+    cautious_gains = {0.0: 0.0}
+    for strength, own in errors.items():
+        after = np.concatenate(own)
+        if ends := evaluator.metric.interval(after, counts, np.concatenate(tracks), before):
+            # Halfway to the 95% interval's lower end. That end itself turns down nearly every real gain.
+            cautious_gains[strength] = (evaluator.metric.gain(after, before, counts) + ends[0]) / 2
+    return max(cautious_gains, key=cautious_gains.__getitem__)
