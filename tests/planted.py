@@ -11,6 +11,10 @@ model_params:
   {{model_type: vector_transformer, width: 16, encoder_layers: 0, decoder_layers: 1, num_modes: 1, loss: nll}}
 train_params: {{nb_epochs: 2, epoch_size: 320, batch_size: 16, initial_lr: 5e-3, num_workers: 0, device: cpu}}
 """
+# All turn left, and each site has one speed. Only scaling teaches the other speeds, and mirroring teaches a wrong turn.
+AT_OTHER_SPEEDS = {"train/slow": {"speed": 0.8}, "train/fast": {"speed": 1.3}} | {
+    f"{split}/{split}{speed}": {"speed": speed / 10, "count": 10} for split in ("val", "test") for speed in range(6, 18)
+}
 
 
 def write_walkers(path, speed=1.0, turn=1.0, count=30, seed=0):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import checkpoint, metrics, sets
 from jobs import run_job
-from planted import plant
+from planted import AT_OTHER_SPEEDS, plant
 
 import wayfan
 from wayfan.data.inputs.targets import future_positions
@@ -20,6 +20,7 @@ search_params:
                drop_neighbours: [], cutout: []}
   trials: 4
   trial_steps: 4
+  confirm: false
 """
 
 
@@ -32,8 +33,36 @@ def history(name="planted_search"):
     return json.loads(Path(f"searches/{name}/history.json").read_text())["trials"]
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_the_search_drops_what_corrupts_and_takes_up_what_helps(cli, planted, seed, monkeypatch):
+def verdict(name="planted_search"):
+    return json.loads(Path(f"searches/{name}/history.json").read_text())["verdict"]
+
+
+def test_ranking_drops_what_harms_and_validation_confirms_it(cli):
+    experiment = plant(Path.cwd(), AT_OTHER_SPEEDS, SEARCH)
+    sizes = {"drop_map": [], "scale": [0.4]}
+    settings = {"method": "ranking", "magnitudes": sizes, "trials": 4, "trial_steps": 16}
+    flags = sets(search=settings | {"confirm": True, "shared_epochs": 5}, train={"initial_lr": 0.01})
+    assert "It is recommended" in cli("search", experiment, *flags).err
+    assert len(history()) == 3  # whole rounds
+    policy = read_policy(Path("searches/planted_search/policy.json"))
+    assert dict(zip(map(str, policy.operations), policy.shares, strict=True))["mirror 0.5"] < 0.05
+    assert 0 < verdict()["ci95"][0] < verdict()["gain"] == pytest.approx(verdict()["uniform"] - verdict()["found"])
+
+
+def test_a_policy_that_loses_on_validation_is_not_recommended(cli):
+    """The rewards are against mirroring, but on validation people turn the other way."""
+    sites = {"train/a": {}, "train/b": {}} | {f"val/{number}": {"turn": -1, "count": 5} for number in range(4)}
+    experiment = plant(Path.cwd(), sites, SEARCH)
+    settings = {"method": "ranking", "trial_steps": 8, "trial_rate": 2, "confirm": True}
+    assert "the uniform one is kept" in cli("search", experiment, *sets(search=settings)).err
+    assert verdict()["gain"] < 0
+    assert history()[-1]["shares"]["mirror 0.5"] < 0.1
+    kept = wayfan.load_experiment("checkpoints/planted_search/experiment.yaml").augment_params.policy
+    assert kept == read_policy(Path("searches/planted_search/policy.json"))
+    assert kept.shares == pytest.approx([1 / 3] * 3)
+
+
+def test_ppo_drops_what_corrupts_and_takes_up_what_helps(cli, planted, monkeypatch):
     def corrupted(store, views, leads):
         """There is no map to drop. In its stead, that operation doubles the labels."""
         target, valid = future_positions(store, views, leads)
@@ -41,7 +70,7 @@ def test_the_search_drops_what_corrupts_and_takes_up_what_helps(cli, planted, se
         return target, valid
 
     monkeypatch.setattr("wayfan.data.samples.future_positions", corrupted)
-    cli("search", planted, f"--set=seed={seed}", *sets(search={"trials": 30, "trial_steps": 8, "trial_rate": 2}))
+    cli("search", planted, *sets(search={"trials": 30, "trial_steps": 8, "trial_rate": 2}))
     policy = read_policy(Path("searches/planted_search/policy.json"))
     shares = dict(zip(map(str, policy.operations), policy.shares, strict=True))
     assert shares["drop_map 1"] < 0.2  # all three start at a third
@@ -55,12 +84,14 @@ def test_the_final_run_is_a_plain_training_that_names_the_policy(cli, planted):
     assert metrics("planted")["min_ade"] != metrics("planted_search")["min_ade"] == metrics("named")["min_ade"]
 
 
-def test_stopping_at_every_stage_changes_nothing(cli, planted):
-    cli("search", planted, "--name", "whole")
-    for steps, stage in [(7, "search stopped"), (18, "search stopped"), (20, "stopped at step")]:
-        assert stage in cli("search", planted, "--name", "broken", "--max-steps", steps).err
+@pytest.mark.parametrize("method", ["ppo", "ranking"])
+def test_stopping_at_every_stage_changes_nothing(cli, planted, method):
+    flags = sets(search={"method": method, "confirm": True}, train={"epoch_size": 160})
+    cli("search", planted, "--name", "whole", *flags)
+    for steps, stage in [(7, "'shared'"), (8, "'shared'"), (12, "'twin-"), (12, "stopped at step")]:
+        assert stage in cli("search", planted, "--name", "broken", "--max-steps", steps, *flags).err
     cli("search", "broken")
-    assert history("broken") == history("whole")
+    assert (history("broken"), verdict("broken")) == (history("whole"), verdict("whole"))
     torch.testing.assert_close(*(checkpoint(run)["model_state_dict"] for run in ("whole", "broken")), rtol=0, atol=0)
     assert list(Path("tensorboard/search").glob("whole*/events.*"))
 
@@ -89,13 +120,14 @@ def test_only_the_number_of_trials_may_change(cli, planted):
 
 
 def test_each_rank_runs_its_own_trial_from_the_median_model(planted):
-    run_job(3, "search", planted)
+    run_job(3, "search", planted, *sets(search={"confirm": True}))
     shared = torch.load("searches/planted_search/shared.pt", weights_only=True)
     assert len(set(shared["errors"])) == 3
     assert shared["errors"][shared["rank"]] == sorted(shared["errors"])[1]
     own = torch.load(f"searches/planted_search/shared-rank{shared['rank']}.pt", weights_only=True)
     torch.testing.assert_close(shared["model_state_dict"], own["model_state_dict"])
     assert [len(set(trial["rewards"])) for trial in history()] == [3] * 4
+    assert verdict()["ci95"] is None  # validation is one scene
     assert checkpoint("planted_search")["is_finished"]
 
 

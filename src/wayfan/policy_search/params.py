@@ -1,6 +1,6 @@
 """`search_params`. docs/search.md describes each key."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -21,11 +21,13 @@ _MAGNITUDES: dict[OperationName, tuple[float, ...]] = {
 
 
 class SearchParams(Settings):
+    method: Literal["ppo", "ranking"] = "ppo"
+    confirm: bool = True  # recommend the policy only if it beats the uniform one on validation
     magnitudes: dict[OperationName, tuple[float, ...]] = Field(default_factory=dict)  # in place of the defaults
     reward_share: float = Field(0.2, gt=0, lt=1)  # of the training scenes
     reward_samples: PositiveInt = 2048
     shared_epochs: PositiveInt | None = None  # half of nb_epochs when not given
-    trials: int = Field(100, ge=1, le=10_000)  # rounds, in each of which every rank runs one trial
+    trials: int = Field(100, ge=1, le=10_000)  # for each rank
     trial_steps: PositiveInt = 40
     trial_rate: PositiveFloat = 0.5  # times initial_lr
     pairs_per_trial: int | None = Field(4, ge=1, le=1_000_000)  # when null, every sample draws from the whole policy
@@ -36,6 +38,12 @@ class SearchParams(Settings):
         if not 2 <= len(self.operations) <= MAX_OPERATIONS:
             raise ValueError(f"magnitudes must give from 1 to {MAX_OPERATIONS - 1} operations in all")
         return self
+
+    @property
+    def trial_count(self) -> int:
+        """Ranking runs whole rounds, and at least one."""
+        size = len(self.operations) if self.method == "ranking" else 1
+        return max(self.trials // size, 1) * size
 
     @property
     def operations(self) -> tuple[Operation, ...]:

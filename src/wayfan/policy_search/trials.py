@@ -49,7 +49,7 @@ class TrialRunner:
         cost = metric.sign * self.evaluator.errors(model, self.reward_samples)[metric.name]
         return float(np.nan_to_num(cost, nan=math.inf))
 
-    def shared_trainer(self, model: Model, callback: Callback, stopper: Stopper) -> Trainer:
+    def shared_trainer(self, model: Model, policy: Policy, callback: Callback, stopper: Stopper) -> Trainer:
         own = self.train_params
         seed = keyed_seed(self.seed, "shared", self.ranks.rank)
         epochs = self.search.shared_epochs or math.ceil(own.nb_epochs / 2)
@@ -57,23 +57,14 @@ class TrialRunner:
         params = own.model_copy(update={"nb_epochs": epochs, "total_steps": steps, "ema_decay": 0})
         steps_per_epoch = math.ceil((own.epoch_size or len(self.samples)) / own.batch_size)
         total = params.steps_in_run(steps_per_epoch) * own.batch_size
-        uniform = self._batches(Policy.weighted(self.search.operations), seed, seed)
-
-        def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
-            return uniform(positions) | {"progress": (positions / total).astype(np.float32)}
-
+        batch_at = self._batches(policy, seed, seed, total)
         return Trainer(model, params, seed, batch_at, len(self.samples), callback, stopper, ranks=self.ranks.alone)
 
     def trial(self, model: Model, shared: State, policy: Policy, number: int, stopper: Stopper) -> Trial | None:
-        """Restore `model` to the shared state and train it briefly under the policy. None if time ran out.
-
-        Every trial sees the same samples in the same order, so that rewards differ by the augmentation alone.
-        """
-        seed = keyed_seed(self.seed, f"trial of rank {self.ranks.rank}", number)
+        """Restore `model` to the shared state and train it briefly under a part of the policy. None if time ran out."""
+        policy, order_seed, seed = self._plan(policy, number)
         params = self._trial_params()
-        if (pairs := self.search.pairs_per_trial) is not None:
-            policy = Policy.weighted(policy.operations, policy.count(keyed_seed(seed, "hand"), np.arange(pairs)))
-        batch_at = self._batches(policy, self.seed, seed)
+        batch_at = self._batches(policy, order_seed, seed)
         scorer = _LateErrors(self.error_of)
         trainer = Trainer(model, params, self.seed, batch_at, 0, scorer, _Unhurried(stopper), ranks=self.ranks.alone)
         trainer.backend.load_state_dict(_restarted(shared, self.search.trial_rate))
@@ -86,18 +77,39 @@ class TrialRunner:
         counts = policy.count(seed, np.arange(trainer.position.step * params.batch_size))
         return Trial(counts, -float(np.mean(sorted(scorer.errors)[:BEST_SCORES])))
 
+    def _plan(self, policy: Policy, number: int) -> tuple[Policy, int, int]:
+        """What a trial draws from, the seed of its samples' order, and that of their augmentation."""
+        operations = policy.operations
+        if self.search.method == "ranking":
+            round_number, first = divmod(number, len(operations))
+            seed = keyed_seed(self.seed, f"round of rank {self.ranks.rank}", round_number)
+            return Policy.weighted(operations, np.outer(np.eye(len(operations))[first], policy.shares)), seed, seed
+        seed = keyed_seed(self.seed, f"trial of rank {self.ranks.rank}", number)
+        if (pairs := self.search.pairs_per_trial) is not None:
+            policy = Policy.weighted(operations, policy.count(keyed_seed(seed, "hand"), np.arange(pairs)))
+        return policy, self.seed, seed
+
     def _trial_params(self) -> TrainParams:
         own = self.train_params
         stage = math.ceil(self.search.trial_steps / STAGES) * own.batch_size
         length = {"nb_epochs": STAGES, "epoch_size": stage, "total_steps": None, "val_period": 1}
         return own.model_copy(update={**length, "scheduler": "warmup_linear", "ema_decay": 0, "compile": False})
 
-    def _batches(self, policy: Policy, order_seed: int, seed: int) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    def _batches(
+        self, policy: Policy, order_seed: int, seed: int, total: int | None = None
+    ) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+        """With the `total` of positions, a loss that follows a schedule is told how far it has come."""
         augmentation = self.augmentation.model_copy(update={"policy": policy})
+        index = self.samples.index
 
         def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
-            chosen = self.samples.index.order(positions, order_seed)
-            return labelled(self.samples.augmented_batch(chosen, positions, seed, augmentation))
+            if self.samples.is_by_moment:
+                chosen, places = index.moments.samples(index.moments.order(positions, order_seed))
+                positions = positions[places]
+            else:
+                chosen = index.order(positions, order_seed)
+            arrays = labelled(self.samples.augmented_batch(chosen, positions, seed, augmentation))
+            return arrays if total is None else arrays | {"progress": (positions / total).astype(np.float32)}
 
         return batch_at
 

@@ -12,6 +12,7 @@ from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.loading import find_experiment, load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import write_yaml
+from wayfan.policy_search.params import SearchParams
 from wayfan.runs.resuming import find_experiment_or_run
 from wayfan.runs.run import SET_ASIDE, Run, Workspace
 from wayfan.training.checkpoints import Checkpoint, read_checkpoint, set_aside, write_checkpoint
@@ -22,13 +23,14 @@ HISTORY_VERSION = 1
 
 
 class SearchState(TypedDict, total=False):
-    """`trials.pt`. The last three keys come with the first trial."""
+    """`trials.pt`. All but `metric`, `history` and `verdict` come with the first trial."""
 
     metric: str
     history: list[dict[str, Any]]
     learner: dict[str, Any]
     best_trial: int  # from 1
     best_policy: dict[str, Any]
+    verdict: dict[str, Any]  # on that policy, once it has been compared with the uniform one
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,13 @@ class SearchRecord:
 
     def kept(self) -> Experiment | None:
         path = self.experiment_path.absolute()
-        return load_experiment(path, folder=self.run.workspace.folder) if path.exists() else None
+        if not path.exists():
+            return None
+        kept = load_experiment(path, folder=self.run.workspace.folder)
+        if "confirm" in kept.search_params.model_fields_set:
+            return kept
+        # An earlier release began it, and it ends as it would have there.
+        return kept.model_copy(update={"search_params": kept.search_params.model_copy(update={"confirm": False})})
 
     def begin(self, experiment: Experiment, fingerprint: str, fresh: bool) -> None:
         """Set the old search aside if asked, and otherwise make sure that it may be carried on."""
@@ -89,11 +97,15 @@ class SearchRecord:
     def read_trials(self) -> SearchState | None:
         return cast(SearchState | None, self.read("trials"))
 
-    def save_trials(self, state: SearchState) -> None:
+    def save_trials(self, state: SearchState, settings: SearchParams) -> None:
         """The state comes first: the other two can be written again from it."""
         self.write("trials", dict(state))
-        write_policy(self.policy_path, Policy.model_validate(state["best_policy"]))
-        content = {"metric": state["metric"], "best_trial": state["best_trial"], "trials": state["history"]}
+        best = Policy.model_validate(state["best_policy"])
+        verdict = state.get("verdict")
+        is_recommended = not settings.confirm or (verdict and verdict["beats_uniform"])
+        write_policy(self.policy_path, best if is_recommended else Policy.weighted(best.operations))
+        content = {"metric": state["metric"], "best_trial": state["best_trial"], "verdict": verdict}
+        content["trials"] = state["history"]
         write_json(self.folder / "history.json", {"format_version": HISTORY_VERSION, **content})
 
     def _differences(self, experiment: Experiment, fingerprint: str) -> list[str]:
@@ -104,7 +116,7 @@ class SearchRecord:
             return []
         before = kept.search_params.model_dump()
         after = experiment.search_params.model_dump()
-        keys = [key for key in before if before[key] != after[key] and key != "trials"]
+        keys = [key for key in before if before[key] != after[key] and key not in ("trials", "confirm")]
         changes = [f"search_params.{key} (was {before[key]}, now {after[key]})" for key in keys]
         data = [] if begun["data"] == fingerprint else ["the data (data_params.root or train) is not what it was"]
         return changes_to_result(kept, experiment) + changes or data

@@ -2,23 +2,20 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import locked
 from wayfan.core.progress import Progress
-from wayfan.data.policy import read_policy
+from wayfan.data.policy import Policy, read_policy
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_fold
-from wayfan.models.base import Model
 from wayfan.policy_search.ppo import PolicyLearner, Trial
+from wayfan.policy_search.ranking import OperationRanker
 from wayfan.policy_search.reward_data import balanced_by_scene, divide
 from wayfan.policy_search.trials import TrialRunner
-from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
 from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Run
 from wayfan.training.checkpoints import Checkpoint
@@ -27,8 +24,10 @@ from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.evaluator import Evaluator
 from wayfan.training.loggers.tensorboard import TensorBoardLogger
 from wayfan.training.stopping import Stopper
-from wayfan.training.trainer import Callback
+from wayfan.workflows.search.confirming import confirm
+from wayfan.workflows.search.from_scratch import learning_network, median_model
 from wayfan.workflows.search.record import SearchRecord, SearchState, with_policy
+from wayfan.workflows.training.feeding import feed_of
 from wayfan.workflows.training.train import train_run
 
 log = logging.getLogger(__name__)
@@ -47,8 +46,7 @@ def search(run: Run, experiment: Experiment, fresh: bool, stopper: Stopper, rank
         runner = _trial_runner(experiment, ranks)
         ranks.on_first(lambda: record.begin(experiment, runner.samples.store.fingerprint, fresh))
         with stopper.catching_signals():
-            shared = _shared_state(record, experiment, runner, stopper)
-            is_done = shared is not None and _run_trials(record, experiment, runner, shared, stopper)
+            is_done = _find_policy(record, experiment, runner, stopper)
         if is_done:
             _retrain(record, experiment, stopper, ranks)
         else:
@@ -57,7 +55,7 @@ def search(run: Run, experiment: Experiment, fresh: bool, stopper: Stopper, rank
 
 
 def _searchable(experiment: Experiment, kept: Experiment | None) -> Experiment:
-    """Without any policy of its own, and with the data folder that the search was begun on."""
+    """Without any policy of its own, and with the data folder and `confirm` that the search was begun with."""
     if experiment.data_params.folds:
         raise WayfanError(
             "With folds, every training scene counts in the final score, so none is left to reward a search. Search "
@@ -67,7 +65,10 @@ def _searchable(experiment: Experiment, kept: Experiment | None) -> Experiment:
         raise WayfanError("A search trains on samples, not episodes. Search with --set matching_params.enabled=false.")
     root = experiment.data_params.root or (kept.data_params.root if kept else None)
     data = experiment.data_params.model_copy(update={"root": root})
-    return with_policy(experiment.model_copy(update={"data_params": data}), None)
+    settings = experiment.search_params
+    if kept and "confirm" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"confirm": kept.search_params.confirm})
+    return with_policy(experiment.model_copy(update={"data_params": data, "search_params": settings}), None)
 
 
 def _trial_runner(experiment: Experiment, ranks: Ranks) -> TrialRunner:
@@ -77,73 +78,24 @@ def _trial_runner(experiment: Experiment, ranks: Ranks) -> TrialRunner:
     training, _ = ranks.first_then_rest(lambda: open_fold(experiment, None))
     samples, rewarding = divide(training, experiment.data_params, settings.reward_share, seed)
     evaluator = Evaluator(rewarding, experiment.format, Placement.choose(params, ranks.alone), params)
-    chosen = balanced_by_scene(rewarding, settings.reward_samples)
+    if rewarding.is_by_moment or evaluator.metric.is_joint:
+        chosen = rewarding.to_score(settings.reward_samples, joint=True)
+    else:
+        chosen = balanced_by_scene(rewarding, settings.reward_samples)
+    params = feed_of(experiment, samples).params  # a model that reads scenes counts moments
     return TrialRunner(samples, evaluator, chosen, experiment.augment_params, params, settings, seed, ranks)
 
 
-class _SharedProgress(Callback):
-    """Saves one rank's shared training, so that it can be carried on."""
-
-    def __init__(self, record: SearchRecord, rank: int, fingerprint: str) -> None:
-        self._record = record
-        self._name = f"shared-rank{rank}"
-        self._fingerprint = fingerprint
-        self._tensorboard = TensorBoardLogger(record.tensorboard / self._name)
-        self.resumed = record.read(self._name)
-        self._tensorboard.start(self.resumed["step"] + 1 if self.resumed else 0)
-
-    def log_steps(self, reading: Mapping[str, float], step: int) -> None:
-        self._tensorboard.scalars({f"shared/{name}": value for name, value in reading.items()}, step)
-
-    def save(self, state: Callable[[], Checkpoint], ends_epoch: bool) -> None:
-        self._record.write(self._name, state() | {"data": self._fingerprint})
-
-
-def _shared_state(
-    record: SearchRecord, experiment: Experiment, runner: TrialRunner, stopper: Stopper
-) -> Checkpoint | None:
-    """Every rank trains a model under the uniform policy, and the median one is shared. None if stopped before."""
-    ranks = runner.ranks
-    fingerprint = runner.samples.store.fingerprint
-    if (shared := ranks.on_first(lambda: record.read("shared"))) is not None:
-        return shared
-    model = _learning_network(experiment, runner)
-    progress = _SharedProgress(record, ranks.rank, fingerprint)
-    if progress.resumed is None:
-        set_starting_weights(model, experiment, None, runner.evaluator.samples)
-    trainer = runner.shared_trainer(model, progress, stopper)
-    if progress.resumed is not None:
-        with fitting_weights(record.folder):
-            trainer.load_state_dict(progress.resumed)
-    log.info(
-        f"{record.run.name}: training the shared model on {len(runner.samples):,} samples. Rewards come from "
-        f"{len(runner.reward_samples):,} others of the training split. To stop, create {record.stop_file}."
-    )
-    trainer.fit()
-    if ranks.any(not trainer.is_finished):
-        return None
-    errors = ranks.gather(runner.error_of(model))
-    median = int(np.argsort(errors, kind="stable")[(ranks.size - 1) // 2])
-    own = _on_host(trainer.backend.state_dict()) if ranks.rank == median else {}
-    shared = ranks.gather(own)[median] | {"data": fingerprint, "rank": median, "errors": errors}
-    ranks.on_first(lambda: record.write("shared", shared))
-    return shared
-
-
-def _learning_network(experiment: Experiment, runner: TrialRunner) -> Model:
-    model = new_network(experiment, runner.samples.layout)
-    if experiment.train_params.train_only == () or not any(weight.requires_grad for weight in model.parameters()):
-        raise WayfanError(f"This {experiment.model_params.model_type} learns nothing, so augmentation cannot help it.")
-    return model
-
-
-def _on_host(state: Any) -> Any:
-    """A tensor that another rank unpickles would land on this rank's GPU."""
-    if isinstance(state, dict):
-        return {key: _on_host(value) for key, value in state.items()}
-    if isinstance(state, list):
-        return [_on_host(value) for value in state]
-    return state.cpu() if hasattr(state, "cpu") else state
+def _find_policy(record: SearchRecord, experiment: Experiment, runner: TrialRunner, stopper: Stopper) -> bool:
+    """Returns whether it is done."""
+    settings = experiment.search_params
+    shared = median_model(record, "shared", Policy.weighted(settings.operations), experiment, runner, stopper)
+    if shared is None or not _run_trials(record, experiment, runner, shared, stopper):
+        return False
+    if settings.confirm:
+        return confirm(record, experiment, runner, shared, stopper)
+    log.info("The policy was not compared with the uniform one. For that, add --set search_params.confirm=true.")
+    return True
 
 
 def _run_trials(
@@ -153,31 +105,33 @@ def _run_trials(
     ranks = runner.ranks
     settings = experiment.search_params
     metric = runner.evaluator.metric
-    learner = PolicyLearner(settings.operations, settings.policy_lr)
+    operations = settings.operations
+    learner = PolicyLearner(operations, settings.policy_lr) if settings.method == "ppo" else OperationRanker(operations)
     logger = TensorBoardLogger(record.tensorboard)
     state = ranks.on_first(record.read_trials) or SearchState(metric=metric.name, history=[])
     history = state["history"]
     if history:
         learner.load_state_dict(state["learner"])
-        ranks.on_first(lambda: record.save_trials(state))
+        ranks.on_first(lambda: record.save_trials(state, settings))
     ranks.on_first(lambda: logger.start(len(history) + 1))
-    with Progress("Searching", settings.trials, "trials", len(history)) as bar:
-        while len(history) < settings.trials:
+    with Progress("Searching", settings.trial_count, "trials", len(history)) as bar:
+        while len(history) < settings.trial_count:
             if ranks.any(stopper.forbids_step):
                 return False
-            model = _learning_network(experiment, runner)
+            model = learning_network(experiment, runner)
             trials = ranks.gather(runner.trial(model, shared, learner.policy, len(history), stopper))
             if len(finished := [trial for trial in trials if trial is not None]) < ranks.size:
                 return False
             _learn(learner, finished, state)
-            ranks.on_first(lambda: _save(record, logger, state))
+            ranks.on_first(lambda: record.save_trials(state, settings))
+            ranks.on_first(lambda: _log_trial(logger, state))
             bar.show(f"running {metric.name} {-metric.sign * history[-1]['baseline']:.4g}")
             bar.advance()
     return True
 
 
-def _learn(learner: PolicyLearner, trials: list[Trial], state: SearchState) -> None:
-    """The best policy is the one held when the running reward was highest: a single trial's is mostly luck."""
+def _learn(learner: PolicyLearner | OperationRanker, trials: list[Trial], state: SearchState) -> None:
+    """PPO's best policy is the one held when the running reward was highest: a single trial's is mostly luck."""
     history = state["history"]
     rewards = [trial.reward for trial in trials]
     if not all(map(math.isfinite, rewards)):
@@ -188,14 +142,15 @@ def _learn(learner: PolicyLearner, trials: list[Trial], state: SearchState) -> N
     history.append(
         {"trial": len(history) + 1, "rewards": rewards, "baseline": learner.baseline, "kl": moved, "shares": shares}
     )
-    if len(history) <= WARM_UP_TRIALS or learner.baseline >= history[state["best_trial"] - 1]["baseline"]:
+    takes_latest = isinstance(learner, OperationRanker) or len(history) <= WARM_UP_TRIALS
+    if takes_latest or learner.baseline >= history[state["best_trial"] - 1]["baseline"]:
         state["best_trial"] = len(history)
         state["best_policy"] = policy.model_dump(mode="json")
+        state.pop("verdict", None)
     state["learner"] = learner.state_dict()
 
 
-def _save(record: SearchRecord, logger: TensorBoardLogger, state: SearchState) -> None:
-    record.save_trials(state)
+def _log_trial(logger: TensorBoardLogger, state: SearchState) -> None:
     entry = state["history"][-1]
     scalars = {"reward": float(np.mean(entry["rewards"])), "baseline": entry["baseline"], "kl": entry["kl"]}
     logger.scalars({f"search/{name}": value for name, value in scalars.items()}, entry["trial"])
@@ -208,5 +163,6 @@ def _retrain(record: SearchRecord, experiment: Experiment, stopper: Stopper, ran
     policy = ranks.on_first(lambda: read_policy(record.policy_path))
     is_outdated = ranks.on_first(lambda: run.exists() and run.experiment().augment_params.policy != policy)
     favourites = [f"{policy.operations[own]} ({policy.shares[own]:.0%})" for own in np.argsort(-policy.shares)[:4]]
-    log.info(f"The best policy is in {record.policy_path}. It draws most: {', '.join(favourites)}.")
+    draws = "all operations alike" if np.ptp(policy.pairs) == 0 else f"most: {', '.join(favourites)}"
+    log.info(f"The policy to use is in {record.policy_path}. It draws {draws}.")
     train_run(run, with_policy(experiment, policy), TrainOptions(fresh=is_outdated), stopper, ranks)

@@ -1,0 +1,65 @@
+"""A policy is recommended only if, trained from nothing, it beats the uniform one on validation."""
+
+import logging
+from typing import Any
+
+from wayfan.data.policy import Policy
+from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import open_fold
+from wayfan.policy_search.trials import TrialRunner
+from wayfan.training.checkpoints import Checkpoint
+from wayfan.training.devices import Placement
+from wayfan.training.evaluator import Evaluator
+from wayfan.training.stopping import Stopper
+from wayfan.workflows.search.from_scratch import learning_network, median_model
+from wayfan.workflows.search.record import SearchRecord
+
+log = logging.getLogger(__name__)
+
+MAX_SCORED = 16_384  # validation samples
+
+
+def confirm(
+    record: SearchRecord, experiment: Experiment, runner: TrialRunner, shared: Checkpoint, stopper: Stopper
+) -> bool:
+    """Train the shared model's twin under the best policy, and record the verdict. False if stopped before."""
+    ranks = runner.ranks
+    state = ranks.on_first(record.read_trials)
+    assert state is not None
+    if "verdict" not in state:
+        policy = Policy.model_validate(state["best_policy"])
+        twin = median_model(record, f"twin-{state['best_trial']}", policy, experiment, runner, stopper)
+        if twin is None:
+            return False
+        state["verdict"] = ranks.on_first(lambda: _verdict(experiment, runner, shared, twin))
+        ranks.on_first(lambda: record.save_trials(state, experiment.search_params))
+    verdict = state["verdict"]
+    ends = "95% by scene {:.4g} to {:.4g}".format(*verdict["ci95"]) if verdict["ci95"] else "one scene has no interval"
+    outcome = "It is recommended" if verdict["beats_uniform"] else "That is no clear gain, so the uniform one is kept"
+    log.info(
+        f"On validation, the policy found scores {state['metric']} {verdict['found']:.4g} and the uniform one "
+        f"{verdict['uniform']:.4g}: a gain of {verdict['gain']:.4g} ({ends}). {outcome}."
+    )
+    return True
+
+
+def _verdict(experiment: Experiment, runner: TrialRunner, shared: Checkpoint, twin: Checkpoint) -> dict[str, Any]:
+    _, val = open_fold(experiment, None)
+    placement = Placement.choose(experiment.train_params, runner.ranks.alone)
+    evaluator = Evaluator(val, experiment.format, placement, experiment.train_params)
+    metric = evaluator.metric
+    model = placement.place(learning_network(experiment, runner))
+    chosen = val.to_score(min(experiment.train_params.val_epoch_size or MAX_SCORED, MAX_SCORED), metric.is_joint)
+    model.load_state_dict(shared["model_state_dict"])
+    uniform, truth = evaluator.per_sample(model, chosen)
+    model.load_state_dict(twin["model_state_dict"])
+    found, _ = evaluator.per_sample(model, chosen)
+    steps = truth.valid.sum(1)
+    ends = metric.interval(found, steps, truth.scene_id, uniform)
+    return {
+        "uniform": metric.total(uniform, steps),
+        "found": metric.total(found, steps),
+        "gain": metric.gain(found, uniform, steps),
+        "ci95": ends and list(ends),
+        "beats_uniform": ends is not None and ends[0] > 0,
+    }
