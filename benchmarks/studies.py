@@ -38,20 +38,6 @@ def metrics(run: str) -> dict[str, Any]:
     return json.loads(Path(f"oof/{run}/metrics.json").read_text())
 
 
-def changed_copy(root: Path) -> Path:
-    """A stand-in for new sites, made of known ones: time runs half as fast again, and positions have 3 cm of noise."""
-    (folder := Path("changed")).mkdir(exist_ok=True)
-    for path in sorted(root.glob("*.txt")):
-        rows, rng, changed = np.loadtxt(path), np.random.default_rng(0), []
-        for walker in np.unique(rows[:, 1]):
-            frame, _, x, y = rows[rows[:, 1] == walker].T
-            steps = np.arange(np.ceil(frame[0] / 15), np.floor(frame[-1] / 15) + 1)
-            places = np.stack([np.interp(15 * steps, frame, axis) for axis in (x, y)], 1)
-            changed.append(np.c_[10 * steps, np.full(len(steps), walker), rng.normal(places, 0.03)])
-        np.savetxt(folder / path.name, np.concatenate(changed), "%.4f")
-    return folder
-
-
 def with_interval(values: Sequence[float] | np.ndarray, digits: int) -> str:
     """The mean and its 95% Student-t interval."""
     if len(values) < 2:

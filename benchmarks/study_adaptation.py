@@ -1,75 +1,113 @@
-"""Few-shot adaptation to ETH/UCY's held-out sites, at 1, 5 and 20 shots. See docs/adaptation.md.
+"""20-shot adaptation to ETH/UCY's held-out sites, and from ETH/UCY to roads. See docs/results.md.
 
-python benchmarks/study_adaptation.py DATA [--sites eth hotel] [--seeds 0 1 2] [--experiment EXP]
-python benchmarks/study_adaptation.py DATA --tune       # how the defaults were chosen, on validation data alone
+python benchmarks/study_adaptation.py DATA [--sites eth sind] [--ways bold] [--seeds 0 1 2]
+
+DATA holds the folders ethucy, lyft100, tables/sind and taf-bw.
 """
 
 import itertools
 import json
+import shutil
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from studies import arguments, changed_copy, print_table, wayfan, with_interval
+import pandas as pd
+from studies import arguments, print_table, wayfan, with_interval
 
-SITES, METHODS, SHOTS = ("eth", "hotel", "univ", "zara1", "zara2"), ("finetune", "matching"), (1, 5, 20)
-EPISODES = 20  # for each seed
+from wayfan import load_experiment
+from wayfan.core.scene import Role
 
-
-def episodes(run: str, method: str, shots: int, split: str, *flags: object, **keys: dict) -> np.ndarray:
-    """[EPISODES, 3]: minADE before, after, and with the adapting model given no support."""
-    wayfan("adapt", run, "--method", method, "--shots", shots, "--split", split, "--episodes", EPISODES, *flags, **keys)
-    played = json.loads(Path(f"oof/{run}/adapt/{method}-{split}-{shots}-shots.json").read_text())["episodes"]
-    stages = ("before", "after", "no_support" if method == "matching" else "before")
-    return np.array([[episode[when]["min_ade"] for when in stages] for episode in played[:EPISODES]])
-
-
-def gain(errors: np.ndarray) -> str:
-    return with_interval(errors[:, 0] - errors[:, 1], 4)
-
-
-def trained(experiment: str, root: Path, site: str, seed: int) -> str:
-    run = f"{Path(experiment).stem}_{site}_{seed}"
-    wayfan("train", experiment, "--name", run, "--data", root, seed=seed, data={"site": site})
-    return run
+JUNCTIONS = {"sind": "tables/sind/*.csv", "k729": "taf-bw/*/k729*/veh*.csv", "k733": "taf-bw/*/k733*/veh*.csv"}
+WALKS, ROADS = ("eth", "hotel", "univ", "zara1", "zara2"), ("sind", "k733", "lyft")
+BOLD = {"parts": ["*"], "lr": 0.06, "steps": 30}
+WAYS = {
+    "default": {},
+    "bold": BOLD,
+    "bold, unchecked": BOLD | {"cross_validate": False},
+    "matching": {"method": "matching"},
+    "matching, many sites": {"method": "matching"},
+}
+EPISODES, SHOTS = 8, 20  # for each seed
 
 
-def measure(experiment: str, root: Path, sites: list[str], seeds: list[int], methods: list[str]) -> None:
-    errors = {
-        (site, method, shots, seed): episodes(trained(experiment, root, site, seed), method, shots, "test")
-        for seed, site, method, shots in itertools.product(seeds, sites, methods, SHOTS)
-    }
-    rows = []
-    for method, site in itertools.product(methods, sites):
-        pooled = [np.concatenate([errors[site, method, shots, seed] for seed in seeds]) for shots in SHOTS]
-        by_seed = ", ".join(f"{-np.diff(errors[site, method, SHOTS[-1], seed][:, :2]).mean():.4f}" for seed in seeds)
-        before, _, no_support = np.mean(pooled, (0, 1))
-        rows.append([method, site, f"{before:.3f}", f"{no_support:.3f}", *map(gain, pooled), by_seed])
-    gains = (f"Gain, {shots}-shot" for shots in SHOTS)
-    print_table(["Method", "Site", "Before", "No support", *gains, f"{SHOTS[-1]}-shot, by seed"], rows, 2)
+def recordings(data: Path, site: str, split: str = "val") -> Iterator[pd.DataFrame]:
+    """Frames at 10 Hz, tracks, x and y. Of Lyft, only the agents that can be scored."""
+    if site == "lyft":
+        lyft = load_experiment("lyft_small_vector")
+        for scene in lyft.format.open(lyft.data_params, data / "lyft100", split).scenes():
+            seen = scene.observations
+            rows = pd.DataFrame(seen.position, columns=["x", "y"]).assign(frame=seen.frame, track=seen.track_id)
+            yield rows[seen.role != Role.CONTEXT]
+        return
+    for rows in map(pd.read_csv, sorted(data.glob(JUNCTIONS[site]))):
+        frames = (rows.timestamp_ms / (100.1001 if site == "sind" else 100)).round()
+        yield rows.assign(frame=frames, track=rows.track_id)
 
 
-def tune(experiment: str, root: Path) -> None:
-    run, copies, rows = trained(experiment, root, "eth", 0), (root, changed_copy(root)), []
-    for part, rate in (("head", 0.003), ("head", 0.006), ("head", 0.012), ("head", 0.024), ("*", 0.006)):
-        settings = {"parts": [part], "lr": rate, "query_size": 128}
-        results = [
-            episodes(run, "finetune", shots, "val", "--data", copy, adapt=settings)
-            for copy, shots in itertools.product(copies, (1, 10))
-        ]
-        rows.append([f"`{part}`", f"{rate:g}", *map(gain, results)])
-    print_table(["`parts`", "`lr`", "1-shot", "10-shot", "Changed, 1-shot", "Changed, 10-shot"], rows, 2)
+def write_site(path: Path, parts: list[pd.DataFrame]) -> None:
+    """Every fourth frame of the recordings, one after another, in ETH/UCY's layout."""
+    rows = pd.concat(part.assign(frame=part.frame + 4000 * number, part=number) for number, part in enumerate(parts))
+    rows = rows.assign(track=rows.groupby(["part", "track"]).ngroup())
+    rows = rows[rows.frame % 4 == 0].drop_duplicates(["track", "frame"])
+    np.savetxt(path, np.c_[2.5 * rows.frame, rows.track, rows.x, rows.y], "%.4f")
+
+
+@cache
+def road(data: Path, site: str) -> str:
+    write_site(path := Path(f"{site}.txt").absolute(), [*recordings(data, site)])
+    return str(path)
+
+
+@cache
+def many_sites(data: Path) -> str:
+    """The eth fold's training data, k729, and Lyft's training scenes, four to a site."""
+    (folder := Path("many").absolute()).mkdir(exist_ok=True)
+    for path in data.glob("ethucy/*.txt"):
+        if path.stem != "biwi_eth":
+            frames = np.unique((rows := np.loadtxt(path))[:, 0])
+            np.savetxt(folder / path.name, rows[rows[:, 0] < frames[int(0.8 * len(frames))]], "%.4f")
+    write_site(folder / "k729.txt", [*recordings(data, "k729")])
+    scenes = [*recordings(data, "lyft", "train")]
+    for start in range(0, len(scenes), 4):
+        write_site(folder / f"lyft{start}.txt", scenes[start : start + 4])
+    return str(folder)
+
+
+def episodes(data: Path, way: str, seed: int, site: str) -> pd.DataFrame:
+    """The roads meet the run that left out eth."""
+    if (kept := Path(f"{way} {site} {seed}.csv")).exists():  # a run holds only its latest episodes
+        return pd.read_csv(kept)
+    left_out, keys = (site, {}) if site in WALKS else ("eth", {"test": road(data, site)})
+    run = f"adapt_{left_out}_{seed}"
+    wayfan("train", "ethucy_adapt", "--name", run, "--data", data / "ethucy", seed=seed, data={"site": left_out})
+    settings = {"method": "finetune", "shots": SHOTS, "episodes": EPISODES} | WAYS[way]
+    if "many" in way:
+        keys["train"] = many_sites(data)
+    if settings["method"] == "matching" and not any(Path().glob(f"{way} * {seed}.csv")):
+        shutil.rmtree(f"checkpoints/{run}_matching", ignore_errors=True)  # it learnt from the other way's sites
+    wayfan("adapt", run, adapt=settings, data=keys)
+    played = json.loads(Path(f"oof/{run}/adapt/{settings['method']}-test-{SHOTS}-shots.json").read_text())["episodes"]
+    rows = [(seed, own["before"]["min_ade"], own["after"]["min_ade"], own["strength"]) for own in played]
+    pd.DataFrame(rows, columns=["seed", "before", "after", "strength"]).to_csv(kept, index=False)
+    return pd.read_csv(kept)
 
 
 def main() -> None:
-    parser = arguments(__doc__, SITES)
-    parser.add_argument("--experiment", default="ethucy_adapt")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument("--tune", action="store_true")
+    parser = arguments(__doc__, WALKS + ROADS)
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:3])
     args = parser.parse_args()
-    if args.tune:
-        tune(args.experiment, args.data)
-    else:
-        measure(args.experiment, args.data, args.sites, args.seeds, args.methods)
+    for way in args.ways:
+        played = {key: episodes(args.data, way, *key) for key in itertools.product(args.seeds, args.sites)}
+        rows = []
+        for site in args.sites:
+            own = pd.concat(played[seed, site] for seed in args.seeds)
+            gain = 100 * (own.before - own.after) / own.before.mean()
+            by_seed = ", ".join(f"{mean:.1f}" for mean in gain.groupby(own.seed).mean())
+            counts = f"{(own.strength == 0).sum()}", f"{gain.min():.1f}"
+            rows.append([way, site, f"{own.before.mean():.3f}", with_interval(gain, 1), by_seed, *counts])
+        print_table(["Way", "Site", "Before", "Gain, %", "By seed", "Unchanged", "Worst episode"], rows, 2)
 
 
 if __name__ == "__main__":
