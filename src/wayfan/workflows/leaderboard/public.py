@@ -75,7 +75,7 @@ def tracking(notes: Sequence[dict[str, Any]]) -> Tracking | None:
         return None
     agreements = np.sign([np.prod(first - second) for first, second in combinations(scores, 2)])
     offsets = scores[:, 1] - scores[:, 0]
-    return Tracking(np.count_nonzero(agreements), int((agreements > 0).sum()), offsets.mean(), offsets.std(ddof=1))
+    return Tracking(int((agreements != 0).sum()), int((agreements > 0).sum()), offsets.mean(), offsets.std(ddof=1))
 
 
 def _path(workspace: Workspace) -> Path:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from wayfan.core.errors import WayfanError
-from wayfan.metrics.scores import describe, figure
+from wayfan.metrics.scores import Scores, describe, figure
 from wayfan.runs.opening import open_forecaster
 from wayfan.runs.run import Run
 from wayfan.workflows.ensemble import ensemble
@@ -30,7 +30,7 @@ def blend_seeds(runs: Sequence[Run], verbose: bool) -> Run:
     scores = {run.name: run.oof.read_metrics()[metric.name] for run in runs}
     values = np.array(list(scores.values()))
     seeds = {"scores": scores, "mean": values.mean(), "std": values.std(ddof=1), "noise": _noise(values)}
-    metrics = blend.oof.read_metrics() | {"seeds": seeds}
+    metrics: Scores = blend.oof.read_metrics() | {"seeds": seeds}
     blend.oof.write_metrics(metrics)
     shown = {name: figure(seeds[name], metric.name) for name in ("mean", "std", "noise")}
     log.info(
