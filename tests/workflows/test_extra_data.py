@@ -166,6 +166,18 @@ def test_leaks_and_bad_entries_are_refused(cli, entry, own, message):
     assert not list(Path().glob("checkpoints/*/*.pt"))
 
 
+def test_test_scores_say_when_the_weights_have_seen_its_scenes(cli):
+    write_site("other")
+    write_site("main")
+    data = {"root": ".", "train": "main.csv", "test": "other.csv", "test_windows": "all"}
+    cli("train", "other")
+    cli("train", "main", "--full", *sets(data=data, train={"init_from": "other"}))
+    assert "trained on 4 of the test's scenes, so its scores" in cli("predict", "main", "--split", "test").err
+    assert wayfan.predict("main_full", split="test").metrics is None
+    cli("train", "main", "--name", "clean", "--full", *sets(data=data))
+    assert wayfan.predict("clean_full", split="test").metrics["samples"]
+
+
 def random_weights(cli, experiment):
     """Trained on walkers who all move alike, a network would learn to ignore its inputs."""
     cli("train", "site", "--max-steps", 0)

@@ -104,16 +104,6 @@ def _refuse_overlap(extra: Samples, scored: SceneStore, trained: SceneStore) -> 
         raise WayfanError(f"it trains on the files that the held-out scenes of {scored.path} come from, {advice}")
 
 
-def was_refitted_on(experiment: Experiment, samples: Samples) -> bool:
-    """As where the test split is the validation split."""
-    recordings = pd.Index(samples.store.names("recording"))
-    for split in experiment.train_params.refit_on:
-        with suppress(WayfanError):  # to predict, a run needs only its test split
-            if recordings.isin(_store(experiment, split).names("recording")).any():
-                return True
-    return False
-
-
 def open_held_out(experiment: Experiment, fold: int | None) -> Samples:
     return open_split(experiment, "val") if fold is None else open_fold(experiment, fold)[1]
 

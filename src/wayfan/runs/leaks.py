@@ -17,9 +17,14 @@ def trained_scenes(samples: Samples, inherited: Checkpoint | None) -> torch.Tens
     return torch.from_numpy(np.union1d(own, own if inherited is None else inherited["trained_scenes"].numpy()))
 
 
+def seen_scenes(checkpoint: Checkpoint, samples: Samples) -> np.ndarray:
+    """The names of the samples' scenes that shaped its weights."""
+    names, recordings = (samples.store.names(group, samples.index.scenes) for group in ("scene", "recording"))
+    return names[np.isin(_hashes(recordings), checkpoint["trained_scenes"].numpy())]
+
+
 def refuse_leak(checkpoint: Checkpoint, path: Path, held_out: Samples, advice: str) -> None:
-    names, recordings = (held_out.store.names(group, held_out.index.scenes) for group in ("scene", "recording"))
-    if len(seen := names[np.isin(_hashes(recordings), checkpoint["trained_scenes"].numpy())]):
+    if len(seen := seen_scenes(checkpoint, held_out)):
         raise WayfanError(
             f"{path} was trained on {len(seen)} of the scenes that are held out here, so its scores would be too good: "
             f"{first_few(seen.tolist(), limit=3)}. {advice}"

@@ -13,15 +13,18 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.core.progress import reporting
 from wayfan.data.off_road import off_road_score
+from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
-from wayfan.experiment.splits import open_split, was_refitted_on
+from wayfan.experiment.splits import open_split
 from wayfan.forecasts.calibration import covered
 from wayfan.metrics.scores import Scores
 from wayfan.runs.forecaster import Forecaster
+from wayfan.runs.leaks import seen_scenes
 from wayfan.runs.opening import open_forecaster
 from wayfan.runs.run import Workspace
 from wayfan.runs.submission_file import SubmissionFile
-from wayfan.runs.trained_run import CheckpointChoice
+from wayfan.runs.trained_run import CheckpointChoice, TrainedRun
+from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.launch import Launch, joined
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.inference import truth_of
@@ -118,8 +121,7 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
             return None
         parts = list(forecasts)
         write_submission(path, experiment, parts)
-        if any(was_refitted_on(own.experiment, samples) for own in forecaster.at_any_depth()):
-            log.warning(f"The test split is not scored, as '{forecaster.name}' was refitted on some of its scenes.")
+        if not _may_score(forecaster, samples):
             return None
         forecast = lined_up(Forecast.concatenate(parts), truth, str(path), "the test split", data_format.units)
         scores = score_with_subsets(forecast, truth, data_format, data_format.scorer)
@@ -132,3 +134,18 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
         return scores
 
     return ranks.consume_on_first((batch.forecast for batch in forecaster.predict("test", ranks)), write_and_score)
+
+
+def _may_score(forecaster: Forecaster, test: Samples) -> bool:
+    """A refit may have trained on the test's scenes, and so may the weights that a run started from."""
+    for run in forecaster.at_any_depth():
+        params = run.experiment.train_params
+        if not isinstance(run, TrainedRun) or not (params.refit_on or params.init_from):
+            continue
+        if count := max(len(seen_scenes(read_checkpoint(path), test)) for path in run.paths):
+            fact = f"The weights of '{run.name}' were trained on {count} of the test's scenes"
+            if params.refit_on:
+                log.warning(f"{fact}, so the test split is not scored.")
+                return False
+            log.warning(f"{fact}, so its scores there are too good. Check what {params.init_from} was trained on.")
+    return True
