@@ -73,6 +73,12 @@ def test_folds_give_a_refit_the_mean_of_their_best_lengths(quick):
     assert refit_of(run).train_params.total_steps == 50
 
 
+def test_a_refit_starts_from_the_first_fold_of_a_run_with_folds(cli, quick):
+    cli("train", quick, "--fold", 0, *sets(data={"folds": 2}, train={"nb_epochs": 1}))
+    start = sets(train={"init_from": "quick", "refit_on": ["train"]})
+    assert "fold0/best.pt" in cli("train", quick, "--name", "refit", "--max-steps", 0, *start).err
+
+
 @pytest.mark.parametrize("model_type", ["social_mlp", "scene_transformer"])
 def test_a_pass_of_a_refit_holds_every_sample_of_both_splits_once(quick, model_type):
     overrides = {"model_params.model_type": model_type, "train_params.refit_on": ["train", "val"]}

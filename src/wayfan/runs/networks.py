@@ -62,6 +62,8 @@ def set_starting_weights(
         log.warning("This model has no FeatureEncoder, so it is not told which of extra_data a sample is from.")
     if (source := experiment.train_params.init_from) is None:
         return None
+    if experiment.train_params.refit_on:
+        fold = 0  # nothing is held out, so any fold of the other run will do
     path = (
         experiment.folder / source
         if source.endswith(".pt")
