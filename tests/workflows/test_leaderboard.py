@@ -48,6 +48,13 @@ def test_gaps_are_paired_by_scene(cli):
     assert "worse  train_params.initial_lr=0.5" in shown
 
 
+def test_extra_data_is_among_the_settings_that_differ(cli):
+    store("alone", HARDNESS)
+    store("mixed", HARDNESS + 1, extra_data=[{"experiment": "constant_velocity", "name": "more"}])
+    alone, mixed = json.loads(cli("leaderboard", "--json").out)
+    assert (alone["settings"], mixed["settings"]["extra_data"][0]["name"]) == ({"extra_data": []}, "more")
+
+
 def test_a_metric_that_is_no_mean_is_paired_too_and_an_older_run_is_not(cli):
     for name, factor in {"a": 1, "b": 1.1, "old": 1.2}.items():
         store(name, HARDNESS * factor, "rmse")
@@ -62,8 +69,8 @@ def test_a_metric_that_is_no_mean_is_paired_too_and_an_older_run_is_not(cli):
 
 @pytest.mark.usefixtures("_runs")
 def test_public_scores_are_kept_beside_validation(cli):
-    cli("leaderboard", "--public", "submissions/best.csv.gz", 1, "--public", "alike", 6)
-    shown = cli("leaderboard", "--public", "worse.csv", 8, "--public", "best", 7, "--public", "best-tta.csv", 5).out
+    cli("leaderboard", "--public", "submissions/best.csv.gz", 1, "--public", "alike.zip", 6)
+    shown = cli("leaderboard", "--public", "worse.tar.gz", 8, "--public", "best", 7, "--public", "best-tta.csv", 5).out
     assert "orders 2 of 3 pairs" in shown
     entries = json.loads(cli("leaderboard", "--json").out)
     assert f"{7 - np.mean([entry['min_fde'] for entry in entries]):.3f} higher" in shown

@@ -46,8 +46,9 @@ def find_experiment(name: str, folder: Path, beside: Path | None = None, role: s
     """A path; or a name in experiments/, and failing that among the bundled ones. A base may lie `beside` its heir."""
     folders = [*([beside.parent] if beside else []), folder, folder / "experiments", BUNDLED]
     endings = ("",) if name.lower().endswith(SUFFIXES) else SUFFIXES
+    heir = beside if role == "base" else None  # extra_data may name its own experiment, with another root
     for path in [*(place / (name + ending) for place in folders for ending in endings), Path(name)]:
-        if path.suffix.lower() in SUFFIXES and path.is_file() and not (beside and path.samefile(beside)):
+        if path.suffix.lower() in SUFFIXES and path.is_file() and not (heir and path.samefile(heir)):
             return path
     known = {path.stem for place in folders[-2:] for path in place.glob("*") if path.suffix in SUFFIXES}
     what = f"{beside}: there is no {role} experiment" if beside else "There is no experiment"

@@ -32,7 +32,7 @@ def differences(settings: Mapping[str, Any], reference: Mapping[str, Any]) -> di
 
 
 def _leaves(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for section, content in settings.items():
+    for section, content in {"extra_data": [], **settings}.items():  # it is stored only where there is some
         if not isinstance(content, dict):
             yield section, content
         elif section not in _IDLE:

@@ -1,6 +1,7 @@
 """Scores from the organiser's leaderboard, noted beside submissions, and how well validation tracks them."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -49,7 +50,7 @@ def note_public_score(workspace: Workspace, submission: str, score: str) -> None
         public = math.nan
     if not math.isfinite(public):
         raise WayfanError(f"The public score '{score}' is not a number. Write it as in 12.345.")
-    name = Path(submission).name.removesuffix(".gz").removesuffix(".csv").removesuffix(".parquet")
+    name = re.sub(r"(\.csv|\.parquet|\.tar|\.zip)?(\.gz)?$", "", Path(submission).name, count=1)
     folders = {}
     for run in workspace.runs():
         if name == f"{run.name}-tta" or name.startswith(f"{run.name}-epoch-"):
