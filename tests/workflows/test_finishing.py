@@ -76,6 +76,43 @@ def test_forecasts_made_elsewhere_get_a_weight_and_reach_the_submission(cli, nam
         np.testing.assert_allclose(table[["x", "y"]], test[["x", "y"]], atol=1e-3)
 
 
+def test_forecasts_made_elsewhere_join_a_refit_by_the_folds_of_its_twin(cli):
+    for split in ("val", "test"):
+        made_elsewhere(cli, split).to_csv(f"{split}.csv", index=False)
+    cli("train", "steady.yaml", "--full")
+    blend = wayfan.ensemble(["steady_full", "val.csv+test.csv"], method="hill_climb", name="final")
+    assert (blend.weights, blend.metrics) == ((0, 1), None)
+    np.testing.assert_allclose(pd.read_csv(blend.submission)["x"], pd.read_csv("test.csv")["x"], atol=1e-3)
+    assert "held nothing out" in cli.fails("folds", "steady_full")
+
+
+def test_a_blend_takes_a_metric_that_needs_more_than_its_members_kept(cli):
+    Path("own.py").write_text(
+        "from wayfan.metrics import Metric\n"
+        "class Speed(Metric):\n"
+        "    name = 'speed'\n"
+        "    needs = ('speed',)\n"
+        "    def per_sample(self, forecast, truth):\n"
+        "        return truth.speed.astype(float)\n"
+    )
+    blend = wayfan.ensemble(["steady"], method="mean", metric="own.py:Speed")
+    assert blend.metrics["speed"] == pytest.approx(np.hypot(3 * np.arange(1, 20), 5).mean() / 10, rel=0.01)
+
+
+def test_the_number_of_modes_is_not_swept_where_more_always_score_better(cli):
+    pytest.importorskip("optuna")
+    sweep = (
+        "sweep",
+        "steady.yaml",
+        "--max-duration",
+        0,
+        "--set",
+        "sweep_params.space={model_params.num_modes: [1, 9]}",
+    )
+    assert "submission_modes" in cli.fails(*sweep)
+    cli(*sweep, "--set", "data_params.submission_modes=3")
+
+
 def test_a_member_that_lacks_held_out_forecasts_is_named(cli):
     made_elsewhere(cli, "val")[3:].to_csv("short.csv", index=False)
     made_elsewhere(cli, "test").to_csv("test.csv", index=False)

@@ -22,8 +22,10 @@ from wayfan.ensembling.methods import BLENDERS
 from wayfan.ensembling.weighted import WeightedBlender, default_method
 from wayfan.experiment.data_root import data_root
 from wayfan.experiment.schema import Experiment
+from wayfan.experiment.splits import open_held_out
 from wayfan.forecasts.oof import read_provenance
 from wayfan.forecasts.selection import likeliest
+from wayfan.metrics.base import Metric
 from wayfan.metrics.scores import Scores
 from wayfan.runs.ensemble import EnsembleCheckpoint, gather, join
 from wayfan.runs.forecaster import Forecaster, HeldOut, NoHeldOutError
@@ -31,7 +33,7 @@ from wayfan.runs.opening import open_forecaster, open_together
 from wayfan.runs.run import Run, Workspace
 from wayfan.runs.submission_file import FilePair, SubmissionFile
 from wayfan.training.checkpoints import write_checkpoint
-from wayfan.training.inference import Prediction
+from wayfan.training.inference import Prediction, truth_of
 from wayfan.workflows.predict import refuse_to_overwrite, submission_path, write_submission
 from wayfan.workflows.training.refit import validated_twin
 
@@ -79,7 +81,9 @@ def ensemble(
         if modes is not None and not 1 <= modes <= (most := experiment.format.max_modes or MAX_MODES):
             raise WayfanError(f"--modes is {modes}, but a submission holds from 1 to {most}.")
         twins = [validated_twin(member, workspace, data) for member in forecasters]
-        held_out = _held_out(twins)
+        if twins != forecasters:  # files are about the samples that the twins held out, as by their folds
+            twins = open_together([twin.name for twin in twins], workspace, data)
+        held_out = _held_out(twins, experiment.format.scorer)
         if modes or len(members) == 1:
             method = method or "reduce"
         method = absolute_spec(
@@ -151,7 +155,7 @@ def _shared_experiment(members: Sequence[Forecaster], metric: str | None) -> Exp
     return experiment.model_copy(update={"data_params": data_params})
 
 
-def _held_out(members: Sequence[Forecaster]) -> tuple[MemberForecasts, HeldOut] | None:
+def _held_out(members: Sequence[Forecaster], metric: Metric) -> tuple[MemberForecasts, HeldOut] | None:
     """The members' forecasts of samples that they did not train on, if all have them, and the first member's own."""
     folds = {}
     for member in sorted(members, key=lambda member: member.has_frames):  # those that may have none come first
@@ -176,6 +180,10 @@ def _held_out(members: Sequence[Forecaster]) -> tuple[MemberForecasts, HeldOut] 
                 "Give them the same data_params."
             )
     lead = members[0].held_out(folds[members[0]])
+    if not set(metric.needs) <= lead.truth.arrays().keys():  # OOF files hold only what their run's metric reads
+        splits = (open_held_out(members[0].experiment, fold) for fold in lead.rows_in_folds)
+        batches = (replace(own, needs=metric.needs).batch(own.evenly_spaced(), inputs=()) for own in splits)
+        lead = replace(lead, truth=Truth.concatenate(list(map(truth_of, batches))))
     parts = chain([lead], (member.held_out(folds[member]) for member in members[1:]))
     wholes = (Prediction(part.forecast, part.truth) for part in parts)
     return join(members, wholes, members[0], Prediction(lead.forecast, lead.truth)), lead

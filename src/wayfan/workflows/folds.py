@@ -31,6 +31,8 @@ def write_folds(name: str, workspace: Workspace, split: Split, data: Path | None
     path = out or run.oof.folder / f"{split}_samples.csv"
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise WayfanError(f"Cannot write {path}: the samples go to a .csv or .parquet file.")
+    if split == "val" and experiment.train_params.refit_on:
+        raise WayfanError(f"'{run.name}' is a refit, and held nothing out. Name the run that it was refitted from.")
     if split == "val":
         parts = [open_held_out(experiment, fold) for fold in folds_of(experiment)]
     else:

@@ -7,6 +7,8 @@ from wayfan.core.errors import WayfanError
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
 from wayfan.experiment.sweep_params import Range
+from wayfan.metrics.built_in import LABELS
+from wayfan.metrics.joint import JOINT_LABELS
 from wayfan.runs.run import folds_of
 
 Load = Callable[[Mapping[str, Any]], Experiment]  # the starting experiment, with some keys changed
@@ -54,8 +56,8 @@ def checked_space(given: Mapping[str, Range | list[Any]], load: Load) -> Space:
             raise WayfanError(f"sweep_params.space: no value of {key} changes this experiment. Leave it out.")
         if any(_terms_of_scoring(experiment) != terms for experiment in sound):
             raise WayfanError(
-                f"sweep_params.space cannot vary {key}: it changes the metric or the samples that are scored, so the "
-                "trials could not be compared."
+                f"sweep_params.space cannot vary {key}: it changes the metric, the samples that are scored, or the "
+                "number of modes where data_params.submission_modes sets no limit. The trials could not be compared."
             )
         space[key] = values
         if isinstance(values, Range) and values.low.is_integer() and values.high.is_integer():
@@ -74,8 +76,11 @@ def _attempt(load: Load, key: str, value: Any) -> Experiment | WayfanError:
 
 def _terms_of_scoring(experiment: Experiment) -> tuple:
     held_out = open_held_out(experiment, folds_of(experiment)[0])
+    metric = experiment.format.scorer.name
+    rewards_more_modes = experiment.format.max_modes is None and metric in {*LABELS, *JOINT_LABELS} - {"nll"}
     return (
-        experiment.format.scorer.name,
+        metric,
+        experiment.model_params.num_modes if rewards_more_modes else None,
         held_out.store.names("scene", held_out.index.scenes).tolist(),
         len(held_out),
         min(experiment.train_params.val_epoch_size or len(held_out), len(held_out)),
