@@ -17,11 +17,11 @@ model_params:
   motion: positions
   use_map: false
 train_params:
-  nb_epochs: 3
+  nb_epochs: 12
   epoch_size: 100000
-  batch_size: 256
-  val_period: 3
-  save_period: 10
+  batch_size: 512
+  val_period: 2
+  save_period: 12
   optimizer: nmuon
   initial_lr: 6e-3
   weight_decay: 0.05
