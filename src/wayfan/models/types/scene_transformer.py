@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -19,6 +19,8 @@ from wayfan.models.parts.pair_attention import HIDDEN, PairAttention, RelationEn
 from wayfan.models.parts.tracks import HistoryEncoder, present_step
 from wayfan.models.parts.turning import turned, turned_back
 
+PROPOSAL = "proposal_"  # before the names of the outputs and losses that come before refinement
+
 
 class SceneTransformerParams(ModelParams):
     joint: bool = False
@@ -31,7 +33,25 @@ class SceneTransformerParams(ModelParams):
     encoder_layers: NonNegativeInt = 0  # for every agent present
     decoder_layers: PositiveInt = 2  # for those that are forecast
     mode_layers: NonNegativeInt = 0  # for each of their modes
+    refine: bool = False
+    dropout: float = Field(0, ge=0, lt=1)
     winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
+
+
+class Refiner(nn.Module):
+    """A second look: each proposed mode reads the scene again, and gets an offset and a new confidence."""
+
+    def __init__(self, params: SceneTransformerParams) -> None:
+        super().__init__()
+        self.proposal = mlp(2 * params.future_num_frames, params.width, params.width)
+        self.block = PairAttention(params.width, params.pair_width, params.num_heads)
+        self.head = TrajectoryHead(params.width, params, hidden=params.width, per_mode=True)
+
+    def forward(self, proposal: Tensors, agent: Tensor, pairs: Tensor, padding: Tensor) -> Tensors:
+        modes = proposal["modes"].detach()
+        queries = agent[:, None] + self.proposal(squash(modes.flatten(2) / 2))
+        output = self.head(self.block(queries, pairs, padding))
+        return output | {"modes": modes + output["modes"]}
 
 
 class SceneTransformer(Model):
@@ -42,7 +62,8 @@ class SceneTransformer(Model):
     @classmethod
     def inputs_for(cls, params: SceneTransformerParams) -> tuple[str, ...]:
         optional = {"map_pieces": params.use_map, "world": params.joint}
-        return ("token", "scene_state", "scene_neighbours", "scene_relations", *filter(optional.get, optional))
+        wanted = [name for name, is_wanted in optional.items() if is_wanted]
+        return ("token", "scene_state", "scene_neighbours", "scene_relations", *wanted)
 
     def __init__(self, params: SceneTransformerParams, layout: Layout) -> None:
         super().__init__(params, layout)
@@ -70,6 +91,7 @@ class SceneTransformer(Model):
             self.queries = nn.Parameter(torch.randn(params.num_modes, width) * 0.3)
         self.norm = nn.LayerNorm(width)
         self.head = TrajectoryHead(2 * width, params, hidden=params.head_width, per_mode=bool(params.mode_layers))
+        self.refiner = Refiner(params) if params.refine else None
 
     @property
     def is_joint(self) -> bool:
@@ -88,20 +110,36 @@ class SceneTransformer(Model):
         hidden, pairs, padding = self._encode(batch, self.history.net(motion, features), own)
         for block in self.decoder:
             hidden = block(hidden, pairs, padding)
+        agent = hidden
         if self.mode_decoder:
             hidden = hidden[:, None] + self.queries
             own = own[:, None].expand_as(hidden)
         for block in self.mode_decoder:
             hidden = block(hidden, pairs, padding)
         step = present_step(batch["scene_state"][token], self.layout)
-        output = self.head(torch.cat([self.norm(hidden), own], -1), step)
+        summary = F.dropout(torch.cat([self.norm(hidden), own], -1), self.params.dropout, self.training)
+        output = self.head(summary, step)
+        if self.refiner is None:
+            return self._finished(output, batch, axis)
+        proposal = {PROPOSAL + name: value for name, value in self._finished(output, batch, axis).items()}
+        return proposal | self._finished(self.refiner(output, agent, pairs, padding), batch, axis)
+
+    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+        terms = self._stage_loss(output, batch)
+        if proposal := {key.removeprefix(PROPOSAL): own for key, own in output.items() if key.startswith(PROPOSAL)}:
+            terms |= {PROPOSAL + name: term for name, term in self._stage_loss(proposal, batch).items()}
+        return terms
+
+    def _finished(self, output: Tensors, batch: Tensors, axis: Tensor | None) -> Tensors:
+        """In the samples' frames, and if joint with one confidence for a world."""
+        output = dict(output)
         if axis is not None:
-            output["modes"] = turned_back(output["modes"], axis[token])
+            output["modes"] = turned_back(output["modes"], axis[batch["token"]])
         if self.is_joint:
             output["log_confidence"] = world_means(output["log_confidence"], batch["world"]).log_softmax(1)
         return output
 
-    def loss(self, output: Tensors, batch: Tensors) -> Tensors:
+    def _stage_loss(self, output: Tensors, batch: Tensors) -> Tensors:
         if self.is_joint:
             output = output | {"world": batch["world"]}
         if self.params.loss != "wta":
