@@ -16,12 +16,8 @@ from wayfan.datasets.table.resampling import TrackRows
 from wayfan.datasets.table.source import TableSource, recordings
 from wayfan.io.units import describe_units
 
-# The usual recipe got worse with a map, and this one better: see docs/results.md.
-_WITH_A_MAP: dict[str, dict[str, Any]] = {
-    "model_params": {"model_type": "scene_transformer", "width": 64, "decoder_layers": 1, "mode_layers": 1},
-    "vector_params": {"max_map_pieces": 16, "max_map_lines": 8},
-    "train_params": {"optimizer": "nmuon", "initial_lr": 0.006, "weight_decay": 0.2, "ema_decay": 0.98},
-}
+_SMALL_SCENE_MODEL = {"model_type": "scene_transformer", "width": 64, "decoder_layers": 1, "mode_layers": 1}
+_ITS_OPTIMISER = {"optimizer": "nmuon", "initial_lr": 0.006, "weight_decay": 0.2, "ema_decay": 0.98}
 
 
 def survey_table(guess: Guess) -> Findings:
@@ -71,15 +67,16 @@ def _held_out(params: TableParams, scene_count: int) -> str:
 
 def _recipe(sizing: Sizing, params: TableParams) -> dict[str, Any]:
     reach = max(sizing.reach, 1)
-    recipe = {
+    pieces = {"max_map_pieces": 16, "max_map_lines": 8} if params.map else {"max_map_pieces": 1}
+    return {
         "model_params": {
-            "model_type": "vector_transformer",
+            **_SMALL_SCENE_MODEL,
             "history_num_frames": sizing.history,
             "future_num_frames": sizing.future,
             "num_modes": params.submission_modes or 6,
         },
-        "vector_params": {"max_agents": 8, "max_map_pieces": 1, "radius": round(2 * reach)},
+        "vector_params": {"max_agents": 8, **pieces, "radius": round(2 * reach)},
         "raster_params": {"raster_size": 64, "pixel_size": float(f"{reach / 32:.2g}")},
         **deepcopy(QUICK_RECIPE),
+        "train_params": QUICK_RECIPE["train_params"] | _ITS_OPTIMISER,
     }
-    return {name: keys | _WITH_A_MAP.get(name, {}) for name, keys in recipe.items()} if params.map else recipe
