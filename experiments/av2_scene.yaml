@@ -17,6 +17,7 @@ model_params:
   width: 128
   encoder_layers: 1
   mode_layers: 1
+  refine: true
 train_params:
   nb_epochs: 30
   batch_size: 256

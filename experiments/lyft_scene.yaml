@@ -16,6 +16,7 @@ model_params:
   encoder_layers: 2
   decoder_layers: 2
   mode_layers: 2
+  refine: true
 train_params:
   nb_epochs: 50
   epoch_size: 4000000

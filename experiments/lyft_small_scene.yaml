@@ -12,8 +12,9 @@ model_params:
   width: 64
   decoder_layers: 1
   mode_layers: 1
+  refine: true
 train_params:
-  nb_epochs: 12
+  nb_epochs: 8
   epoch_size: 160000
   batch_size: 640
   val_period: 2

@@ -48,7 +48,7 @@ def crowd(count=6, turn=0.0, shift=(0, 0), order=1, roles=(), has_headings=True)
 
 
 def forecast(samples, **keys):
-    params = SceneTransformerParams(**WINDOW, encoder_layers=1, **keys)
+    params = SceneTransformerParams(**WINDOW, encoder_layers=1, mode_layers=1, refine=True, **keys)
     torch.manual_seed(0)
     model = SceneTransformer(params, samples.layout)
     samples = replace(samples, inputs=model.inputs_for(params))

@@ -126,4 +126,4 @@ class Samples:
         if "horizon" in ids:
             valid &= self.layout.future_leads <= ids["horizon"][:, None]
             target[~valid] = 0
-        return Batch(inputs=arrays, target=target, target_valid=valid, **ids)
+        return Batch(inputs=arrays, target=target, target_valid=valid, facts={}, **ids)

@@ -30,7 +30,7 @@ def mode_errors(forecast: Forecast, truth: Truth, distances: Distances | None = 
     rows = np.arange(len(truth))
     min_fde = fde.min(1)
     nearest = np.where(fde == min_fde[:, None], forecast.log_confidence, -np.inf).argmax(1)  # ties go to the likelier
-    distances = {
+    errors = {
         "min_ade": ade.min(1),
         "min_fde": min_fde,
         "miss_rate": min_fde > MISS_METRES,
@@ -40,7 +40,7 @@ def mode_errors(forecast: Forecast, truth: Truth, distances: Distances | None = 
     return {
         # Kaggle's mean counts a sample with no future, as 0.
         "nll": -np.logaddexp.reduce(forecast.log_confidence - squared / 2, axis=1),
-        **{name: np.where(steps > 0, values, np.nan) for name, values in distances.items()},
+        **{name: np.where(steps > 0, values, np.nan) for name, values in errors.items()},
     }
 
 

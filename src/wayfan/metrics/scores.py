@@ -171,7 +171,7 @@ class RunningScores:
             "sums": dict(self._sums),
             "counts": dict(self._counts),
             "by_scene": {name: sums.state_dict() for name, sums in self._by_scene.items()},
-            "kept": {name: np.concatenate(parts or [[]]).tolist() for name, parts in self._kept.items()},
+            "kept": {name: np.concatenate(parts or [np.empty(0)]).tolist() for name, parts in self._kept.items()},
             "last_moment": [{name: (own.tolist(), own.dtype.str) for name, own in rows.items()} for rows in waiting],
         }
 

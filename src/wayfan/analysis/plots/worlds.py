@@ -1,5 +1,7 @@
 """The worlds of one moment: a future for every agent, beside the truth."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -13,7 +15,7 @@ from wayfan.core.frames import rotate
 from wayfan.metrics.collisions import collided
 from wayfan.metrics.joint import Worlds
 
-_LOOKS = {
+_LOOKS: dict[str, dict[str, Any]] = {
     "truth": {"color": TRUTH, "linewidth": 1.0, "linestyle": (0, (3, 1.5))},
     "forecast": {"color": MODE, "linewidth": 1.8},
     "forecast that collides": {"color": VERMILION, "linewidth": 1.8},
@@ -54,7 +56,7 @@ def plot_worlds(run: Evaluation, case: int, count: int = 3) -> Figure:
         for (label, look), (lines, agents) in zip(_LOOKS.items(), drawn, strict=True):
             kept = [lines[agent, is_drawn[agent]] for agent in np.flatnonzero(agents)]
             ax.add_collection(LineCollection(kept, zorder=5.5, **look))
-            ax.scatter(*np.reshape([line[-1] for line in kept], (-1, 2)).T, 10, look["color"], zorder=5.5)
+            ax.scatter(*np.reshape([line[-1] for line in kept], (-1, 2)).T, s=10, color=look["color"], zorder=5.5)
             handles[label] = Line2D([], [], **look)
         name = f"world {world + 1}{', the best' if world == best else ''}"
         facts = f"{worlds.confidence[0, world]:.0%} likely, mean FDE {worlds.fde[:, world].mean():.2f} m"

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -16,7 +16,7 @@ from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, squash
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 from wayfan.models.parts.map_tokens import MapEncoder
 from wayfan.models.parts.pair_attention import HIDDEN, PairAttention, RelationEncoder
-from wayfan.models.parts.tracks import HistoryEncoder, present_step
+from wayfan.models.parts.tracks import HistoryEncoder, description_width, present_step
 from wayfan.models.parts.turning import turned, turned_back
 
 PROPOSAL = "proposal_"  # before the names of the outputs and losses that come before refinement
@@ -34,7 +34,6 @@ class SceneTransformerParams(ModelParams):
     decoder_layers: PositiveInt = 2  # for those that are forecast
     mode_layers: NonNegativeInt = 0  # for each of their modes
     refine: bool = False
-    dropout: float = Field(0, ge=0, lt=1)
     winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
 
 
@@ -77,7 +76,7 @@ class SceneTransformer(Model):
         feature_width = self.feature_encoder.width
         token_width = width if params.encoder_layers else pair_width
         self.history = HistoryEncoder(layout, token_width, feature_width=feature_width, squash=squash)
-        self.own = FeatureMlp(mlp(self.history.net[0].in_features, 2 * width, width), feature_width)
+        self.own = FeatureMlp(mlp(description_width(len(layout.history_lags)), 2 * width, width), feature_width)
         self.relations = RelationEncoder(pair_width)
         self.pieces = MapEncoder(layout, pair_width) if params.use_map else None
         self.to_pairs = nn.ModuleList(
@@ -117,8 +116,7 @@ class SceneTransformer(Model):
         for block in self.mode_decoder:
             hidden = block(hidden, pairs, padding)
         step = present_step(batch["scene_state"][token], self.layout)
-        summary = F.dropout(torch.cat([self.norm(hidden), own], -1), self.params.dropout, self.training)
-        output = self.head(summary, step)
+        output = self.head(torch.cat([self.norm(hidden), own], -1), step)
         if self.refiner is None:
             return self._finished(output, batch, axis)
         proposal = {PROPOSAL + name: value for name, value in self._finished(output, batch, axis).items()}

@@ -37,7 +37,7 @@ def blend_seeds(runs: Sequence[Run], verbose: bool) -> Run:
         f"{metric.label} over {len(runs)} seeds: {', '.join(figure(value, metric.name) for value in values)}; "
         f"mean {shown['mean']}, standard deviation {shown['std']}. "
         f"A gap of under {shown['noise']} between two single runs may be due to their seeds.\n"
-        f"Their blend is {blend.name}: {describe(metrics, metrics['simulated'])}."
+        f"Their blend is {blend.name}: {describe(metrics, bool(metrics['simulated']))}."
     )
     return blend
 
