@@ -12,7 +12,7 @@ from measuring import cost_of, cost_of_command, parser_for, print_table, scratch
 import wayfan
 
 AGENTS = 50
-CALLS = 200
+CALLS = 100
 EPOCH = 16_000
 ROUNDS = 5
 SCENES = 32  # in a batch
@@ -28,19 +28,25 @@ def training_rate(name: str, data: Path, folder: Path) -> float:
     return EPOCH / np.median(np.diff(ends))
 
 
-def made_up_scene(seed: int) -> pd.DataFrame:
+def made_up_scene(seed: int, centre: np.ndarray) -> pd.DataFrame:
     """Cars that drive straight for 11 frames."""
     track, frame = np.indices((AGENTS, 11)).reshape(2, -1)
     x, y, vx, vy = np.random.default_rng(seed).uniform((-50, -50, -8, -8), (50, 50, 8, 8), (AGENTS, 4))[track].T
-    motion = {"x": x + vx * frame / 10, "y": y + vy * frame / 10, "vx": vx, "vy": vy, "heading": np.arctan2(vy, vx)}
-    return pd.DataFrame({"track_id": track, "timestamp": frame / 10, **motion, "length": 4.5, "width": 1.8})
+    motion = {"x": centre[0] + x + vx * frame / 10, "y": centre[1] + y + vy * frame / 10}
+    motion |= {"vx": vx, "vy": vy, "heading": np.arctan2(vy, vx)}
+    return pd.DataFrame({"track_id": track, "timestamp": frame * 10**8, **motion, "length": 4.5, "width": 1.8})
 
 
-def latency_row(name: str, folder: Path) -> list[str]:
+def latency_row(name: str, data: Path, folder: Path) -> list[str]:
+    """The scenes lie on the map, around the first training sample."""
     predictor = wayfan.load_predictor(folder / "checkpoints" / name)
-    scenes = [made_up_scene(seed) for seed in range(CALLS)]
-    assert len(predictor.forecast(scenes[0])) == AGENTS
-    seconds = [[cost_of(call, scene).cpu for scene in scenes] for call in (predictor.predict, predictor.forecast)]
+    centre = wayfan.open_split(wayfan.load_experiment(name, data), "train").batch([0]).origin[0]
+    scenes = [made_up_scene(seed, centre) for seed in range(CALLS)]
+    calls = [
+        partial(call, road_map=next(data.rglob("semantic_map.pb"))) for call in (predictor.predict, predictor.forecast)
+    ]
+    assert len(calls[1](scenes[0])) == AGENTS
+    seconds = [[cost_of(call, scene).cpu for scene in scenes] for call in calls]
     return [f"{1000 * median:.1f} ms" for median in np.median(seconds, 1)]
 
 
@@ -62,7 +68,7 @@ def main() -> None:
     torch.set_num_threads(1)
     with scratch_folder() as folder:
         rows = [
-            [f"`{name}`", f"{training_rate(name, args.data, folder):,.0f}", *latency_row(name, folder)]
+            [f"`{name}`", f"{training_rate(name, args.data, folder):,.0f}", *latency_row(name, args.data, folder)]
             for name in ("lyft_small_vector", "lyft_small_scene")
         ]
         print_table(["Experiment", "Agents trained on a second", f"`predict`, {AGENTS} agents", "`forecast`"], rows)

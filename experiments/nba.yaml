@@ -37,10 +37,11 @@ model_params:
   encoder_layers: 1
   decoder_layers: 1
 train_params:
-  nb_epochs: 12
+  nb_epochs: 24
   epoch_size: 100000
   batch_size: 640
-  val_period: 4
+  val_period: 6
+  save_period: 6
   optimizer: nmuon
   initial_lr: 6e-3
   weight_decay: 0.05

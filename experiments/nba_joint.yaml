@@ -4,3 +4,4 @@ data_params:
   metric: joint_min_fde
 model_params:
   joint: true
+  winner_temperature: 0.03  # worlds' mean errors lie close together
