@@ -13,8 +13,8 @@ import wayfan
 
 AGENTS = 50
 CALLS = 100
-EPOCH = 16_000
-ROUNDS = 5
+EPOCH = 12_800
+ROUNDS = 3
 SCENES = 32  # in a batch
 
 
@@ -42,9 +42,7 @@ def latency_row(name: str, data: Path, folder: Path) -> list[str]:
     predictor = wayfan.load_predictor(folder / "checkpoints" / name)
     centre = wayfan.open_split(wayfan.load_experiment(name, data), "train").batch([0]).origin[0]
     scenes = [made_up_scene(seed, centre) for seed in range(CALLS)]
-    calls = [
-        partial(call, road_map=next(data.rglob("semantic_map.pb"))) for call in (predictor.predict, predictor.forecast)
-    ]
+    calls = [partial(call, road_map=data) for call in (predictor.predict, predictor.forecast)]
     assert len(calls[1](scenes[0])) == AGENTS
     seconds = [[cost_of(call, scene).cpu for scene in scenes] for call in calls]
     return [f"{1000 * median:.1f} ms" for median in np.median(seconds, 1)]
