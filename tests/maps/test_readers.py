@@ -156,6 +156,25 @@ def test_geojson_in_degrees():
     np.testing.assert_allclose(centre(lane, 2), to_metres(np.array(degrees), "degrees"), atol=1e-3, rtol=0)
 
 
+def test_an_export_of_openstreetmap_beside_tracks_in_feet():
+    east = [(8.4, 49), (8.401, 49)]
+    absent = dict.fromkeys(("highway", "oneway", "width"))
+    text = geojson(
+        ("LineString", east, absent | {"highway": "residential"}),
+        ("LineString", east, {"highway": "service", "oneway": "-1", "width": "3"}),
+        ("LineString", east, {"highway": "motorway"}),
+        ("LineString", east, absent | {"waterway": "river"}),
+        ("LineString", east, {"barrier": "fence"}),
+        ("Polygon", [[*east, (8.4, 49.001), east[0]]], absent | {"building": "yes"}),
+    )
+    road = read(text, "map.geojson", units="ft", origin=(49, 8.4))
+    # A lane that runs east has its left bound to the north.
+    assert [(lane.left - lane.right)[0, 1] for lane in road.lanes] == pytest.approx([7, -7, -3, 3.5], abs=0.01)
+    assert ([line.kind.name for line in road.lines], road.drivable_areas) == (["EDGE"], [])
+    (lane,) = read(geojson(("LineString", [(0, 0), (9, 0)], {"width": "3 m"})), "map.geojson", units="ft").lanes
+    assert lane.left[0].tolist() == [0, 1.5]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [

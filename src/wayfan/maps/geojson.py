@@ -23,7 +23,7 @@ from wayfan.maps.shapes import AREAS, CROSSWALKS, LINES, WALKWAYS, Shapes
 log = logging.getLogger(__name__)
 
 LANE_METRES = 3.5  # the width around a centre line that states none
-_KEYS = ("kind", "type", "class", "footway", "highway")  # the first of these properties says what a feature is
+_KEYS = ("kind", "type", "class", "footway", "highway", "barrier")  # the first of these says what a feature is
 _ROADS = {"", "lane", "road", "centerline", "centreline", "bicycle_lane", "bus_lane", "cycleway", "motorway", "trunk"}
 _ROADS |= {"primary", "secondary", "tertiary", "unclassified", "residential", "living_street", "service"}
 
@@ -41,15 +41,19 @@ def read(content: bytes, path: Path, site: Site, units: Units) -> RoadMap:
     )
     shapes = Shapes()
     unknown = set()
+    is_osm = any("highway" in properties for _, properties in features)
+    unit = 1.0 if site.placement else metres_in(units)  # of a width
     for geometry, (_, properties) in zip(every, features, strict=True):
-        word = plain_name(next((str(properties[key]) for key in _KEYS if properties.get(key)), "")).removesuffix(
-            "_link"
-        )
+        word = plain_name(next((str(properties[key]) for key in _KEYS if properties.get(key)), ""))
+        word = word.removesuffix("_link")
+        if is_osm and not word:  # a building, a river or a lawn
+            continue
         is_polygon = isinstance(geometry, shapely.Polygon)
         if is_polygon and word in _ROADS | AREAS | CROSSWALKS | WALKWAYS:
             shapes.add_polygon(geometry, word)
         elif word in _ROADS | CROSSWALKS | WALKWAYS and not is_polygon:
-            shapes.add_lane(_around(geometry, _width(properties, units)), word, _is_two_way(properties))
+            centre = geometry.reverse() if _one_way(properties) == "-1" else geometry
+            shapes.add_lane(_around(centre, _width(properties, unit)), word, _is_two_way(properties))
         else:
             if word not in LINES:
                 unknown.add(word)
@@ -63,7 +67,7 @@ def read(content: bytes, path: Path, site: Site, units: Units) -> RoadMap:
 
 
 def _features(content: bytes) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Each single line or polygon, with its feature's properties."""
+    """Each single line or polygon, with its feature's properties. An export from a table has null for absent ones."""
     try:
         tree = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -75,7 +79,8 @@ def _features(content: bytes) -> Iterator[tuple[Any, dict[str, Any]]]:
         try:
             geometry = feature.get("geometry", feature)
             parts = shapely.get_parts(shapely.get_parts(shape(geometry))) if geometry else np.empty(0, object)
-            properties = {plain_name(key): value for key, value in (feature.get("properties") or {}).items()}
+            given = (feature.get("properties") or {}).items()
+            properties = {plain_name(key): value for key, value in given if value not in (None, "")}
         except (ShapelyError, ValueError, TypeError, AttributeError, LookupError) as error:
             raise ValueError(f"feature {number} is no GeoJSON ({str(error).strip():.100})") from None
         if not np.isfinite(shapely.get_coordinates(parts)).all():
@@ -93,16 +98,21 @@ def _around(centre: shapely.LineString, width: float) -> Lane:
     return Lane(points + offset, points - offset)
 
 
-def _width(properties: dict[str, Any], units: Units) -> float:
+def _width(properties: dict[str, Any], unit: float) -> float:
     """In metres. OpenStreetMap's roads are of two lanes unless they are one-way."""
-    if (stated := properties.get("width")) in (None, ""):
+    if (stated := properties.get("width")) is None:
         return LANE_METRES * (2 if "highway" in properties and _is_two_way(properties) else 1)
     with suppress(ValueError):
         if 0 < (width := float(str(stated).removesuffix("m"))) < np.inf:
-            return width * metres_in(units)
+            return width if str(stated).endswith("m") else width * unit
     raise ValueError(f"a feature has the width {stated!r:.40}, which is no number above 0")
 
 
 def _is_two_way(properties: dict[str, Any]) -> bool:
-    usual = "no" if "highway" in properties and properties.get("junction") != "roundabout" else "yes"
-    return str(properties.get("one_way", properties.get("oneway", usual))).lower() in ("no", "false", "0")
+    return _one_way(properties) in ("no", "false", "0")
+
+
+def _one_way(properties: dict[str, Any]) -> str:
+    """As OpenStreetMap writes it, where -1 is against the order of the points."""
+    is_implied = properties.get("highway") in (None, "motorway") or properties.get("junction") == "roundabout"
+    return str(properties.get("one_way", properties.get("oneway", "yes" if is_implied else "no"))).lower()
