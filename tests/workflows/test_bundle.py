@@ -27,6 +27,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 sys.modules.update(dict.fromkeys("adamp msgspec numcodecs tensorboard matplotlib onnx grpc wandb".split()))
+sys.modules.update(dict.fromkeys("defusedxml google_crc32c optuna pyproj shapely".split()))
 sys.path[:] = [place for place in sys.path if not PathFinder.find_spec("wayfan", [place]) or "site-packages" in place]
 for cell in json.loads(Path("notebook.ipynb").read_text())["cells"]:
     exec(cell["source"])
