@@ -6,6 +6,7 @@ import pytest
 from helpers import forecast_of, random_forecast, truth_of
 
 from wayfan.core.forecast import Forecast
+from wayfan.datasets import find_format, format_for
 from wayfan.ensembling.blender import BlendOptions, MemberForecasts
 from wayfan.ensembling.methods import BLENDERS
 from wayfan.forecasts.long_table import read_forecasts, write_forecasts
@@ -42,6 +43,38 @@ def test_a_blend_averages_whole_worlds_in_any_chunks_and_order(method, monkeypat
         np.testing.assert_array_equal(blend.world, truth.take(rows).moments())
         scores = score(blend, truth.take(rows), metric)
         assert (scores["joint_min_fde"], scores["joint_brier_min_fde"]) == pytest.approx((0, 0.25), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "now", "suffix"), [("av2", 60, 49, ".parquet"), ("waymo", 16, 10, ".tar.gz")]
+)
+def test_the_files_of_a_joint_challenge_are_blended_by_worlds(name, steps, now, suffix, cli):
+    """One of two agents goes left and the other right. The files differ in which way round is likelier."""
+    keys = {"multi_agent": True} if name == "av2" else {"task": "interaction"}
+    data_format = format_for(find_format(name).params_type(**keys), 0)
+    modes = np.zeros((2, 3, steps, 2))
+    modes[..., 1] = np.array([(10, -10, 10), (-10, 10, 0)])[..., None]
+    ids = {"scene_id": np.full(2, "a", object), "timestamp": np.full(2, now), "origin": np.zeros((2, 2))}
+    files = [f"a{suffix}", f"b{suffix}"]
+    for file, confidence in zip(files, [(0.6, 0.3, 0.1), (0.2, 0.5, 0.3)], strict=True):
+        data_format.write_submission(Path(file), [replace(forecast_of(modes, confidence), **ids)])
+    cli("ensemble", *files, "--out", f"blend{suffix}", "--weights", "3,1")
+    blend = data_format.read_submission(Path(f"blend{suffix}"))
+    assert find_format(name).for_submission(blend).task_keys == keys
+    np.testing.assert_allclose(blend.confidence[:, :3], [(0.5, 0.35, 0.15)] * 2, atol=1e-5)
+    np.testing.assert_allclose(blend.in_world(blend.modes)[:, :3], modes, atol=1e-4)
+    assert "would mix up worlds" in cli.fails("ensemble", *files, "--method", "set_transformer", "--no-labels")
+
+
+def test_a_blend_with_single_agents_has_no_worlds_even_if_they_have_no_weight():
+    members = MemberForecasts([passing([0, 1], 0), replace(passing([0, 1], 0), world=None)])
+    blender = BLENDERS["mean"].fit(members, None, BlendOptions(METRICS["min_fde"](), 2, (1, 0)))
+    assert blender.blend(members).world is None
+
+
+def test_ranking_for_the_likeliest_modes_leaves_worlds_whole():
+    forecast = as_joint(random_forecast(COUNT, modes=10))
+    np.testing.assert_array_equal(find_format("nuscenes").as_submitted(forecast).modes, forecast.modes)
 
 
 def test_worlds_that_only_one_agent_tells_apart_stay_apart():

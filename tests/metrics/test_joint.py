@@ -10,6 +10,7 @@ from helpers import forecast_of, metrics, random_forecast, sets, truth_of
 from wayfan import WayfanError
 from wayfan.core.forecast import Truth
 from wayfan.forecasts.long_table import write_forecasts
+from wayfan.forecasts.oof import read_whole_oof
 from wayfan.metrics.built_in import find_metric
 from wayfan.metrics.collisions import CollisionRule, collided
 from wayfan.metrics.joint import JOINT_LABELS
@@ -154,3 +155,6 @@ def test_a_run_that_is_not_joint_is_chosen_by_a_joint_metric(cli, tiny):
     assert scores["ci95"][0] < scores["joint_min_fde"] < scores["ci95"][1]
     assert scores["collision_rule"] == {"metres": 5, "between_steps": False}
     assert scores["baseline"]["collision_rate"] > 0
+    cli("ensemble", tiny, "--method", "mean", "--name", "blend", "--out", "blend.csv")
+    assert metrics("blend")["joint_min_fde"] == pytest.approx(scores["joint_min_fde"], rel=1e-4)
+    assert read_whole_oof([Path("oof/blend/val.parquet")])[0].world is not None

@@ -232,6 +232,11 @@ class Format:
         """This format for the task that a submission answers, if it has several and no experiment chose one."""
         return self
 
+    @property
+    def task_keys(self) -> dict[str, Any]:
+        """The `data_params` that choose its task, if it has several."""
+        return {}
+
     def open_whole(self, params: DataParams, root: Path, path: Path) -> Source:
         """All that another file or folder holds, with its labels, read as the training split is."""
         return self.open(params.model_copy(update={"train": str(path.absolute())}), root, "train")

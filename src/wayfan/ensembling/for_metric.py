@@ -45,6 +45,8 @@ class Mean(WeightedBlender):
     def merge(self, members: MemberForecasts) -> Forecast:
         used = [member for member, weight in enumerate(self.weights) if weight]
         forecasts = [tempered(members.forecasts[member], self.temperature) for member in used]
+        if not members.is_joint:  # the chunks then cut through moments, even if only joint members have a weight
+            forecasts = [replace(forecast, world=None) for forecast in forecasts]
         weights = [self.weights[member] for member in used]
         if self.reduction in SELECTIONS:
             return SELECTIONS[self.reduction](pool(forecasts, weights), self.modes)

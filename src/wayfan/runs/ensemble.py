@@ -19,6 +19,8 @@ from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
 from wayfan.forecasts.joining import match_rows
 from wayfan.forecasts.oof import read_provenance
+from wayfan.forecasts.worlds import as_joint
+from wayfan.metrics.base import Metric
 from wayfan.metrics.scores import Scores
 from wayfan.runs.forecaster import Forecaster, NoHeldOutError
 from wayfan.runs.frame_samples import PredictorInput
@@ -78,7 +80,9 @@ class Ensemble(Forecaster):
         self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
     ) -> Iterator[Prediction]:
         gathered: list[tuple[MemberForecasts, Truth]] = []
-        ranks.on_first(lambda: gathered.append(gather(self._members, source, self.blender.needs_embedding, limit)))
+        metric = self.experiment.format.scorer
+        with_embedding = self.blender.needs_embedding
+        ranks.on_first(lambda: gathered.append(gather(self._members, source, metric, with_embedding, limit)))
         for forecasts, truth in gathered:
             start = 0
             for blend in self.blender.blend_chunks(forecasts):
@@ -104,6 +108,7 @@ class Ensemble(Forecaster):
 def gather(
     members: Sequence[Forecaster],
     source: Split | PredictorInput,
+    metric: Metric,
     with_embedding: bool = False,
     limit: int | None = None,
 ) -> tuple[MemberForecasts, Truth]:
@@ -122,7 +127,7 @@ def gather(
     first = predicted(lead)
     wholes = (first if member is lead else predicted(member) for member in members)
     files = [member for member in members if not member.has_frames]
-    return join(members, wholes, lead, first, files), first.truth
+    return join(members, wholes, lead, first, metric, files), first.truth
 
 
 def join(
@@ -130,15 +135,20 @@ def join(
     wholes: Iterable[Prediction],
     lead: Forecaster,
     first: Prediction,
+    metric: Metric,
     files: Container[Forecaster] = (),
 ) -> MemberForecasts:
-    """Each member's forecasts in the order and frames of the lead's, `first`. Only one other is in memory at a time."""
+    """Each member's forecasts in the order and frames of the lead's, `first`. Only one other is in memory at a time.
+
+    Under a joint metric all are given worlds, as a blend of single agents would mix up those that a file holds.
+    """
     readers = []
     embeddings = []
     units = lead.experiment.format.units
     for member, whole in zip(members, wholes, strict=True):
         file_units = units if member in files else None
-        readers.append(reader_of(aligned(whole.forecast, member.name, first.forecast, lead.name, file_units)))
+        own = aligned(whole.forecast, member.name, first.forecast, lead.name, file_units)
+        readers.append(reader_of(as_joint(own) if metric.is_joint and own.world is None else own))
         if whole.embedding is not None:
             embeddings.append(whole.embedding[match_rows(whole.forecast, first.truth, member.name, lead.name)])
     return SpilledMembers.of(readers, len(first.truth), np.hstack(embeddings) if embeddings else None)

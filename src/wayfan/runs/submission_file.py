@@ -148,6 +148,7 @@ class SubmissionFile(Forecaster):
     def _own_experiment(self, workspace: Workspace, data: Path | None) -> Experiment:
         keys = {"format": name_of_format(self._format), "root": data and str(data)}
         forecast = self._read()
+        keys |= self._format.for_submission(forecast).task_keys
         # Nothing that is measured in metres stays within a few centimetres in every mode.
         if (
             forecast.knows_places

@@ -83,12 +83,11 @@ def ensemble(
         twins = [validated_twin(member, workspace, data) for member in forecasters]
         if twins != forecasters:  # files are about the samples that the twins held out, as by their folds
             twins = open_together([twin.name for twin in twins], workspace, data)
-        held_out = _held_out(twins, experiment.format.scorer)
+        scorer = experiment.format.scorer
+        held_out = _held_out(twins, scorer)
         if modes or len(members) == 1:
             method = method or "reduce"
-        method = absolute_spec(
-            method or default_method(experiment.format.scorer, held_out is not None), Path(), workspace.folder
-        )
+        method = absolute_spec(method or default_method(scorer, held_out is not None), Path(), workspace.folder)
         kind = BLENDERS[method]
         run = Run(name or _default_name(method, forecasters), workspace)
         path = Path(out) if out else submission_path(run.name, experiment, workspace)
@@ -106,7 +105,9 @@ def ensemble(
                 )
             if kind.needs_embedding and twins != forecasters:
                 raise WayfanError(f"{method} cannot blend refits, whose embeddings are not their twins'. Use gmm.")
-            forecasts = gather(forecasters, "test")[0] if held_out is None else held_out[0]
+            forecasts = gather(forecasters, "test", scorer)[0] if held_out is None else held_out[0]
+            if forecasts.is_joint and not kind.keeps_worlds:
+                raise WayfanError(f"{short_name(method)} blends agent by agent, and would mix up worlds. Use kmeans.")
             options = _options(kind, experiment, forecasts, weights, modes)
             if held_out is None:
                 log.warning(f"The gain cannot be measured, nor weights fitted: {_NO_LABELS}.")
@@ -186,7 +187,7 @@ def _held_out(members: Sequence[Forecaster], metric: Metric) -> tuple[MemberFore
         lead = replace(lead, truth=Truth.concatenate(list(map(truth_of, batches))))
     parts = chain([lead], (member.held_out(folds[member]) for member in members[1:]))
     wholes = (Prediction(part.forecast, part.truth) for part in parts)
-    return join(members, wholes, members[0], Prediction(lead.forecast, lead.truth)), lead
+    return join(members, wholes, members[0], Prediction(lead.forecast, lead.truth), metric), lead
 
 
 def _default_name(method: str, members: Sequence[Forecaster]) -> str:
@@ -245,8 +246,8 @@ def _fit(
     if kind.needs_embedding:
         if first.provenance.folds:
             raise WayfanError("stack cannot use these runs: their folds' embeddings are not comparable. Use gmm.")
-        blender = kind.fit(*gather(members, "train", True, MAX_ROWS_TO_STACK), options)
-        return blender, blender.blend(gather(members, "val", True)[0])
+        blender = kind.fit(*gather(members, "train", options.metric, True, MAX_ROWS_TO_STACK), options)
+        return blender, blender.blend(gather(members, "val", options.metric, True)[0])
     has_nothing_to_fit = options.weights and not issubclass(kind, Reduce)
     if has_nothing_to_fit or len(set(truth.scene_id)) < 2:
         if not has_nothing_to_fit:

@@ -58,8 +58,12 @@ class Av2(Format):
     def for_submission(self, forecast: Forecast) -> Format:
         return type(self)(len(set(forecast.scene_id)) < len(forecast)) if self._multi_agent is None else self
 
+    @property
+    def task_keys(self) -> dict[str, Any]:
+        return {"multi_agent": bool(self._multi_agent)}
+
     def params_for(self, data: Path) -> DataParams:
-        return Av2Params(root=str(data), multi_agent=bool(self._multi_agent))
+        return Av2Params(root=str(data), **self.task_keys)
 
     def recognises(self, path: Path) -> bool:
         return bool(scenario_files(path, first_only=True))

@@ -98,7 +98,8 @@ class NuScenes(Format):
 
     def as_submitted(self, forecast: Forecast) -> Forecast:
         forecast = super().as_submitted(forecast)
-        return ranked_greedily(forecast) if self._ranks_modes and isinstance(self.scorer, TopK) else forecast
+        is_ranked = self._ranks_modes and isinstance(self.scorer, TopK) and forecast.world is None
+        return ranked_greedily(forecast) if is_ranked else forecast
 
     def write_submission(self, path: Path, forecasts: Iterable[Forecast]) -> None:
         from wayfan.datasets.nuscenes.submission import write_submission

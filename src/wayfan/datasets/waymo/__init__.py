@@ -60,6 +60,10 @@ class Waymo(Format):
         is_unsettled = forecast.world is not None and not self._params.model_fields_set
         return Waymo(WaymoParams(task="interaction")) if is_unsettled else self
 
+    @property
+    def task_keys(self) -> dict[str, Any]:
+        return {"task": self._params.task}
+
     def params_for(self, data: Path) -> DataParams:
         """`data` is the download, or the one split that is meant: Waymo scores submissions for validation too."""
         splits = _splits_in(data)
