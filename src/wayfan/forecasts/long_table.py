@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from gzip import GzipFile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,10 +39,10 @@ def as_table(forecast: Forecast, units: Units) -> pa.Table:
     return pa.table([*(pa.array(column).take(sample) for column in ids), *points], _columns(forecast))
 
 
-def as_frame(forecast: Forecast, units: Units, ids: Mapping[str, pd.Series]) -> pd.DataFrame:
-    """The same, under these `KEYS`, which have a row for each sample."""
+def as_frame(forecast: Forecast, units: Units, ids: Mapping[str, Any]) -> pd.DataFrame:
+    """The same, under these `KEYS`, each an array with a row for each sample."""
     sample, points = _points(forecast, units)
-    columns = [*(ids[key].array.take(sample) for key in KEYS), *points]
+    columns = [*(ids[key].take(sample) for key in KEYS), *points]
     return pd.DataFrame(dict(zip(_columns(forecast), columns, strict=True)), copy=False)
 
 

@@ -65,6 +65,12 @@ class FrameTable(Table):
             yield Block(self.path, cells, np.arange(len(cells)), "row")
 
 
+def labels_of(column: pd.Series) -> pa.Array:
+    """One column of a data frame as text, as its `FrameTable` reads ids."""
+    block = Block(Path("the data frame"), pa.record_batch([_array(column)], ["id"]), np.arange(len(column)), "row")
+    return block.labels("id", may_be_empty=True)
+
+
 def _array(column: pd.Series) -> pa.Array:
     try:
         array = pa.array(column, from_pandas=True)

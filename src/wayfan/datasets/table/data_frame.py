@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from wayfan.datasets.table.rows import by_scene, read_rows
 from wayfan.datasets.table.source import frame_scenes
 from wayfan.forecasts.joining import without_part
 from wayfan.io.cells import plain_name
-from wayfan.io.typed_tables import FrameTable
+from wayfan.io.typed_tables import FrameTable, labels_of
 
 log = logging.getLogger(__name__)
 
@@ -63,19 +64,21 @@ class TrackFrame:
             f"No track of the data frame is a target: its column {self._params.target} has none of {values}."
         )
 
-    def ids_in_own_types(self, rows: Rows) -> dict[str, pd.Series]:
+    def ids_in_own_types(self, rows: Rows) -> dict[str, Any]:
         """The rows' ids and times in the types that they came in, so that a long table joins with the tracks."""
         params = self._params
-        (block,) = self._table.blocks()
+        columns = {plain_name(name): name for name in self._frame.columns}
         ids = {}
         for key, names in {"scene_id": params.scene, "track_id": params.track, "timestamp": (params.time,)}.items():
             own = without_part(rows.scene_id) if key == "scene_id" else getattr(rows, key)
-            given = [name for name in self._frame.columns if (plain_name(name),) == names]
-            found = None
-            if given:
-                labels = block.labels(names[0], may_be_empty=True)
+            if len(names) == 1 and names[0] in columns:
+                given = self._frame[columns[names[0]]]
+                labels = labels_of(given)
                 found = pc.index_in(pa.array(as_text(own), labels.type), labels)
-            ids[key] = pd.Series(own) if found is None or found.null_count else self._frame[given[0]].take(found)
+                if not found.null_count:
+                    ids[key] = given.array.take(found.to_numpy())
+                    continue
+            ids[key] = own
         return ids
 
     def _standard_params(self, rules: FrameRules) -> TableParams:

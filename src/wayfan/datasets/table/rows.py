@@ -59,12 +59,10 @@ def read_rows(tables: Mapping[str, Table], params: TableParams) -> pd.DataFrame:
                 )
     if not sum(map(len, parts)):
         raise WayfanError(f"{sources[0].path} has no rows with a position and a track id.")
-    rows = pa.concat_tables(parts).to_pandas()
+    joined = pa.concat_tables(parts)
     for key in ("scene", "track"):  # so that the order of the rows makes no difference
-        names = rows[key].dtype.categories.tolist()
-        if names != sorted(names):
-            rows[key] = rows[key].cat.reorder_categories(sorted(names))
-    rows = with_steady_clock(rows, params, sources)
+        joined = joined.set_column(joined.column_names.index(key), key, _with_sorted_names(joined[key]))
+    rows = with_steady_clock(joined.to_pandas(use_threads=False), params, sources)
     repeated_hour = clock_change(rows, params, sources)
     keys = (rows["scene"].array.codes, rows["track"].array.codes, rows["time"].to_numpy())
     order = np.lexsort(keys[::-1])  # stable, so rows that tie stay in the order of their files and lines
@@ -101,6 +99,13 @@ def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
     if unit == "compass":
         return np.radians(90 - np.where(heading > 360, np.nan, heading))
     return np.radians(heading) if unit == "degrees" else heading
+
+
+def _with_sorted_names(column: pa.ChunkedArray) -> pa.DictionaryArray:
+    coded = column.combine_chunks()
+    order = pc.sort_indices(coded.dictionary).to_numpy()
+    codes = np.argsort(order).astype(np.int32)[coded.indices.to_numpy()]
+    return pa.DictionaryArray.from_arrays(codes, coded.dictionary.take(order))
 
 
 def _read_block(block: Block, stem: str, file: int, params: TableParams) -> pa.Table:
