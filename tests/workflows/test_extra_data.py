@@ -166,6 +166,15 @@ def test_leaks_and_bad_entries_are_refused(cli, entry, own, message):
     assert not list(Path().glob("checkpoints/*/*.pt"))
 
 
+def test_the_same_tracks_without_their_map_are_refused(cli):
+    write_site("main")
+    Path("twin.yaml").write_text("base: main")
+    Path("road.geojson").write_text('{"type": "LineString", "coordinates": [[400, 0], [900, 0]]}')
+    entry = "{experiment: twin, data_params: {val: ., scene: file, track: [scene, track_id]}}"
+    flags = sets(data={"map": str(Path("road.geojson").absolute())})
+    assert "on the files that" in cli.fails("train", "main", f"--set=extra_data=[{entry}]", *flags)
+
+
 def test_test_scores_say_when_the_weights_have_seen_its_scenes(cli):
     write_site("other")
     write_site("main")

@@ -105,6 +105,12 @@ class Source(ABC):
     @abstractmethod
     def scenes(self) -> Iterator[Scene]: ...
 
+    @property
+    def track_files(self) -> list[Path]:
+        """Those of `scene_files` that hold the tracks themselves."""
+        maps = set(self.map_files)
+        return [path for path in self.scene_files if path not in maps]
+
     @cached_property
     def map_count(self) -> int:
         return len(self.map_files)

@@ -56,7 +56,8 @@ def plot_worlds(run: Evaluation, case: int, count: int = 3) -> Figure:
         for (label, look), (lines, agents) in zip(_LOOKS.items(), drawn, strict=True):
             kept = [lines[agent, is_drawn[agent]] for agent in np.flatnonzero(agents)]
             ax.add_collection(LineCollection(kept, zorder=5.5, **look))
-            ax.scatter(*np.reshape([line[-1] for line in kept], (-1, 2)).T, s=10, color=look["color"], zorder=5.5)
+            x, y = np.reshape([line[-1] for line in kept], (-1, 2)).T
+            ax.scatter(x, y, s=10, color=look["color"], zorder=5.5)
             handles[label] = Line2D([], [], **look)
         name = f"world {world + 1}{', the best' if world == best else ''}"
         facts = f"{worlds.confidence[0, world]:.0%} likely, mean FDE {worlds.fde[:, world].mean():.2f} m"

@@ -28,7 +28,7 @@ class SceneStore:
 
     def __init__(self, source: Source, workspace: Path | None) -> None:
         self.path = source.path
-        self.files = source.scene_files
+        self.files = source.track_files
         self.step_seconds = source.step_seconds
         self.simulated = source.simulated
         self.trusts_velocity = source.trusts_velocity

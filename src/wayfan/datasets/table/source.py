@@ -80,6 +80,10 @@ class TableSource(Source):
         self.options = f"{split} {history * (split == 'test')} {stored}"
         self.side_options = side_options(params)
 
+    @property
+    def track_files(self) -> list[Path]:
+        return list(self._files.values())
+
     def maps(self) -> Iterator[RoadMap]:
         return iter(self._maps)
 
