@@ -1,6 +1,6 @@
-"""No augmentation, the uniform policy and searched ones, on two planted tasks and two real ones. See docs/results.md.
+"""No augmentation, the uniform policy and searched ones, on two planted tasks and three real ones. See docs/results.md.
 
-python benchmarks/study_search.py DATA [--sites turns nba] [--methods ranking ppo] [--seeds 0 1 2]
+python benchmarks/study_search.py DATA [--sites bends nba] [--methods ranking ppo] [--seeds 0 1 2]
 
 DATA holds the folders ethucy and nba.
 """
@@ -25,33 +25,42 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from planted import AT_OTHER_SPEEDS, plant
 
 BUNDLED = Path(__file__).parents[1] / "experiments"
-OPPOSITE_TURNS = {
-    f"{split}/{split}{turn}": {"turn": turn / 10} for split in ("train", "val", "test") for turn in (6, -6)
+# A bend foretells the turn. One training site bends left and one right: only mirroring teaches each the other.
+OPPOSITE_BENDS = {
+    f"{split}/{split}{side}_{copy}": {"turn": 0.6 * side, "bend": 0.05 * side}
+    for split, copies in (("train", 1), ("val", 6), ("test", 6))
+    for side in (1, -1)
+    for copy in range(copies)
 }
 
 
 def experiment_of(data: Path, task: str) -> Path:
     tree = {"base": "ethucy_search", "data_params": {"root": str(data / "ethucy"), "site": task}}
-    if task == "turns":
-        tree = yaml.safe_load(plant(Path(task).absolute(), OPPOSITE_TURNS).read_text())
-        tree["search_params"] = {"trials": 51, "trial_steps": 8, "trial_rate": 2}
+    if task == "bends":
+        tree = yaml.safe_load(plant(Path(task).absolute(), OPPOSITE_BENDS).read_text())
+        tree["train_params"] |= {"epoch_size": 1200}
+        tree["search_params"] = {"trials": 85, "trial_steps": 16}
     if task == "speeds":
         tree = yaml.safe_load(plant(Path(task).absolute(), AT_OTHER_SPEEDS).read_text())
         tree["train_params"] |= {"epoch_size": 2400, "initial_lr": 0.01}
         sizes = {"rotate": [30], "scale": [0.4], "position_noise": [0.1], "drop_history": [1]}
         sizes |= {name: [] for name in ("shift", "drop_neighbours", "drop_map", "cutout")}
         tree["search_params"] = {"magnitudes": sizes, "trials": 30, "trial_steps": 32}
-    if task == "nba":  # `ethucy_search` at half the batch, on so few scenes that augmentation can matter
-        for split, stride in (("train", 20), ("test", 4)):
-            rows = pd.read_parquet(data / f"nba/{split}.parquet")
-            rows[rows.scene.isin(rows.scene.unique()[::stride])].to_parquet(f"{split}.parquet")
+    if task.startswith("nba"):  # `ethucy_search` at half the batch
         nba, tree, search = (
             yaml.safe_load((BUNDLED / f"{name}.yaml").read_text()) for name in ("nba", "ethucy_small", "ethucy_search")
         )
-        tree["data_params"] = nba["data_params"] | {"root": str(Path.cwd()), "val_share": 0.25}
+        tree["data_params"] = nba["data_params"] | {"root": str(data / "nba")}
         tree["model_params"] |= {"history_num_frames": 7, "future_num_frames": 12, "num_modes": 20, "loss": "wta"}
         tree["train_params"] |= {"batch_size": 64, "epoch_size": 38_400}
         tree["search_params"] = search["search_params"] | {"reward_share": 0.2}
+    if task == "nba":
+        del tree["search_params"]["magnitudes"]["shift"]
+    if task == "nba_few":
+        for split, stride in (("train", 20), ("test", 4)):
+            rows = pd.read_parquet(data / f"nba/{split}.parquet")
+            rows[rows.scene.isin(rows.scene.unique()[::stride])].to_parquet(f"{split}.parquet")
+        tree["data_params"] |= {"root": str(Path.cwd()), "val_share": 0.25}
     (path := Path(f"{task}.yaml")).write_text(yaml.safe_dump(tree))
     return path
 
@@ -94,7 +103,7 @@ def signal_and_noise(name: str) -> list[str]:
 
 
 def main() -> None:
-    parser = arguments(__doc__, ["turns", "speeds", "nba", "eth"])
+    parser = arguments(__doc__, ["bends", "speeds", "nba", "nba_few", "eth"])
     parser.add_argument("--methods", nargs="+", default=["ranking", "ppo"])
     args = parser.parse_args()
     scores, policies, spreads = [], [], []

@@ -17,11 +17,11 @@ AT_OTHER_SPEEDS = {"train/slow": {"speed": 0.8}, "train/fast": {"speed": 1.3}} |
 }
 
 
-def write_walkers(path, speed=1.0, turn=1.0, count=30, seed=0):
-    """Each walks straight for the 8 observed steps, then turns by `turn` radians. They set out 5 steps apart."""
+def write_walkers(path, speed=1.0, turn=1.0, bend=0.0, count=30, seed=0):
+    """Each bends by `bend` radians a step, and turns by `turn` after 8 steps. They set out 5 steps apart."""
     rng, lines = np.random.default_rng(seed), []
     for walker in range(count):
-        heading = rng.uniform(0, 2 * np.pi) + turn * (np.arange(20) > 7)
+        heading = rng.uniform(0, 2 * np.pi) + bend * np.arange(20) + turn * (np.arange(20) > 7)
         steps = 0.4 * speed * rng.uniform(0.97, 1.03) * np.stack([np.cos(heading), np.sin(heading)], 1)
         places = rng.uniform(-50, 50, 2) + steps.cumsum(0)
         lines += [f"{10 * (5 * walker + step)}\t{walker}\t{x:.4f}\t{y:.4f}" for step, (x, y) in enumerate(places)]

@@ -10,12 +10,14 @@ from wayfan.training.evaluator import Evaluator
 STRENGTHS = (0.125, 0.25, 0.5, 1.0)  # shares of the change that the method makes
 FOLDS = 3
 MAX_SCORED = 192  # samples of each fold
+# Of the unchanged score. A support is one stretch of time, and smaller gains on it often turn to losses at other times.
+MIN_GAIN = 0.05
 
 
 def cross_validated_strength(
     adapter: Adapter, model: Model, unchanged: Model, evaluator: Evaluator, support: Support, seed: int
 ) -> float:
-    """The strength whose gain on tracks left out, less about one standard error, is highest; 0 if none is above 0.
+    """The strength whose gain on tracks left out, less about one standard error, is highest; 0 if all are slight.
 
     A fold holds tracks that appear one after another, so that those who walk together seldom vouch for each other.
     """
@@ -37,7 +39,7 @@ def cross_validated_strength(
         tracks.append(support.tracks[rows])
     before = np.concatenate(errors.pop(0.0))
     counts = np.concatenate(steps)
-    cautious_gains = {0.0: 0.0}
+    cautious_gains = {0.0: MIN_GAIN * abs(evaluator.metric.total(before, counts))}
     for strength, own in errors.items():
         after = np.concatenate(own)
         if ends := evaluator.metric.interval(after, counts, np.concatenate(tracks), before):

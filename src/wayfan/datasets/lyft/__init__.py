@@ -36,7 +36,7 @@ class Lyft(Format):
     test_filter = (0, 10)
     frame_rules = FrameRules(STEP_SECONDS, 10**8, "nanoseconds", False, "vehicle", measured=("heading", "vx", "vy"))
     starter_experiment = MappingProxyType(
-        {"base": "lyft_small_vector", "raster_params": {"raster_size": [64, 32], "pixel_size": [1.25, 0.75]}}
+        {"base": "lyft_small_scene", "raster_params": {"raster_size": [64, 32], "pixel_size": [1.25, 0.75]}}
     )
 
     def recognises(self, path: Path) -> bool:
