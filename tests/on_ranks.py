@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import re
 import signal
 from pathlib import Path
 
@@ -137,15 +138,19 @@ def synchronised_batch_norm_equals_one_process():
 
 def every_model_type_steps(experiment):
     with joined() as ranks:
-        for name in MODEL_TYPES:
-            keys = {"model_params.model_type": name, "train_params": {"total_steps": 2, "val_epoch_size": 3}}
-            train_run(
-                Workspace(Path()).run(name),
-                wayfan.load_experiment(experiment, overrides=keys),
-                TrainOptions(),
-                Stopper(),
-                ranks,
+
+        def train(name, batch_size):
+            length = {"total_steps": 2, "val_epoch_size": 3, "batch_size": batch_size}
+            own = wayfan.load_experiment(
+                experiment, overrides={"model_params.model_type": name, "train_params": length}
             )
+            train_run(Workspace(Path()).run(name), own, TrainOptions(), Stopper(), ranks)
+
+        with pytest.raises(WayfanError, match="2 ranks needs a whole moment") as refusal:
+            train("scene_transformer", 2)
+        advised = int(re.search(r"batch_size to (\d+)", str(refusal.value))[1])
+        for name in MODEL_TYPES:
+            train(name, advised)
 
 
 def main_killed_at_step_14(arguments):

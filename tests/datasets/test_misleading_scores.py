@@ -31,6 +31,7 @@ def baseline(cli, *flags):
 
 
 def samples(split, **overrides):
+    overrides["model_params.model_type"] = "vector_transformer"  # whose inputs are by sample
     every = wayfan.open_split(wayfan.load_experiment("own", overrides=overrides), split)
     return every.batch(range(len(every)))
 

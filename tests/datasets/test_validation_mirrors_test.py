@@ -16,7 +16,8 @@ def metrics(run):
 
 
 def samples(split):
-    every = wayfan.open_split(wayfan.load_experiment("own"), split)
+    by_sample = {"model_params.model_type": "vector_transformer"}
+    every = wayfan.open_split(wayfan.load_experiment("own", overrides=by_sample), split)
     return every.batch(range(len(every)))
 
 

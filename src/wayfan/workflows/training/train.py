@@ -1,6 +1,7 @@
 """Train a run, or carry it on. Every rank of a job runs this."""
 
 import logging
+import math
 from contextlib import ExitStack, closing
 
 from wayfan.core.errors import WayfanError, first_few
@@ -97,6 +98,11 @@ def _train_fold(
     inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
     record = RunCallback(run, fold, experiment, parts, held_out, stopper, options.on_epoch, extras)
     feed = feed_of(experiment, *parts, extras=extras)
+    if feed.samples_a_position > 1 and feed.params.batch_size < ranks.size:
+        raise WayfanError(
+            f"Each of the {ranks.size} ranks needs a whole moment, of about {feed.samples_a_position:.0f} samples. "
+            f"Raise train_params.batch_size to {math.ceil(ranks.size * feed.samples_a_position)} or more."
+        )
     trainer = Trainer(
         model,
         feed.params,
