@@ -62,6 +62,16 @@ def test_a_policy_that_loses_on_validation_is_not_recommended(cli):
     assert kept.shares == pytest.approx([1 / 3] * 3)
 
 
+def test_more_epochs_give_the_policy_found_no_edge_over_the_uniform_one(cli):
+    """After one trial the policy is still uniform, so its twin must score just as the shared model does."""
+    sites = {"train/a": {}, "train/b": {}} | {f"val/{number}": {"count": 5} for number in range(4)}
+    experiment = plant(Path.cwd(), sites, SEARCH)
+    flags = sets(search={"trials": 1, "confirm": True})
+    cli("search", experiment, "--max-steps", 21, *flags)
+    assert "the uniform one is kept" in cli("search", experiment, *flags, *sets(train={"nb_epochs": 4})).err
+    assert verdict()["gain"] == 0
+
+
 def test_ppo_drops_what_corrupts_and_takes_up_what_helps(cli, planted, monkeypatch):
     def corrupted(store, views, leads):
         """There is no map to drop. In its stead, that operation doubles the labels."""

@@ -49,11 +49,14 @@ class TrialRunner:
         cost = metric.sign * self.evaluator.errors(model, self.reward_samples)[metric.name]
         return float(np.nan_to_num(cost, nan=math.inf))
 
-    def shared_trainer(self, model: Model, policy: Policy, callback: Callback, stopper: Stopper) -> Trainer:
+    def shared_trainer(
+        self, model: Model, policy: Policy, callback: Callback, stopper: Stopper, steps: int | None = None
+    ) -> Trainer:
         own = self.train_params
         seed = keyed_seed(self.seed, "shared", self.ranks.rank)
         epochs = self.search.shared_epochs or math.ceil(own.nb_epochs / 2)
-        steps = None if own.total_steps is None or self.search.shared_epochs else math.ceil(own.total_steps / 2)
+        if own.total_steps and not (steps or self.search.shared_epochs):
+            steps = math.ceil(own.total_steps / 2)
         params = own.model_copy(update={"nb_epochs": epochs, "total_steps": steps, "ema_decay": 0})
         steps_per_epoch = math.ceil((own.epoch_size or len(self.samples)) / own.batch_size)
         total = params.steps_in_run(steps_per_epoch) * own.batch_size

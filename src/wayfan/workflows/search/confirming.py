@@ -28,7 +28,9 @@ def confirm(
     assert state is not None
     if "verdict" not in state:
         policy = Policy.model_validate(state["best_policy"])
-        twin = median_model(record, f"twin-{state['best_trial']}", policy, experiment, runner, stopper)
+        # As long as the shared model, though the run may have been lengthened since. The first release kept no `step`.
+        steps = shared.get("step", shared["applied_steps"])
+        twin = median_model(record, f"twin-{state['best_trial']}", policy, experiment, runner, stopper, steps)
         if twin is None:
             return False
         state["verdict"] = ranks.on_first(lambda: _verdict(experiment, runner, shared, twin))

@@ -40,7 +40,13 @@ class _Progress(Callback):
 
 
 def median_model(
-    record: SearchRecord, name: str, policy: Policy, experiment: Experiment, runner: TrialRunner, stopper: Stopper
+    record: SearchRecord,
+    name: str,
+    policy: Policy,
+    experiment: Experiment,
+    runner: TrialRunner,
+    stopper: Stopper,
+    steps: int | None = None,
 ) -> Checkpoint | None:
     """Every rank trains a model under the policy, and the median one is kept as `name`. None if stopped before."""
     ranks = runner.ranks
@@ -51,7 +57,7 @@ def median_model(
     progress = _Progress(record, f"{name}-rank{ranks.rank}", fingerprint)
     if progress.resumed is None:
         set_starting_weights(model, experiment, None, runner.evaluator.samples)
-    trainer = runner.shared_trainer(model, policy, progress, stopper)
+    trainer = runner.shared_trainer(model, policy, progress, stopper, steps)
     if progress.resumed is not None:
         with fitting_weights(record.folder):
             trainer.load_state_dict(progress.resumed)
@@ -65,7 +71,7 @@ def median_model(
     errors = ranks.gather(runner.error_of(model))
     median = int(np.argsort(errors, kind="stable")[(ranks.size - 1) // 2])
     own = _on_host(trainer.backend.state_dict()) if ranks.rank == median else {}
-    kept = ranks.gather(own)[median] | {"data": fingerprint, "rank": median, "errors": errors}
+    kept = ranks.gather(own)[median] | {"data": fingerprint, "rank": median, "errors": errors, "step": trainer.steps}
     ranks.on_first(lambda: record.write(name, kept))
     return kept
 
