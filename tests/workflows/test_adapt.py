@@ -3,6 +3,7 @@ import shutil
 from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import checkpoint, metrics, sets
@@ -10,6 +11,7 @@ from jobs import run_job
 from planted import plant, write_walkers
 
 from wayfan.cli import main
+from wayfan.models.types.scene_transformer import SceneTransformer
 from wayfan.workflows.adapt import episodes as adapt
 
 # Which way people turn depends on the site, and nothing in a history shows it.
@@ -149,6 +151,27 @@ def test_without_a_held_out_site_it_uses_validation_and_leaves_batch_norm_alone(
         cli("adapt", tiny, *flags)
         new = checkpoint("tiny_adapted")["model_state_dict"]
         assert {torch.equal(old[name], new[name]) for name in old if "running_mean" in name} == {is_frozen}
+
+
+def test_a_joint_model_adapts_and_is_scored_on_whole_moments(cli, monkeypatch):
+    """Everyone walks in a group of four, and a random few samples would nearly all be alone in their moments."""
+    experiment = plant(Path.cwd(), {"train/a": {}, "val/b": {}, "test/c": {}}, SETTINGS)
+    for path in Path("data").glob("*/*.txt"):
+        rows, beside = np.loadtxt(path), np.array([0, 100, 0.01, 0])
+        np.savetxt(path, np.concatenate([rows + copy * beside for copy in range(4)]), "%.4f")
+    model = {"model_type": "scene_transformer", "joint": True, "use_map": False}
+    cli("train", experiment, *sets(data={"metric": "joint_min_fde"}, model=model, train={"epoch_size": 16}))
+    sizes, forward = [], SceneTransformer.forward
+    monkeypatch.setattr(
+        SceneTransformer,
+        "forward",
+        lambda self, batch: (sizes.extend(batch["world"].bincount().tolist()), forward(self, batch))[1],
+    )
+    monkeypatch.setattr("wayfan.adaptation.strength.MAX_SCORED", 10)
+    assert report_of(cli, "planted", *sets(adapt={"query_size": 6}))["other_metrics"]["collision_rate"]["before"] == 1
+    sizes.clear()
+    cli("adapt", "planted", "--tracks", "data/test", *CHECKED)
+    assert sizes.count(4) > 0.98 * len(sizes)  # saving the new run shows it a few lone samples
 
 
 def test_refusals(cli, run, trained):

@@ -57,6 +57,10 @@ class FineTuner:
 
         def batch_at(positions: np.ndarray) -> dict[str, np.ndarray]:
             rows = np.searchsorted(bounds, keyed_uniform(seed, "support", positions) * bounds[-1], "right")
+            if model.is_joint:  # on agents that are alone, it would unlearn which of their modes go together
+                moments = samples.index.moments.holding(chosen)
+                places, rows = np.nonzero(moments[rows, None] == moments)
+                positions = positions[places]
             return labelled(samples.augmented_batch(chosen[rows], positions, seed, self.augmentation))
 
         adapted = copy.deepcopy(model)

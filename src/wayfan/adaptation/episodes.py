@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.seeding import keyed_bits
 from wayfan.data.layout import Layout
 from wayfan.data.samples import Samples
 from wayfan.data.store import SceneStore
@@ -46,7 +47,7 @@ class Site:
         self.name = name
         self._numbers = numbers
         self._tracks = tracks
-        frames = views["frame"]
+        self._frames = frames = views["frame"]
         back = layout.history_lags[-1]
         ahead = layout.future_leads[-1]
         self._starts = np.maximum(frames - back, views["first_frame"])
@@ -58,30 +59,37 @@ class Site:
         self.track_count = len(first_sample)
         self._bounds = np.searchsorted(self._arrival[self._by_arrival], np.arange(self.track_count + 1))
 
-    def draw(self, rng: np.random.Generator, shots: int, query_size: int) -> Episode | None:
+    def draw(self, rng: np.random.Generator, shots: int, query_size: int, joint: bool) -> Episode | None:
         """None if this draw leaves no sample that is apart from the support in both track and time."""
         first = rng.integers(self.track_count - shots + 1)
         support = self._by_arrival[self._bounds[first] : self._bounds[first + shots]]
-        rows = rng.choice(len(self._numbers), min(len(self._numbers), 8 * query_size + 256), replace=False)
+        if joint:
+            rows = keyed_bits(int(rng.integers(1 << 62)), "moments", self._frames).argsort(kind="stable")
+        else:
+            rows = rng.choice(len(self._numbers), min(len(self._numbers), 8 * query_size + 256), replace=False)
         is_other_track = (self._arrival[rows] < first) | (self._arrival[rows] >= first + shots)
         is_before = self._ends[rows] < self._starts[support].min()
         is_after = self._starts[rows] > self._ends[support].max()
-        query = np.sort(rows[is_other_track & (is_before | is_after)][:query_size])
+        rows = rows[is_other_track & (is_before | is_after)]
+        query = np.sort(
+            rows[np.isin(self._frames[rows], self._frames[rows[:query_size]])] if joint else rows[:query_size]
+        )
         if not len(query):
             return None
         return Episode(self.name, Support(self._numbers[support], self._tracks[support]), self._numbers[query])
 
 
 class Sites:
-    """A split's samples, by site. Data that names no sites is one site."""
+    """A split's samples, by site. Data that names no sites is one site. `joint` scores need whole moments."""
 
-    def __init__(self, samples: Samples, group: str | None = None) -> None:
+    def __init__(self, samples: Samples, group: str | None = None, joint: bool = False) -> None:
+        self._joint = joint
         store = samples.store
         self._path = store.path
         if group is not None and group not in store.groups:
             raise WayfanError(f"site_group cannot be '{group}' for this data. {suggest(group, store.groups)}")
         group = group or (SITE if SITE in store.groups else None)
-        numbers = samples.evenly_spaced(MAX_POOL)
+        numbers = samples.to_score(MAX_POOL, joint) if joint else samples.evenly_spaced(MAX_POOL)
         views = samples.views(numbers)
         sites = store.names(group) if group else [store.path.stem] * store.scene_count
         names, site_of_scene = np.unique(sites, return_inverse=True)
@@ -111,7 +119,7 @@ class Sites:
                 f"{self.most_shots + 1}. Ask for fewer shots."
             )
         for _ in range(_ATTEMPTS):
-            if episode := sites[rng.integers(len(sites))].draw(rng, shots, query_size):
+            if episode := sites[rng.integers(len(sites))].draw(rng, shots, query_size, self._joint):
                 return episode
         raise WayfanError(
             f"In {self._path}, no sample is left that shares neither a track nor a time span with {shots} tracks of "

@@ -30,7 +30,7 @@ def cross_validated_strength(
         is_out = np.isin(support.tracks, fold)
         rest = Support(support.samples[~is_out], support.tracks[~is_out])
         adapted = adapter.adapt(model, evaluator.samples, rest, seed)
-        rows = np.flatnonzero(is_out)[:: -(-is_out.sum() // MAX_SCORED)]
+        rows = _rows_to_score(support, np.flatnonzero(is_out), evaluator)
         for strength, own in errors.items():
             candidate = adapter.scaled(model, adapted, strength) if strength else unchanged
             values, truth = evaluator.per_sample(candidate, support.samples[rows])
@@ -46,3 +46,13 @@ def cross_validated_strength(
             # Halfway to the 95% interval's lower end. That end itself turns down nearly every real gain.
             cautious_gains[strength] = (evaluator.metric.gain(after, before, counts) + ends[0]) / 2
     return max(cautious_gains, key=cautious_gains.__getitem__)
+
+
+def _rows_to_score(support: Support, rows: np.ndarray, evaluator: Evaluator) -> np.ndarray:
+    """About `MAX_SCORED` of these rows. For a joint metric, those of one moment stay together."""
+    stride = -(-len(rows) // MAX_SCORED)
+    if not evaluator.metric.is_joint:
+        return rows[::stride]
+    rows = rows[support.samples[rows].argsort()]
+    moments = evaluator.samples.index.moments.holding(support.samples[rows])
+    return rows[np.isin(moments, np.unique(moments)[::stride])]

@@ -76,7 +76,7 @@ class EpisodeRunner:
         self._cross_validate = cross_validate
         self._settings = source.experiment.adapt_params
         self._seed = source.experiment.seed
-        self._sites = Sites(samples, self._settings.site_group)
+        self._sites = Sites(samples, self._settings.site_group, source.experiment.format.scorer.is_joint)
         if self._settings.shots <= self._sites.most_shots and self._sites.track_count < FEW_TRACKS:
             log.warning(f"All episodes draw on the same {self._sites.track_count} tracks. Others may gain far less.")
         self._model = source.model(samples)
