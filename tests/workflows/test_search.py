@@ -160,6 +160,12 @@ def test_refusals(cli, planted, flags, message):
     assert message in cli.fails("search", planted, *flags)
 
 
+def test_one_validation_scene_is_warned_of_before_any_training(cli, planted):
+    warning = "so no policy can be confirmed"
+    assert warning not in cli("search", planted, "--max-steps", 1).err
+    assert warning in cli("search", planted, "--max-steps", 1, *sets(search={"confirm": True})).err
+
+
 def test_another_run_of_the_same_name_is_left_alone(cli, planted):
     cli("train", planted, "--max-steps", 1)
     assert "not from this search" in cli.fails("search", planted, "--name", "planted")

@@ -75,7 +75,12 @@ def _trial_runner(experiment: Experiment, ranks: Ranks) -> TrialRunner:
     params = experiment.train_params
     settings = experiment.search_params
     seed = experiment.seed
-    training, _ = ranks.first_then_rest(lambda: open_fold(experiment, None))
+    training, val = ranks.first_then_rest(lambda: open_fold(experiment, None))
+    if settings.confirm and len(val.index.scenes) < 2:
+        log.warning(
+            "Validation has one scene, so no policy can be confirmed, and the uniform one will be kept. Add scenes to "
+            "it, or take the policy found on trust with --set search_params.confirm=false."
+        )
     samples, rewarding = divide(training, experiment.data_params, settings.reward_share, seed)
     evaluator = Evaluator(rewarding, experiment.format, Placement.choose(params, ranks.alone), params)
     if rewarding.is_by_moment or evaluator.metric.is_joint:
@@ -94,7 +99,7 @@ def _find_policy(record: SearchRecord, experiment: Experiment, runner: TrialRunn
         return False
     if settings.confirm:
         return confirm(record, experiment, runner, shared, stopper)
-    log.info("The policy was not compared with the uniform one. For that, add --set search_params.confirm=true.")
+    log.info("The policy found is used even if the uniform one is better. To test it, set search_params.confirm=true.")
     return True
 
 
