@@ -115,6 +115,12 @@ def test_tracks_that_teach_nothing_about_each_other_change_nothing(cli, run):
     assert not torch.equal(checkpoint("unchecked")["model_state_dict"]["head.out.bias"], old["head.out.bias"])
 
 
+def test_a_sure_but_slight_gain_is_turned_down(cli, run):
+    timid = sets(adapt={"lr": 0.002})
+    assert report_of(cli, run, *timid)["gain"]["ci95"][0] > 0
+    assert report_of(cli, run, *timid, *CHECKED)["strengths"] == {"0": 4}
+
+
 def test_own_tracks_in_a_table_at_another_rate(cli, run):
     lines = [
         f"{name},{(40 * walker + step) / 5},{step / 5},{walker + max(step - 14, 0) / 8}"
