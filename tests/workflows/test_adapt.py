@@ -121,6 +121,16 @@ def test_a_sure_but_slight_gain_is_turned_down(cli, run):
     assert report_of(cli, run, *timid, *CHECKED)["strengths"] == {"0": 4}
 
 
+def test_confidences_are_not_fitted_for_a_metric_that_ignores_them(cli):
+    model = {"model_type": "scene_transformer", "use_map": False, "refine": True, "loss": "wta", "num_modes": 2}
+    cli("train", plant(Path.cwd(), SITES, SETTINGS), *sets(model=model, train={"epoch_size": 16}))
+    cli("adapt", "planted", "--tracks", "data/test")
+    old, new = (checkpoint(*name)["model_state_dict"] for name in [("planted", "best"), ("planted_adapted",)])
+    has_moved = (old["head.out.bias"] != new["head.out.bias"]).view(2, -1)  # each mode's logit, then its path
+    assert has_moved.any()
+    assert not has_moved[:, 0].any()
+
+
 def test_own_tracks_in_a_table_at_another_rate(cli, run):
     lines = [
         f"{name},{(40 * walker + step) / 5},{step / 5},{walker + max(step - 14, 0) / 8}"

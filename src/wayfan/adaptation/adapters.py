@@ -39,7 +39,7 @@ class _ForMetric(Trainable):
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         terms = self.model.loss(output, batch)
-        return {name: term for name, term in terms.items() if not (self._is_blind and name == "wta_confidence")}
+        return {name: term for name, term in terms.items() if not (self._is_blind and "wta_confidence" in name)}
 
 
 @dataclass(frozen=True)
