@@ -131,6 +131,11 @@ def test_confidences_are_not_fitted_for_a_metric_that_ignores_them(cli):
     assert not has_moved[:, 0].any()
 
 
+def test_a_refit_is_blamed_for_having_seen_validation(cli, run, trained):
+    cli("train", trained / "planted.yaml", "--name", "refit", *sets(train={"refit_on": ["train", "val"]}))
+    assert "The new run would be validated on them" in cli.fails("adapt", "refit", "--tracks", trained / "data/test")
+
+
 def test_own_tracks_in_a_table_at_another_rate(cli, run):
     lines = [
         f"{name},{(40 * walker + step) / 5},{step / 5},{walker + max(step - 14, 0) / 8}"

@@ -106,6 +106,8 @@ def _adapt(
     source: Adaptable, samples: Samples, val: Samples, is_own_val: bool, new: Run, weights: Path
 ) -> dict[str, Any]:
     """Writes the weights. They are scored on validation where that is the user's data too, or else on the tracks."""
+    advice = "The new run would be validated on them. Adapt a run that held them out, or give --tracks an experiment."
+    refuse_leak(source.checkpoint, source.path, val, advice)
     origin = {"trained_scenes": trained_scenes(samples, source.checkpoint)}
     refuse_leak(origin, samples.store.path, val, "Adapt on tracks that are not in the run's validation split.")
     model = source.model(samples)
