@@ -121,6 +121,13 @@ def test_a_sure_but_slight_gain_is_turned_down(cli, run):
     assert report_of(cli, run, *timid, *CHECKED)["strengths"] == {"0": 4}
 
 
+def test_a_run_that_matching_left_unchanged_can_still_match(cli, run):
+    write_walkers("one.txt", turn=0.7, count=1, seed=50)
+    report = report_of(cli, run, "--tracks", "one.txt", "--method", "matching", *CHECKED)
+    assert (report["strength"], report["after"]) == (0, report["before"])
+    assert report_of(cli, "planted_adapted", "--method", "matching")["gain"]["ci95"][0] > 0
+
+
 def test_confidences_are_not_fitted_for_a_metric_that_ignores_them(cli):
     model = {"model_type": "scene_transformer", "use_map": False, "refine": True, "loss": "wta", "num_modes": 2}
     cli("train", plant(Path.cwd(), SITES, SETTINGS), *sets(model=model, train={"epoch_size": 16}))

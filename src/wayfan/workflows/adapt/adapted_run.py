@@ -49,6 +49,8 @@ def save_adapted(source: Adaptable, tracks: str, new: Run, fresh: bool, stopper:
             return _adapt(replace(source, experiment=experiment), samples, val, is_experiment, new, weights)
 
     report = source.ranks.on_first(adapt)
+    if source.original and report["strength"] == 0:  # a matcher that is switched off could never adapt again
+        experiment = experiment.model_copy(update={"matching_params": source.original.experiment.matching_params})
     train_run(new, experiment, TrainOptions(), stopper, source.ranks)
     return {"run": new.name, "adapted_from": source.run.name, "method": source.method, **report}
 
