@@ -1,6 +1,6 @@
 """Train on 5% of a data set's training scenes, with and without pretraining on the other sets. See docs/results.md.
 
-python benchmarks/study_pretraining.py DATA [--sites taf_bw av2 lyft] [--seeds 0 1 2] [--losses]
+python benchmarks/study_pretraining.py DATA [--sites taf_bw av2 lyft] [--seeds 0 1 2] [--losses] [--long]
 
 DATA holds lyft100, av2, taf-bw, tables/argoverse1, tables/sind, ethucy, nba and nfl-air. Checkpoints and learning rates
 are chosen on the validation split. The test is the 95% of the training scenes that were not drawn.
@@ -106,25 +106,31 @@ def best_of(site: str, seed: int, candidates: dict[str, dict], seconds: float = 
     return error_on_unused_scenes(min(candidates, key=lambda run: metrics(run)[metrics(run)["metric"]])), seconds
 
 
-def pretrained(site: str, seed: int, names: list[str], loss: str = "") -> tuple[float, float]:
-    run = f"{site}_{seed}_{loss or 'forecast'}"
+def pretrained(site: str, seed: int, names: list[str], is_long: bool, loss: str = "") -> tuple[float, float]:
+    run = f"{site}_{seed}_{loss or 'forecast'}{'_long' * is_long}"
     model = {"model_type": f"{Path(__file__).with_name('pretext_tasks.py')}:{loss}"} if loss else {}
     others = [name for name in names if name != site]
-    seconds = timed(run, "pretrain", *others, "--like", site, seed=seed, model=model, train=length(200, 512, 1, 500))
+    keys = length(1000 if is_long else 200, 512, 1, 500)
+    seconds = timed(run, "pretrain", *others, "--like", site, seed=seed, model=model, train=keys)
     rates = {"slow": 3e-4, "fast": 3e-3}
     tunings = {f"{run}_{name}": length(60, 256, 3) | {"init_from": run, "initial_lr": rates[name]} for name in rates}
+    if is_long:
+        tunings[f"{run}_longer"] = tunings[f"{run}_fast"] | length(300, 256, 5)
     return best_of(site, seed, tunings, seconds)
 
 
-def from_nothing(site: str, seed: int) -> tuple[float, float]:
+def from_nothing(site: str, seed: int, is_long: bool) -> tuple[float, float]:
     """A long run soon overfits so few scenes, so a part of the time goes to a short one."""
     runs = {f"{site}_{seed}_short": length(90, 256, 3), f"{site}_{seed}_long": length(280, 512, 7)}
+    if is_long:
+        runs[f"{site}_{seed}_longer"] = length(900, 512, 10)
     return best_of(site, seed, runs)
 
 
 def main() -> None:
     parser = arguments(__doc__, list(TASKS))
     parser.add_argument("--losses", action="store_true", help="also pretrain with other losses than forecasting")
+    parser.add_argument("--long", action="store_true", help="give both sides about four times as long")
     args = parser.parse_args()
     names = write_data_sets(args.data.resolve())
     ways = {BASELINE: from_nothing, "Forecasting": partial(pretrained, names=names)}
@@ -132,7 +138,10 @@ def main() -> None:
         ways |= {title: partial(pretrained, names=names, loss=loss) for title, loss in LOSSES.items()}
     rows = []
     for site in args.sites:
-        results = {way: np.array([train(site, seed) for seed in args.seeds]).T for way, train in ways.items()}
+        results = {
+            way: np.array([train(site, seed, is_long=args.long) for seed in args.seeds]).T
+            for way, train in ways.items()
+        }
         for way, (errors, seconds) in results.items():
             gain = "" if way == BASELINE else with_interval(100 * (1 - errors / results[BASELINE][0]), 1)
             rows.append([site, way, f"{seconds.mean():.0f}", ", ".join(f"{error:.4g}" for error in errors), gain])
