@@ -206,6 +206,7 @@ def test_refusals(cli, run, trained):
     assert "has at most 30. Ask for fewer shots" in cli.fails("adapt", run, "--shots", 30)
     assert "adapt_params.shots" in cli.fails("adapt", run, "--shots", 0)
     assert "Did you mean 'head'" in cli.fails("adapt", run, *sets(adapt={"parts": ["haed"]}))
+    assert "Did you mean 'head'" in cli.fails("adapt", run, "--shots", 1, *CHECKED, *sets(adapt={"parts": ["haed"]}))
     assert "was trained on" in cli.fails("adapt", run, *sets(data={"test": "train"}))
     assert "validation split" in cli.fails("adapt", run, "--tracks", trained / "data/val")
     assert "is for episodes" in cli.fails("adapt", run, "--tracks", "mine.txt", "--shots", 3)

@@ -42,8 +42,21 @@ class _ForMetric(Trainable):
         return {name: term for name, term in terms.items() if not (self._is_blind and "wta_confidence" in name)}
 
 
+def parts_to_tune(model: Model, settings: AdaptParams) -> tuple[str, ...]:
+    names = [name for name, weight in model.named_parameters() if weight.requires_grad]
+    if not names:
+        raise WayfanError(f"{model.params.model_type} has no weights to fine-tune. Try --method matching.")
+    parts = settings.parts or ("head" if any(is_in_part(name, "head") for name in names) else "*",)
+    for part in parts:
+        if not any(is_in_part(name, part) for name in names):
+            hint = suggest(part, {name.partition(".")[0] for name in names})
+            raise WayfanError(f"adapt_params.parts names '{part}', which is not a part of this model. {hint}")
+    return parts
+
+
 @dataclass(frozen=True)
 class FineTuner:
+    parts: tuple[str, ...]
     settings: AdaptParams
     train_params: TrainParams  # the run's own, for its device and precision
     augmentation: AugmentParams
@@ -64,7 +77,7 @@ class FineTuner:
             return labelled(samples.augmented_batch(chosen[rows], positions, seed, self.augmentation))
 
         adapted = copy.deepcopy(model)
-        params = self._params(model, support.shots)
+        params = self._params(support.shots)
         try:
             Trainer(_ForMetric(adapted, self.metric), params, seed, batch_at, len(chosen), ranks=self.ranks).fit()
         except DivergedError as error:
@@ -79,16 +92,8 @@ class FineTuner:
             weight.lerp_(start, 1 - strength)
         return result
 
-    def _params(self, model: Model, shots: int) -> TrainParams:
+    def _params(self, shots: int) -> TrainParams:
         settings = self.settings
-        names = [name for name, weight in model.named_parameters() if weight.requires_grad]
-        if not names:
-            raise WayfanError(f"{model.params.model_type} has no weights to fine-tune. Try --method matching.")
-        parts = settings.parts or ("head" if any(is_in_part(name, "head") for name in names) else "*",)
-        for part in parts:
-            if not any(is_in_part(name, part) for name in names):
-                hint = suggest(part, {name.partition(".")[0] for name in names})
-                raise WayfanError(f"adapt_params.parts names '{part}', which is not a part of this model. {hint}")
         return TrainParams(
             nb_epochs=1,
             epoch_size=settings.steps * settings.batch_size,
@@ -96,7 +101,7 @@ class FineTuner:
             initial_lr=settings.lr * shots / (shots + settings.half_rate_shots),
             optimizer="sgd",  # its steps shrink where the model already fits the site, and Adam's do not
             scheduler="warmup_linear",
-            train_only=tuple(f"model.{part}" for part in parts),
+            train_only=tuple(f"model.{part}" for part in self.parts),
             batch_norm="frozen" if settings.freeze_batch_norm else "local",
             precision=self.train_params.precision,
             device=self.train_params.device,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from wayfan.adaptation.adapters import Adapter, FineTuner, MatchingAdapter
+from wayfan.adaptation.adapters import Adapter, FineTuner, MatchingAdapter, parts_to_tune
 from wayfan.adaptation.episodes import Support
 from wayfan.adaptation.matching import MATCHER
 from wayfan.adaptation.strength import cross_validated_strength
@@ -59,7 +59,7 @@ class Adaptable:
         self, model: Model, samples: Samples, support: Support, seed: int, cross_validate: bool
     ) -> tuple[Model, float | None]:
         """The adapted model, and the strength that cross-validation chose, if asked to. At 0 it forecasts as before."""
-        adapter = self._adapter()
+        adapter = self._adapter(model)
         if not cross_validate:
             return adapter.adapt(model, samples, support, seed), None
         # An added matcher changes forecasts even with no support.
@@ -70,12 +70,13 @@ class Adaptable:
             return unchanged, strength
         return adapter.scaled(model, adapter.adapt(model, samples, support, seed), strength), strength
 
-    def _adapter(self) -> Adapter:
+    def _adapter(self, model: Model) -> Adapter:
         experiment = self.experiment
         if self.method == "matching":
             return MatchingAdapter(experiment.matching_params.support_size, self.placement)
         settings = experiment.adapt_params, experiment.train_params, experiment.augment_params
-        return FineTuner(*settings, experiment.format.metric, self.ranks.alone)
+        parts = parts_to_tune(model, experiment.adapt_params)
+        return FineTuner(parts, *settings, experiment.format.metric, self.ranks.alone)
 
 
 def open_adaptable(
