@@ -10,7 +10,7 @@ import torch
 from wayfan.adaptation.episodes import Support
 from wayfan.adaptation.episodic import padded
 from wayfan.adaptation.params import AdaptParams
-from wayfan.core.errors import WayfanError, suggest
+from wayfan.core.errors import WayfanError
 from wayfan.core.seeding import keyed_uniform
 from wayfan.data.augmentation import AugmentParams
 from wayfan.data.samples import Samples
@@ -18,7 +18,7 @@ from wayfan.models.base import Model, Tensors, Trainable
 from wayfan.training.devices import Placement
 from wayfan.training.distributed.ranks import Ranks
 from wayfan.training.feed import labelled
-from wayfan.training.freezing import is_in_part
+from wayfan.training.freezing import check_parts, is_in_part
 from wayfan.training.params import TrainParams
 from wayfan.training.trainer import DivergedError, Trainer
 
@@ -47,10 +47,7 @@ def parts_to_tune(model: Model, settings: AdaptParams) -> tuple[str, ...]:
     if not names:
         raise WayfanError(f"{model.params.model_type} has no weights to fine-tune. Try --method matching.")
     parts = settings.parts or ("head" if any(is_in_part(name, "head") for name in names) else "*",)
-    for part in parts:
-        if not any(is_in_part(name, part) for name in names):
-            hint = suggest(part, {name.partition(".")[0] for name in names})
-            raise WayfanError(f"adapt_params.parts names '{part}', which is not a part of this model. {hint}")
+    check_parts(model, parts, "adapt_params.parts")
     return parts
 
 
