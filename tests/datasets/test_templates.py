@@ -147,6 +147,37 @@ def test_ids_may_hold_the_separator_and_a_scene_may_stand_for_its_target(cli):
     assert_same("submissions/own.csv", solution)
 
 
+def write_numbered(scenes):
+    """The rows are for track 2 of each scene. Returns the solution."""
+    points = [future(scene, 2, step) for scene in scenes for step in range(1, 7)]
+    solution = pd.DataFrame(points, columns=["x", "y"]).reset_index()
+    write_competition(solution)
+    tracks(scenes, SEEN).to_csv("data/test.csv", index=False)
+    return solution
+
+
+SECOND_TRACK = ("--set=data_params.target=track_id", "--set=data_params.target_values=[2]")
+
+
+def test_numbered_rows_go_through_the_scenes_targets(cli):
+    solution = write_numbered(range(98, 102))
+    assert "Which of a scene's tracks" in cli.fails("init", "data", "--name", "own")  # 24 rows fit all 12 tracks too
+    submit(cli, *SECOND_TRACK)
+    assert_same("submissions/own.csv", solution)
+    assert "those of" in cli("check", "submissions/own.csv").out
+    solution[:-1].to_csv("data/sample_submission.csv", index=False)
+    assert "23 rows, and they cannot be shared equally among the test's 4 targets" in cli.fails(
+        "predict", "own", "--split", "test"
+    )
+
+
+def test_numbered_rows_need_a_word_on_their_order_if_the_scenes_are_not_numbered(cli):
+    solution = write_numbered([31, 99, 140])
+    assert "by rising id (31, 99, 140)?" in cli.fails("init", "data", "--name", "own", *SECOND_TRACK)
+    submit(cli, *SECOND_TRACK, '--set=data_params.template_ids={index: "{row}"}')
+    assert_same("submissions/own.csv", solution)
+
+
 def test_steps_count_from_the_scenes_end_for_a_track_that_was_lost_before_it(cli):
     write_competition(COMPOUND)
     test = pd.read_csv("data/test.csv")

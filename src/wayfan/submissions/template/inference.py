@@ -12,6 +12,7 @@ import pandas as pd
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.io.cells import plain_name
 from wayfan.submissions.template.cells import Sheet
+from wayfan.submissions.template.numbered import ROW, confirm_order, counts_rows, numbered_column
 from wayfan.submissions.template.params import TemplateParams
 from wayfan.submissions.template.patterns import (
     CLOCKS,
@@ -29,6 +30,7 @@ ROWS_TO_TRY = 2000
 IN_SECONDS = r"(^|_|\d)(s|sec|secs|seconds)(_ahead)?$"  # the name of a column that counts them
 _MOST_READINGS = 200
 _FIRST_ROWS = 8  # which show every axis, where each has a row
+_LONE_COUNTERS = ("{n0}", "{mode}", "{axis}")
 _TOKEN = r"\d+(?:\.\d+)?|[^\W\d_]+|."
 
 
@@ -53,7 +55,7 @@ def guess_layout(sheet: Sheet, params: TemplateParams, ends: pd.DataFrame) -> Te
     others = [name for name in sheet.table.columns if name not in filled and name not in params.template_copied]
     ids = dict(params.template_ids) or _guess_ids(sheet, others, params, ends)
     ids, values = _name_counters(sheet, ids, values, names)
-    if not params.template_ids:
+    if not params.template_ids and not numbered_column(ids, params):
         ids = _with_clock(sheet, ids, params, ends)
     return replace(params, template_ids=ids, template_values=values)
 
@@ -100,6 +102,11 @@ def _guess_ids(sheet: Sheet, columns: list[str], params: TemplateParams, ends: p
             best = ids
             best_rank = (len(named), share)
     if best is None:
+        counters = {name: first for name, (first, *_) in zip(columns, options, strict=True) if first in _LONE_COUNTERS}
+        rest = [name for name in columns if name not in counters]
+        if len(rest) == 1 and rest[0] not in known and counts_rows(sheet, rest[0]):
+            confirm_order(sheet, rest[0], params, ends)
+            return {rest[0]: ROW} | counters
         example = "_".join(f"{{{name}}}" for name in [*known, "step"])
         first = ", ".join(f"{name} = {cells[name][0]}" for name in columns[:6])
         track = ", ".join(f"{name} = {ends[name].iloc[0]}" for name in known)

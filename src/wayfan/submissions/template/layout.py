@@ -15,6 +15,7 @@ from wayfan.io.cells import Block, plain_name
 from wayfan.io.times import read_times
 from wayfan.submissions.template.cells import Sheet, read_sheet
 from wayfan.submissions.template.inference import guess_layout, guess_offset
+from wayfan.submissions.template.numbered import numbered_column, tracks_of_rows
 from wayfan.submissions.template.params import TemplateParams
 from wayfan.submissions.template.patterns import CLOCKS, COUNTERS, fields_of, find_tracks, parse
 from wayfan.submissions.template.values import asked_among, header_of
@@ -119,14 +120,17 @@ def _value_columns(path: Path, names: list[str], params: TemplateParams) -> pd.D
 
 
 def _tracks(sheet: Sheet, params: TemplateParams, ends: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    patterns = params.template_ids
+    sheet.table.require(list(params.template_ids))
+    numbered = numbered_column(params.template_ids, params)
+    patterns = {column: pattern for column, pattern in params.template_ids.items() if column != numbered}
     fields = [name for pattern in patterns.values() for name in fields_of(pattern)]
     known = [*params.scene, *params.track, *COUNTERS]
     if not set(fields) <= set(known) or any(fields.count(name) > 1 for name in COUNTERS):
         raise WayfanError(f"The fields of data_params.template_ids may be these, once each: {', '.join(known)}.")
-    sheet.table.require(list(patterns))
     cells = sheet.labels(list(patterns))
     track, counters = find_tracks(patterns, cells, ends)
+    if numbered:
+        return tracks_of_rows(sheet, numbered, ends), counters
     for code, fault in ((-1, "no track"), (-2, "several tracks")):
         if len(odd := np.flatnonzero(track == code)):
             raise WayfanError(
