@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.io.cells import NUMBER_WITH, Block, Table, plain_name
+from wayfan.io.headers import joined_header
 from wayfan.io.text import read_head, read_pieces
 
 HEADER_LINES = 100
@@ -123,7 +124,8 @@ def _find_header(path: Path, head: list[str], wanted: Sequence[str] | HeaderTest
         for separator in separators
         if separator in line
     )
-    for number, separator, cells in lines:
+    for number, separator, row in lines:
+        cells = joined_header(row, (_split(line, separator) for line in reversed(head[: number - 1])))
         if is_header(list(map(plain_name, cells))):
             return number, separator, cells
     columns = "that names its columns" if callable(wanted) else f"with the columns {first_few(wanted, limit=12)}"
