@@ -9,9 +9,11 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "train": "wayfan.workflows.train",
-    "predict": "wayfan.workflows.predict",
-    "ensemble": "wayfan.workflows.ensemble",
+    "init": "wayfan.workflows.frame_api",
+    "train": "wayfan.workflows.frame_api",
+    "predict": "wayfan.workflows.frame_api",
+    "ensemble": "wayfan.workflows.frame_api",
+    "leaderboard": "wayfan.workflows.frame_api",
     "score": "wayfan.workflows.submissions",
     "load_experiment": "wayfan.experiment.loading",
     "open_split": "wayfan.experiment.splits",

@@ -65,7 +65,7 @@ def ensemble(
         method: paired, gmm, kmeans, mean, reduce, hill_climb, set_transformer, stack, or a blender of your own. By
             default it is the one that suits the metric.
         name: The new run's name. By default it is made of the method's and the members'.
-        data: Replaces the members' `data_params.root`.
+        data: Replaces the members' `data_params.root`: a path, or a data frame of tracks.
         out: The submission's file, in place of `submissions/NAME`.
         weights: One for each member, in place of fitted ones.
         no_labels: Whether set_transformer is fitted on the members' forecasts alone.
