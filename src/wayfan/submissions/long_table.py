@@ -23,7 +23,8 @@ from wayfan.io.cells import Block, Table, composed, plain_name
 from wayfan.io.times import read_times
 from wayfan.io.typed_tables import guess_encoding_of_table, open_table
 from wayfan.submissions.base import Submission
-from wayfan.submissions.writing import FORMULA, names_parquet, write_table
+from wayfan.submissions.coded import distinct_cells
+from wayfan.submissions.writing import FORMULA, in_chunks, names_parquet, write_table
 
 KEYS = ("scene_id", "track_id", "timestamp")
 COLUMNS = (*KEYS, "mode", "confidence", "step", "x", "y")
@@ -43,7 +44,7 @@ class LongTable(Submission):
     step_size = None
 
     def write(self, path: Path, forecasts: Iterable[Forecast]) -> None:
-        tables = (self.as_table(forecast, ids_as_text=not names_parquet(path)) for forecast in forecasts)
+        tables = (self.as_table(forecast, ids_as_text=not names_parquet(path)) for forecast in in_chunks(forecasts))
         write_table(path, tables, self.encoding() or "utf-8", guarded=KEYS)
 
     def as_table(self, forecast: Forecast, ids_as_text: bool = False) -> pa.Table:
@@ -116,7 +117,9 @@ class LongTable(Submission):
         """List the steps that any row of a file has."""
         table = self.open(path)
         table.require(["step"])
-        return np.array(sorted({step for block in table.blocks() for step in np.unique(block.integers("step"))}))
+        return np.array(
+            sorted({step for block in table.blocks() for step in distinct_cells(block, "step")[0].integers("step")})
+        )
 
     def open(self, path: Path) -> Table:
         return open_table(path, KEYS, encoding=guess_encoding_of_table(path, self.encoding()))
@@ -198,8 +201,8 @@ def _read(
     parts = [
         pa.table(
             {
-                **{key: _ids(block, key).dictionary_encode() for key in KEYS},
-                **{name: block.integers(name) for name in integers},
+                **{key: _parsed_once(block, key, _ids) for key in KEYS},
+                **{name: _parsed_once(block, name, Block.integers) for name in integers},
                 **{name: block.numbers(name, name in optional) for name in (*numbers, *optional)},
                 "line": block.lines,
             }
@@ -227,7 +230,15 @@ def _in_metres(rows: pd.DataFrame, units: Units) -> np.ndarray:
     return points
 
 
-def _ids(block: Block, key: str) -> pa.Array:
+def _parsed_once(block: Block, column: str, parse: Callable[[Block, str], Any]) -> Any:
+    """Parse just the distinct cells of a column, and give each row's."""
+    distinct, codes = distinct_cells(block, column)
+    return parse(distinct, column).take(codes)
+
+
+def _ids(block: Block, key: str) -> pa.DictionaryArray:
     if key == "timestamp" and block.is_numeric(key):
-        return read_times(block, key, is_datetime=False, time_format=None)[1].dictionary_decode()
-    return pc.replace_substring_regex(composed(block.labels(key)), f"^'({FORMULA})", r"\1")
+        labels = read_times(block, key, is_datetime=False, time_format=None)[1].dictionary_decode()
+    else:
+        labels = pc.replace_substring_regex(composed(block.labels(key)), f"^'({FORMULA})", r"\1")
+    return labels.dictionary_encode()

@@ -11,7 +11,7 @@ from wayfan.submissions.base import Submission
 from wayfan.submissions.long_table import KEYS, LongTable
 from wayfan.submissions.template.cells import open_sheet
 from wayfan.submissions.template.layout import Template
-from wayfan.submissions.template.submission import read_filled, read_solution, require_same_layout, write_filled
+from wayfan.submissions.template.submission import read_filled, read_solution, write_filled
 from wayfan.submissions.template.times import frames_to_forecast
 
 
@@ -19,6 +19,7 @@ class Templated(Submission):
     """It reads long tables too, since forecasts of anything but the test split are written so."""
 
     step_size = None
+    template_path: Path
 
     def __init__(self, path: Path, template: Callable[[], Template], long_table: LongTable) -> None:
         """`template` is called only when a file is written or read, as it opens the test split."""
@@ -41,11 +42,14 @@ class Templated(Submission):
             return self.long_table.read_truth(path)
         return read_solution(path, self._template(), self.long_table.leads)
 
-    def check(self, path: Path, forecast: Forecast) -> None:
-        require_same_layout(path, self._template())
+    def read_checked(self, path: Path) -> Forecast:
+        """Read a submission, and refuse one whose rows, order or columns are not the template's."""
+        return read_filled(path, self._template(), self.long_table.leads, exact=True)
 
     def recognises(self, path: Path) -> bool:
-        return set(open_sheet(path).columns) >= set(self._template().header)
+        columns = set(open_sheet(path).columns)
+        # Its header is enough, unless the template only lists the rows. Reading all of it opens the test split too.
+        return columns >= set(open_sheet(self.template_path).columns) or columns >= set(self._template().header)
 
     def frames_to_forecast(self) -> np.ndarray:
         return frames_to_forecast(self._template().leads)

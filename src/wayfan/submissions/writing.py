@@ -1,8 +1,7 @@
 """Write Arrow tables as one CSV or Parquet file."""
 
 import codecs
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from gzip import GzipFile
 from pathlib import Path
@@ -14,9 +13,11 @@ import pyarrow.csv
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import atomic_write
+from wayfan.core.forecast import Forecast
 from wayfan.io.parquet import write_tables
 from wayfan.io.text import is_unicode
 
+POINTS_IN_CHUNK = 1 << 18  # samples x modes x steps
 FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet would run text that starts so, unless an apostrophe comes first
 _NEGATIVE_NUMBER = r"^-[\d.]+(e[-+]\d+)?$"
 _NEEDS_QUOTES = r'[",;\t\r\n]'
@@ -24,6 +25,19 @@ _NEEDS_QUOTES = r'[",;\t\r\n]'
 
 def names_parquet(path: Path) -> bool:
     return path.suffix.lower() in (".parquet", ".pq")
+
+
+def in_chunks(forecasts: Iterable[Forecast]) -> Iterator[Forecast]:
+    """Join a model's small batches, as each costs milliseconds to write whatever its size. None is divided."""
+    pending = []
+    points = 0
+    for forecast in forecasts:
+        pending.append(forecast)
+        if (points := points + forecast.modes.size // 2) >= POINTS_IN_CHUNK:
+            yield Forecast.concatenate(pending)
+            pending, points = [], 0
+    if pending:
+        yield Forecast.concatenate(pending)
 
 
 def write_table(path: Path, parts: Iterable[pa.Table], encoding: str = "utf-8", guarded: Collection[str] = ()) -> None:
@@ -59,7 +73,7 @@ def _write_csv(file: Any, parts: Iterable[pa.Table], guarded: Collection[str]) -
 
 def _write_rows(file: Any, rows: pa.Table, texts: Iterable[str]) -> None:
     """Write rows. Arrow quotes all text or none, so it is told to only if a cell of the columns `texts` needs it."""
-    is_quoted = any(re.search(_NEEDS_QUOTES, "".join(rows[name].unique().drop_null().to_pylist())) for name in texts)
+    is_quoted = any(pc.any(pc.match_substring_regex(rows[name], _NEEDS_QUOTES)).as_py() for name in texts)
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if is_quoted else "none")
     pyarrow.csv.write_csv(rows, file, options)
 

@@ -28,6 +28,7 @@ from wayfan.forecasts.oof import is_oof, read_provenance, read_whole_oof
 from wayfan.metrics.scores import Scores
 from wayfan.onboarding.templates import params_for, templated_format
 from wayfan.submissions.long_table import COLUMNS, LongTable
+from wayfan.submissions.templated import Templated
 from wayfan.tasks.report import Report
 from wayfan.tasks.task import Task
 
@@ -206,11 +207,12 @@ def check_submission(submission: Path, workspace: Path, data: Path | None, forma
         data_format = find_format(format_spec) if format_spec else format_of_submission(submission, data=data)
     if (workspace / "oof" / ".submissions").is_dir():
         _compare_with_its_run(submission, data_format, workspace)
+    if isinstance(templated := data_format.submission_in_use, Templated):
+        templated.read_checked(submission)
+        return f"Its rows, order and columns are those of {templated.template_path}."
     forecast = data_format.read_submission(submission)
     data_format = data_format.for_submission(forecast)
     data_format.submission_in_use.check(submission, forecast)
-    if data_format.submission.template_path:
-        return f"Its rows, order and columns are those of {data_format.submission.template_path}."
     wanted = forecast if data is None else _test_rows(data_format, workspace, data, forecast)
     match_rows(forecast, wanted, str(submission), f"the test set in {data}")
     ids = f"exactly the test set of {data}" if data else "not compared with a test set, as --data was not given"

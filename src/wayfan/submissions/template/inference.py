@@ -22,7 +22,8 @@ from wayfan.submissions.template.patterns import (
     fields_of,
     find_tracks,
     has_word,
-    parse,
+    parse_column,
+    parse_names,
 )
 from wayfan.submissions.template.values import MODE_WORDS, STEP_WORDS, axis_labels, guess_values, header_of
 
@@ -30,6 +31,7 @@ ROWS_TO_TRY = 2000
 IN_SECONDS = r"(^|_|\d)(s|sec|secs|seconds)(_ahead)?$"  # the name of a column that counts them
 _MOST_READINGS = 200
 _FIRST_ROWS = 8  # which show every axis, where each has a row
+_STAND_INS = {"n0": "time", "n1": "seconds"}  # as `as_counters` names them
 _LONE_COUNTERS = ("{n0}", "{mode}", "{axis}")
 _TOKEN = r"\d+(?:\.\d+)?|[^\W\d_]+|."
 
@@ -84,10 +86,10 @@ def guess_offset(path: Path, numbers: np.ndarray, ends: pd.DataFrame) -> int:
 
 def _guess_ids(sheet: Sheet, columns: list[str], params: TemplateParams, ends: pd.DataFrame) -> dict[str, str]:
     """Choose the reading that names the most of a track's ids, and fits the most rows. Ties go to the usual order."""
-    cells = sheet.labels(columns)
-    is_tried = (cells.index % (max(len(cells) // ROWS_TO_TRY, 1) | 1) == 0) | (cells.index < _FIRST_ROWS)
-    cells = cells[is_tried].reset_index(drop=True)
-    known = {name: set(ends[name]) for name in dict.fromkeys([*params.scene, *params.track])}
+    every = np.arange(0, len(sheet), max(len(sheet) // ROWS_TO_TRY, 1) | 1)
+    tried = sheet.take(np.union1d(every, np.arange(min(_FIRST_ROWS, len(sheet)))), columns)
+    cells = tried.labels(columns)
+    known = {name: set(ends[name].unique()) for name in dict.fromkeys([*params.scene, *params.track])}
     options = [_readings_of_column(name, cells[name], known, params) for name in columns]
     best = None
     best_rank = (0, 0.5)
@@ -97,7 +99,7 @@ def _guess_ids(sheet: Sheet, columns: list[str], params: TemplateParams, ends: p
         if len(set(named)) < len(named):
             continue
         who = {name: as_counters(pattern) for name, pattern in ids.items() if known.keys() & fields_of(pattern)}
-        share = _share_found(who, cells, ends)
+        share = _share_found(who, tried, ends)
         if share > 0.5 and (len(named), share) > best_rank:
             best = ids
             best_rank = (len(named), share)
@@ -117,11 +119,11 @@ def _guess_ids(sheet: Sheet, columns: list[str], params: TemplateParams, ends: p
     return best
 
 
-def _share_found(who: Mapping[str, str], cells: pd.DataFrame, ends: pd.DataFrame) -> float:
+def _share_found(who: Mapping[str, str], sheet: Sheet, ends: pd.DataFrame) -> float:
     counters = [name for pattern in who.values() for name in fields_of(pattern) if name in COUNTERS]
     if not who or len(set(counters)) < len(counters):
         return 0
-    return float((find_tracks(who, cells, ends)[0] >= 0).mean())
+    return float((find_tracks(who, sheet, ends)[0] >= 0).mean())
 
 
 def _readings_of_column(
@@ -165,18 +167,17 @@ def _name_counters(
     sheet: Sheet, ids: dict[str, str], values: dict[str, str], names: list[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Name the numbers that have no name yet: the one with the most values is the step, and the next is the mode."""
-    sources = {column: (pattern, sheet.labels([column])[column]) for column, pattern in ids.items()}
-    sources[""] = (values.get("x") or values["value"], pd.Series(names, dtype=object))
+    patterns = ids | {"": values.get("x") or values["value"]}
+    unnamed = {column: set(fields_of(pattern)) & _STAND_INS.keys() for column, pattern in patterns.items()}
+    has_choice = sum(map(len, unnamed.values())) > 1
     counts = {}
-    for column, (pattern, texts) in sources.items():
-        found = parse(as_counters(pattern), texts.drop_duplicates())
-        for field, stand_in in (("n0", "time"), ("n1", "seconds")):
-            if field in fields_of(pattern):
-                is_mode = re.search(rf"(?<![a-z])({MODE_WORDS})_?\{{{field}\}}", pattern)
-                is_step = has_word(f"{STEP_WORDS}|h", column)
-                count = found[stand_in].nunique()
-                counts[column, field] = (not is_mode, count > 1, is_step, count, field)
-    taken = {name for pattern, _ in sources.values() for name in fields_of(pattern)}
+    for column, pattern in patterns.items():
+        found = _count_values(as_counters(pattern), sheet, column, names) if unnamed[column] and has_choice else {}
+        for field in sorted(unnamed[column]):
+            is_mode = re.search(rf"(?<![a-z])({MODE_WORDS})_?\{{{field}\}}", pattern)
+            count = found.get(_STAND_INS[field], 0)
+            counts[column, field] = (not is_mode, count > 1, has_word(f"{STEP_WORDS}|h", column), count, field)
+    taken = {name for pattern in patterns.values() for name in fields_of(pattern)}
     free = [name for name, ways in (("step", [*CLOCKS, "interleaved"]), ("mode", ["mode"])) if taken.isdisjoint(ways)]
     ranked = sorted(counts, key=counts.__getitem__, reverse=True)
     if "{mode}" in values.get("confidence", "") and free[-1:] == ["mode"] and ranked == [("", "n0")]:
@@ -198,16 +199,26 @@ def _name_counters(
     return ids, {what: pattern.replace("{step}s", "{seconds}s") for what, pattern in values.items()}
 
 
+def _count_values(pattern: str, sheet: Sheet, column: str, names: list[str]) -> dict[str, int]:
+    """Count the distinct values of each counter in a column; or with no column, in the columns' names."""
+    if not column:
+        return parse_names(pattern, names).nunique().to_dict()
+    return {name: len(found.values.drop_null()) for name, found in parse_column(pattern, sheet, column).items()}
+
+
 def _with_clock(sheet: Sheet, ids: dict[str, str], params: TemplateParams, ends: pd.DataFrame) -> dict[str, str]:
     """Rename the step where it turns out to be the data's own time, or seconds ahead."""
     column = next((column for column, pattern in ids.items() if "{step}" in pattern), None)
     if column is None:
         return ids
     timed = ids | {column: ids[column].replace("{step}", "{time}")}
-    track, counters = find_tracks(timed, sheet.labels(list(ids)), ends)
-    numbers = pd.to_numeric(counters["time"][track >= 0].str.replace(",", "."), errors="coerce")
-    last = pd.to_numeric(ends["@label"], errors="coerce").to_numpy()[track[track >= 0]]
-    first_steps = ((numbers - last) / ends["@step"].to_numpy()[track[track >= 0]]).groupby(track[track >= 0]).min()
+    track, counters = find_tracks(timed, sheet, ends)
+    times = counters["time"].take(track >= 0)
+    distinct = pd.to_numeric(times.values.to_pandas().str.replace(",", "."), errors="coerce").astype(float)
+    numbers = distinct.iloc[pd.unique(times.codes)]
+    firsts = pd.Series(distinct.to_numpy()[times.codes]).groupby(track[track >= 0]).min()
+    asked = ends.iloc[firsts.index]
+    first_steps = (firsts - pd.to_numeric(asked["@label"], errors="coerce").to_numpy()) / asked["@step"].to_numpy()
     goes_on = (first_steps > 0).all() and (column == params.time or first_steps.median() < 1.5)
     if numbers.isna().all() or goes_on:
         return timed

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError, first_few
+from wayfan.submissions.coded import texts_of
 from wayfan.submissions.template.cells import Sheet
 from wayfan.submissions.template.params import TemplateParams
 
@@ -29,7 +30,7 @@ def numbered_column(ids: Mapping[str, str], params: TemplateParams) -> str | Non
 def counts_rows(sheet: Sheet, column: str) -> bool:
     """Say whether a column goes 0, 1, 2... or 1, 2, 3..."""
     try:
-        numbers = sheet.block.integers(column)
+        numbers = sheet.numbers(column)
     except WayfanError:
         return False
     return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
@@ -58,7 +59,7 @@ def confirm_order(sheet: Sheet, column: str, params: TemplateParams, ends: pd.Da
 def tracks_of_rows(sheet: Sheet, column: str, ends: pd.DataFrame) -> np.ndarray:
     """Find each row's place [R] in `ends`."""
     targets = _targets_in_order(ends)
-    rows = len(sheet.block.lines)
+    rows = len(sheet)
     if not counts_rows(sheet, column):
         raise WayfanError(f"{sheet.table.path}: {column} is read as {ROW}, but does not count the rows from 0 or 1.")
     if not len(targets) or rows % len(targets):
@@ -74,6 +75,6 @@ def _targets_in_order(ends: pd.DataFrame) -> np.ndarray:
     targets = np.flatnonzero(ends["@is_target"])
     keys = {}
     for name in ("@scene", "@track"):
-        padded = pc.replace_substring_regex(pa.array(ends[name].iloc[targets], pa.string()), r"\d+", "0" * 20 + r"\0")
+        padded = pc.replace_substring_regex(texts_of(ends[name]).take(targets), r"\d+", "0" * 20 + r"\0")
         keys[name] = pc.replace_substring_regex(padded, r"0*(\d{20})", r"\1")
     return targets[pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]).to_numpy()]

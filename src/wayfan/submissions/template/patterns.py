@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wayfan.submissions.coded import Coded, texts_of
+from wayfan.submissions.template.cells import Sheet
 
 CLOCKS = ("step", "time", "seconds")  # the ways to say which point of a forecast is meant
 _NUMBER = r"\d+(?:\.\d+)?"
 # The mode is lazy, so that `x{mode}{step}` reads x249 as mode 2 and step 49.
-_COUNTERS = {"step": r"\d+", "time": _NUMBER, "seconds": _NUMBER, "mode": r"\d+?", "axis": r"[^\W\d_]\w*?"}
+_COUNTERS = {"step": r"\d+", "time": _NUMBER, "seconds": _NUMBER, "mode": r"\d+?", "axis": r"\pL[\pL\pN_]*?"}
 _COUNTERS["interleaved"] = r"\d+"  # it counts the x, the y and any channels of one step, then of the next
 COUNTERS = tuple(_COUNTERS)
 _FIELD = re.compile(r"\{(\w+)\}")
@@ -29,55 +35,69 @@ def as_counters(pattern: str) -> str:
 
 
 def columns_like(pattern: str, names: list[str]) -> list[str]:
-    return list(parse(as_counters(pattern.lower()), pd.Series(names, names, object)).dropna().index)
+    return list(parse_names(as_counters(pattern), names).index)
 
 
-def parse(pattern: str, texts: pd.Series) -> pd.DataFrame:
-    """Split texts into a column for each counter, and `who`, which is the rest. All are NaN where one does not fit.
-
-    Ids are never split out of a text, as they may hold the separator themselves: `render` builds a `who` to compare.
-    """
-    if pattern.strip("{}") in COUNTERS:
-        return pd.DataFrame({pattern.strip("{}"): texts, "who": ""})
-    pieces = re.split(rf"\{{({'|'.join(COUNTERS)})\}}", pattern)
-    regex = ""
-    for index, piece in enumerate(pieces):
-        if index % 2:
-            regex += f"(?P<{piece}>{_COUNTERS[piece]})"
-        else:
-            regex += f"(?P<text{index}>{'.+'.join(map(re.escape, _FIELD.split(piece)[::2]))})"
-    found = texts.astype(object).str.extract(f"^{regex}$")
-    first, *others = (found[f"text{index}"] for index in range(0, len(pieces), 2))
-    return found[pieces[1::2]].assign(who=sum(others, first))
+def parse_names(pattern: str, names: list[str]) -> pd.DataFrame:
+    """Give a row for each of the columns' names that fits, with the counters in it."""
+    found = _parse(pattern.lower(), pa.array(names, pa.string()))
+    fits = found.pop("who").is_valid().to_pylist() if "who" in found else [True] * len(names)
+    counters = {name: list(compress(texts.to_pylist(), fits)) for name, texts in found.items()}
+    return pd.DataFrame(counters, list(compress(names, fits)), dtype=object)
 
 
-def render(pattern: str, ids: pd.DataFrame) -> pd.Series:
-    """Build the `who` of each track, from the columns that name it."""
-    text = pd.Series("", ids.index, object)
-    for index, piece in enumerate(_FIELD.split(pattern)):
-        if index % 2 == 0:
-            text += piece
-        elif piece not in COUNTERS:
-            text += ids[piece].astype(object)
-    return text
+def parse_column(pattern: str, sheet: Sheet, column: str) -> dict[str, Coded]:
+    """Split a column's ids into each counter and `who`, as `_parse` does."""
+    parts = [
+        {name: Coded.of(texts).take(codes) for name, texts in _parse(pattern, labels).items()}
+        for labels, codes in sheet.label_parts(column)
+    ]
+    return {name: Coded.concatenate(part[name] for part in parts) for name in parts[0]}
 
 
-def find_tracks(
-    patterns: Mapping[str, str], cells: pd.DataFrame, ends: pd.DataFrame
-) -> tuple[np.ndarray, pd.DataFrame]:
+def find_tracks(patterns: Mapping[str, str], sheet: Sheet, ends: pd.DataFrame) -> tuple[np.ndarray, dict[str, Coded]]:
     """Find each row's place [R] in `ends`, or -1 if none fits and -2 if several do; and read the rows' counters.
 
     Where the ids leave a choice, as a scene's id alone does, the one target among the tracks is meant.
     """
-    asked = pd.Series("", cells.index, object)
-    offered = pd.Series("", ends.index, object)
-    counters = pd.DataFrame(index=cells.index)
+    # Rows and tracks share a key if they agree in all the columns so far. A row that no track agrees with has -1.
+    track_key, row_key = np.zeros(len(ends), np.int64), np.zeros(len(sheet), np.int64)
+    counters: dict[str, Coded] = {}
     for column, pattern in patterns.items():
-        found = parse(pattern, cells[column])
-        asked += found.pop("who").astype(object) + "\n"
-        offered += render(pattern, ends) + "\n"
-        counters = counters.join(found)
-    is_target = ends["@is_target"]
-    offered = offered[is_target | ~is_target.groupby(offered).transform("any")]
-    places = pd.Series(np.where(offered.duplicated(keep=False), -2, offered.index), offered.to_numpy())
-    return asked.map(places[~places.index.duplicated()]).fillna(-1).to_numpy(np.int64), counters
+        counters |= parse_column(pattern, sheet, column)
+        if asked := counters.pop("who", None):
+            offered = Coded.of(_render(pattern, ends))
+            unknown = len(offered.values)
+            track_key, known = pd.factorize(track_key * (unknown + 1) + offered.codes)
+            row_key *= unknown + 1
+            row_key += pc.index_in(asked.values, offered.values).fill_null(unknown).to_numpy()[asked.codes]
+            row_key = pd.Index(known).get_indexer(row_key)
+    is_target = ends["@is_target"].to_numpy(bool)
+    meant = np.flatnonzero(is_target | (np.bincount(track_key, is_target) == 0)[track_key])
+    places = np.full(len(ends) + 1, -1, np.int32)
+    places[track_key[meant]] = np.where(np.bincount(track_key[meant])[track_key[meant]] > 1, -2, meant)
+    return places[row_key], counters
+
+
+def _parse(pattern: str, texts: pa.Array) -> dict[str, pa.Array]:
+    """Split texts into each counter and, unless one counter is all, the rest as `who`. A misfit gives nulls.
+
+    Ids are never split out of a text, as they may hold the separator themselves: `_render` builds a `who` to compare.
+    """
+    if pattern.strip("{}") in COUNTERS:
+        return {pattern.strip("{}"): texts}
+    pieces = re.split(rf"\{{({'|'.join(COUNTERS)})\}}", pattern)
+    groups = [
+        _COUNTERS[piece] if index % 2 else ".+".join(map(re.escape, _FIELD.split(piece)[::2]))
+        for index, piece in enumerate(pieces)
+    ]
+    regex = "".join(f"(?P<group{index}>{group})" for index, group in enumerate(groups))
+    found = pc.extract_regex(texts, f"^{regex}$").flatten()
+    return dict(zip(pieces[1::2], found[1::2], strict=True)) | {"who": pc.binary_join_element_wise(*found[::2], "")}
+
+
+def _render(pattern: str, ends: pd.DataFrame) -> pa.Array:
+    """Build the `who` of each track, from the columns that name it."""
+    pieces = enumerate(_FIELD.split(pattern))
+    texts = [texts_of(ends[piece]) if i % 2 else piece for i, piece in pieces if not (i % 2 and piece in COUNTERS)]
+    return pc.binary_join_element_wise(pa.repeat("", len(ends)), *texts, "")

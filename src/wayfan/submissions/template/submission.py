@@ -2,59 +2,32 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import compress
+from itertools import compress, starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wayfan.core.channels import decoded, encoded, number_names
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.forecast import Forecast, Truth, anchor, log_of
+from wayfan.core.ids import as_text
 from wayfan.core.units import decimals_for, from_metres, to_metres
 from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_unit_sums
-from wayfan.forecasts.joining import match_rows
+from wayfan.forecasts.joining import name_rows, without_part
 from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.io.typed_tables import guess_encoding_of_table
-from wayfan.submissions.template.cells import Sheet, read_sheet
+from wayfan.submissions.coded import Coded, group_numbers, places_in_groups, texts_of
+from wayfan.submissions.template.cells import Part, Sheet, read_sheet
 from wayfan.submissions.template.layout import Template
 from wayfan.submissions.template.patterns import fields_of
-from wayfan.submissions.template.times import at_asked_times, at_leads, is_on_leads, steps_asked
-from wayfan.submissions.writing import write_table
+from wayfan.submissions.template.times import at_asked_times, at_leads, forecast_steps, is_on_leads, steps_asked
+from wayfan.submissions.writing import in_chunks, write_table
 
 log = logging.getLogger(__name__)
-
-
-def filled(template: Template, forecast: Forecast, leads: np.ndarray | None) -> pa.Table:
-    """Fill the template, likeliest mode first. If there are too few, the likeliest is repeated with no confidence."""
-    modes = template.is_asked.shape[1]
-    names = number_names(template.channels)
-    if missing := [name for name in names if name not in forecast.channel_names]:
-        raise WayfanError(f"{template.path} asks for {first_few(missing)}, which the forecast lacks.")
-    require_finite(forecast)
-    forecast = forecast.take(match_rows(forecast, template.samples, "The forecast", str(template.path)))
-    if forecast.modes.shape[1] > modes:
-        forecast = reduce_forecast(forecast, modes, "kmeans")
-    forecast = at_asked_times(forecast, leads, template.leads)
-    order = np.argsort(-forecast.log_confidence, axis=1, kind="stable")
-    is_real = np.arange(modes) < (forecast.log_confidence > -np.inf).sum(1, keepdims=True)
-    forecast = forecast.picked(np.take_along_axis(order, np.arange(modes) * is_real, 1))
-    confidence = forecast.confidence * is_real
-    units = template.params.units
-    decimals = decimals_for(units)
-    grid = np.empty(template.is_asked.shape)
-    grid[..., :2] = from_metres(forecast.in_world(forecast.modes), units).round(decimals)
-    if forecast.channels is not None:
-        numbers = forecast.channels[..., [forecast.channel_names.index(name) for name in names]]
-        for channel, values in decoded(template.channels, numbers):
-            grid[..., template.quantities.index(channel.name)] = values
-    grid[..., -1] = (confidence / confidence.sum(1, keepdims=True))[..., None]
-    cells = dict(zip(template.values, grid.ravel()[template.place].T.copy(), strict=True))
-    cells |= {name: template.sheet.block.cells[name] for name in template.copied}
-    return pa.table({spelling: cells[name] for name, spelling in template.header.items()})
 
 
 def write_filled(path: Path, template: Template, forecasts: Iterable[Forecast], leads: np.ndarray | None) -> None:
@@ -65,13 +38,22 @@ def write_filled(path: Path, template: Template, forecasts: Iterable[Forecast], 
     template.require_all_forecast()
     if path.exists() and path.samefile(template.path):
         raise WayfanError(f"{path} is the template itself. Choose another --out.")
-    table = filled(template, Forecast.concatenate(list(forecasts)), leads)
-    write_table(path, [table], template.sheet.table.encoding)
+    grid = _filled_grid(template, forecasts, leads)
+
+    def filled(rows: slice, part: Part) -> pa.Table:
+        cells = {name: grid[template.place[rows, column]] for column, name in enumerate(template.values)}
+        cells |= {name: part.cells(name) for name in template.copied}
+        return pa.table({spelling: cells[name] for name, spelling in template.header.items()})
+
+    write_table(path, starmap(filled, template.sheet.spans()), template.sheet.table.encoding)
 
 
-def read_filled(path: Path, template: Template, leads: np.ndarray | None) -> Forecast:
-    """Read a submission, whose rows may be in any order, at the steps `leads`; or with None, at the asked ones."""
-    grid = _read_grid(path, template, is_solution=False)
+def read_filled(path: Path, template: Template, leads: np.ndarray | None, exact: bool = False) -> Forecast:
+    """Read a submission at the steps `leads`; or with None, at the asked ones.
+
+    Its rows and columns may be in any order, unless it must be `exact`.
+    """
+    grid = _read_grid(path, template, exact=exact)
     confidence = np.fmax.reduce(grid[..., -1], 2)
     if not template.is_asked[..., -1].any():
         confidence[:] = 1 / confidence.shape[1]
@@ -94,70 +76,109 @@ def read_solution(path: Path, template: Template, leads: np.ndarray | None) -> T
     return Truth(**fields, target=target[:, 0], valid=valid)
 
 
-def require_same_layout(path: Path, template: Template) -> None:
+def _filled_grid(template: Template, forecasts: Iterable[Forecast], leads: np.ndarray | None) -> np.ndarray:
+    """Gather the values [N, K, A, Q] that are asked for, a chunk of the forecasts at a time."""
+    samples = _keys(*(template.ends[name].to_numpy(object) for name in ("@scene", "@track", "@label")))
+    steps = forecast_steps(template.leads, leads)
+    has_confidence = template.is_asked[..., -1].any()
+    grid = np.empty((*template.is_asked.shape[:3], len(template.quantities) - (not has_confidence)))
+    times_given = np.zeros(len(samples), int)
+    for forecast in in_chunks(forecasts):
+        rows = samples.get_indexer(_keys(forecast.scene_id, as_text(forecast.track_id), as_text(forecast.timestamp)))
+        if len(extra := np.flatnonzero(rows < 0)):
+            raise WayfanError(f"The forecast has rows that are not in {template.path}: {name_rows(forecast, extra)}.")
+        np.add.at(times_given, rows, 1)
+        grid[rows] = _values(template, forecast, leads, steps[rows], template.leads[rows])[..., : grid.shape[-1]]
+    for fault, is_faulty in (("lacks", times_given == 0), ("repeats", times_given > 1)):
+        if len(odd := np.flatnonzero(is_faulty)):
+            raise WayfanError(
+                f"The forecast {fault} {len(odd):,} of the {len(samples):,} rows of {template.path}: "
+                f"{name_rows(template.samples, odd)}."
+            )
+    return grid
+
+
+def _keys(scene: np.ndarray, track: np.ndarray, time: np.ndarray) -> pd.Index:
+    """Join the texts that name each sample."""
+    keys = pc.binary_join_element_wise(texts_of(without_part(scene)), texts_of(track), texts_of(time), "\0")
+    return pd.Index(keys.to_numpy(zero_copy_only=False), dtype=object)
+
+
+def _values(
+    template: Template, forecast: Forecast, leads: np.ndarray | None, steps: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
+    """Give some samples' values, likeliest mode first. If modes are too few, the likeliest is repeated at 0."""
+    modes = template.is_asked.shape[1]
+    names = number_names(template.channels)
+    if missing := [name for name in names if name not in forecast.channel_names]:
+        raise WayfanError(f"{template.path} asks for {first_few(missing)}, which the forecast lacks.")
+    require_finite(forecast)
+    if forecast.modes.shape[1] > modes:
+        forecast = reduce_forecast(forecast, modes, "kmeans")
+    forecast = at_asked_times(forecast, leads, steps, asked)
+    order = np.argsort(-forecast.log_confidence, axis=1, kind="stable")
+    is_real = np.arange(modes) < (forecast.log_confidence > -np.inf).sum(1, keepdims=True)
+    forecast = forecast.picked(np.take_along_axis(order, np.arange(modes) * is_real, 1))
+    confidence = forecast.confidence * is_real
+    units = template.params.units
+    grid = np.empty((len(forecast), *template.is_asked.shape[1:]))
+    grid[..., :2] = from_metres(forecast.in_world(forecast.modes), units).round(decimals_for(units))
+    if forecast.channels is not None:
+        numbers = forecast.channels[..., [forecast.channel_names.index(name) for name in names]]
+        for channel, values in decoded(template.channels, numbers):
+            grid[..., template.quantities.index(channel.name)] = values
+    grid[..., -1] = (confidence / confidence.sum(1, keepdims=True))[..., None]
+    return grid
+
+
+def _read_grid(path: Path, template: Template, is_solution: bool = False, exact: bool = False) -> np.ndarray:
+    """Read the values [N, K, A, Q] in the data's units, with NaN where nothing is given."""
     template.require_all_forecast()
-    sheet = _read_like(path, template)
-    if sheet.table.spelled != list(template.header.values()):
+    sheet = read_sheet(
+        path, guess_encoding_of_table(path, template.sheet.table.encoding), template.sheet.compose_accents
+    )
+    if exact and sheet.table.spelled != list(template.header.values()):
         raise WayfanError(
             f"{path} has the columns {first_few(sheet.table.spelled, limit=12)}, but {template.path} asks for "
             f"{first_few(list(template.header.values()), limit=12)}, in that order and spelling."
         )
-    is_moved = _order(sheet, template) != np.arange(len(template.place))
-    if is_moved.any():
+    absent, rows = _left_out_of_labels(template, sheet.table.columns) if is_solution else (set(), slice(None))
+    sheet.table.require([name for name in template.header if name not in absent])
+    order = _order(sheet, template, [name for name in template.copied if name not in absent], rows)
+    if exact and (is_moved := order != np.arange(len(order))).any():
         raise WayfanError(f"{sheet.place(is_moved.argmax())}: the rows are not in the order of {template.path}.")
+    grid = np.full(template.is_asked.shape, np.nan)
+    for column, name in enumerate(template.values):
+        if name not in absent:
+            grid[template.place[rows, column]] = sheet.numbers(name, is_solution)[order]
+    return grid
 
 
-def _read_like(path: Path, template: Template) -> Sheet:
-    encoding = guess_encoding_of_table(path, template.sheet.table.encoding)
-    return read_sheet(path, encoding, template.params.compose_accents)
+def _left_out_of_labels(template: Template, columns: Sequence[str]) -> tuple[set[str], np.ndarray | slice]:
+    """Name the columns of the mode and its confidence that labels lack, and the template's rows that they hold."""
+    is_confidence = (template.place.quantity == len(template.quantities) - 1).all(0)
+    modes = {name for name, pattern in template.params.template_ids.items() if fields_of(pattern) == ["mode"]}
+    absent = (modes | set(compress(template.values, is_confidence))) - set(columns)
+    return absent, np.flatnonzero(template.place.mode[:, 0] == 0) if modes & absent else slice(None)
 
 
-def _read_grid(path: Path, template: Template, is_solution: bool) -> np.ndarray:
-    """Read the values [N, K, A, Q] in the data's units, with NaN where nothing is given."""
-    template.require_all_forecast()
-    sheet = _read_like(path, template)
-    if is_solution:
-        template = _without_absent_modes(template, sheet.table.columns)
-    sheet.table.require(list(template.header))
-    order = _order(sheet, template)
-    grid = np.full(template.is_asked.size, np.nan)
-    grid[template.place] = np.stack([sheet.block.numbers(name, is_solution) for name in template.values], 1)[order]
-    return grid.reshape(template.is_asked.shape)
-
-
-def _without_absent_modes(template: Template, columns: Sequence[str]) -> Template:
-    """Narrow a template to its first mode, for labels that have no column for the mode or for its confidence."""
-    _, mode, _, quantity = np.unravel_index(template.place, template.is_asked.shape)
-    is_confidence = (quantity == len(template.quantities) - 1).all(0)
-    optional = {name for name, pattern in template.params.template_ids.items() if fields_of(pattern) == ["mode"]}
-    is_first = mode[:, 0] == 0 if optional - set(columns) else np.ones(len(mode), bool)
-    absent = (optional | set(compress(template.values, is_confidence))) - set(columns)
-    is_given = [name not in absent for name in template.values]
-    return replace(
-        template,
-        sheet=replace(template.sheet, block=template.sheet.block.take(is_first)),
-        header={name: spelling for name, spelling in template.header.items() if name not in absent},
-        values=list(compress(template.values, is_given)),
-        place=template.place[is_first][:, is_given],
+def _order(sheet: Sheet, template: Template, columns: list[str], rows: np.ndarray | slice) -> np.ndarray:
+    """Find where each of these rows of the template is in the sheet. Rows with equal ids go by their order."""
+    wanted = np.arange(len(template.sheet))[rows]
+    if len(wanted) == len(template.sheet) == len(sheet) and all(sheet.agrees(template.sheet, name) for name in columns):
+        return wanted
+    both = (
+        Coded.concatenate([sheet.coded_labels(name), template.sheet.coded_labels(name).take(rows)]) for name in columns
     )
-
-
-def _order(sheet: Sheet, template: Template) -> np.ndarray:
-    """Find where each of the template's rows is in the sheet. Rows with equal ids go by their order."""
-
-    def keys(cells: pd.DataFrame) -> pd.MultiIndex:
-        cells = cells.assign(**{"@": 0})
-        return pd.MultiIndex.from_frame(cells.assign(**{"@": cells.groupby(list(cells)).cumcount()}))
-
-    given = sheet.labels(template.copied)
-    wanted = template.sheet.labels(template.copied)
-    order = keys(given).get_indexer(keys(wanted))
-    if len(missing := np.flatnonzero(order < 0)):
+    groups = np.split(group_numbers((ids.codes for ids in both), len(sheet) + len(wanted)), [len(sheet)])
+    given_keys, wanted_keys = (group * (len(sheet) + len(wanted)) + places_in_groups(group) for group in groups)
+    order = pd.Index(given_keys).get_indexer(wanted_keys)
+    if len(missing := wanted[order < 0]):
         raise WayfanError(
             f"{sheet.table.path} lacks {len(missing):,} of the {len(order):,} rows of {template.path}, the first being "
-            f"{first_few(wanted.iloc[missing[0]].tolist())}."
+            f"{first_few(template.sheet.labels_in_row(missing[0], columns))}."
         )
-    if len(extra := np.setdiff1d(np.arange(len(given)), order)):
+    if len(extra := np.flatnonzero(np.bincount(order, minlength=len(sheet)) == 0)):
         raise WayfanError(
             f"{sheet.place(extra[0])}: this row is repeated, or is not in {template.path} ({len(extra):,} are so)."
         )
@@ -166,10 +187,12 @@ def _order(sheet: Sheet, template: Template) -> np.ndarray:
 
 def _paths(grid: np.ndarray, template: Template, leads: np.ndarray | None) -> tuple[np.ndarray, dict[str, Any]]:
     """Turn values [N, K, A, Q] into paths [N, K, T, 2] in metres, and their rows' ids, frames and channels."""
-    by_step = np.moveaxis(grid[..., :2], 2, 0)
-    known = pd.DataFrame(by_step.reshape(len(by_step), -1)).ffill().bfill().fillna(0).to_numpy()
-    points = to_metres(np.moveaxis(known.reshape(by_step.shape), 0, 2), template.params.units)
-    frames, paths = anchor(at_leads(points, template.leads, leads))
+    points = grid[..., :2]
+    if np.isnan(points).any():
+        by_step = np.moveaxis(points, 2, 0)
+        known = pd.DataFrame(by_step.reshape(len(by_step), -1)).ffill().bfill().fillna(0).to_numpy()
+        points = np.moveaxis(known.reshape(by_step.shape), 0, 2)
+    frames, paths = anchor(at_leads(to_metres(points, template.params.units), template.leads, leads))
     numbers = encoded(template.channels, lambda channel: grid[..., template.quantities.index(channel.name)])
     channels = None if numbers is None else at_leads(numbers, template.leads, leads)
     names = number_names(template.channels)

@@ -66,12 +66,14 @@ def quantity_in(name: str, values: Mapping[str, str], params: TemplateParams) ->
 def axis_labels(sheet: Sheet) -> list[str]:
     """List what the rows stand for, if x and y have a row each, as under the ids 7_1_x and 7_1_y."""
     for name in sheet.table.columns:
-        cells = pc.utf8_lower(sheet.block.text(name))
+        cells = sheet.distinct_texts(name)
         is_x, is_y = (pc.match_substring_regex(cells, rf"(^|[^a-z]){axis}($|[^a-z])") for axis in "xy")
         if pc.any(pc.and_not(is_x, is_y)).as_py() and pc.any(pc.and_not(is_y, is_x)).as_py():
             before, after = re.split(r"(?<![a-z])x(?![a-z])", cells.filter(is_x)[0].as_py(), maxsplit=1)
             start, end = (re.sub(r"\d+", r"\\d+", re.escape(text)) for text in (before, after))
-            return list(pc.unique(cells).to_pandas().str.extract(rf"^{start}(\D+){end}$")[0].dropna().unique())
+            return (
+                pc.extract_regex(cells, rf"^{start}(?P<axis>\D+){end}$").flatten()[0].drop_null().unique().to_pylist()
+            )
     return []
 
 
@@ -85,21 +87,23 @@ def asked_among(
     """
     present = sheet.table.columns
     described = (*params.scene, *params.track, params.time, params.agent_class, params.target, params.horizon)
-    is_forecast = value_column in present and len(pc.unique(sheet.block.text(value_column))) > 1
 
     def asks(name: str) -> bool:
         if name not in present or value_column not in present:  # a list of rows has no placeholders
             return name not in present
-        texts = set(pc.utf8_lower(pc.unique(sheet.block.text(name))).to_pylist()) - _EMPTY
-        numbers = pd.to_numeric(pd.Series(list(texts), dtype=str).str.replace(",", "."), errors="coerce")
-        if has_word(_ID_WORDS, name) or (has_word(f"{STEP_WORDS}|{MODE_WORDS}", name) and len(texts) > 1):
+        if has_word(_ID_WORDS, name):
             return False
+        texts = sheet.distinct_texts(name).to_pandas()
+        texts = texts[~texts.isin(_EMPTY)]
+        if has_word(f"{STEP_WORDS}|{MODE_WORDS}", name) and len(texts) > 1:
+            return False
+        numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
         if has_word(STEP_WORDS, name) and numbers.ne(0).any():  # such as the time of the last row
             return False
         if numbers.isna().any():
             return len(texts) == 1 and present.index(name) > present.index(value_column)
-        is_row_number = len(texts) == len(sheet.block.lines) and not (numbers % 1).any()
-        return len(texts) <= 1 or name in moving or (is_forecast and not is_row_number)
+        is_row_number = len(texts) == len(sheet) and not (numbers % 1).any()
+        return len(texts) <= 1 or name in moving or (not is_row_number and len(sheet.distinct_texts(value_column)) > 1)
 
     return [name for name in columns if name not in (*described, *params.template_copied) and asks(name)]
 
