@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ from wayfan.runs.run import Run, folds_of, weights_fingerprint
 from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.devices import Placement
 from wayfan.training.distributed.ranks import SOLO, Ranks
-from wayfan.training.inference import Prediction, predict_batches
+from wayfan.training.inference import Prediction, predict_with_each
 
 log = logging.getLogger(__name__)
 
@@ -105,13 +106,14 @@ class TrainedRun(Forecaster):
         params = self.experiment.train_params
         chosen = samples.to_score(limit)
         placement = Placement.choose(params, ranks)
+        models = models or list(map(placement.place, self.networks(samples.layout)))
         streams = [
-            predict_batches(model, placement, params, samples, chosen[start:], mirror, ranks)
-            for model in models or map(placement.place, self.networks(samples.layout))
+            predict_with_each(models, placement, params, samples, chosen[start:], mirror, ranks)
             for mirror in ((False, True) if self._choice.tta else (False,))
         ]
         with Progress("Predicting", len(chosen), "samples", start) as bar:
-            for first, *others in zip(*streams, strict=True):
+            for by_mirror in zip(*streams, strict=True):
+                first, *others = chain.from_iterable(zip(*by_mirror, strict=True))
                 forecasts = [part.forecast for part in (first, *others)]
                 try:
                     for forecast in forecasts:

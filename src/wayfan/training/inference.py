@@ -1,6 +1,6 @@
 """Run a model over samples."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -54,28 +54,51 @@ def predict_batches(
     mirror: bool = False,
     ranks: Ranks = SOLO,
 ) -> Generator[Prediction, None, None]:
-    """The chosen samples, in order. With `mirror` the model sees mirror images, and its modes are mirrored back.
+    """Predict the chosen samples with one model, as `predict_with_each` does."""
+    with closing(predict_with_each([model], placement, params, samples, chosen, mirror, ranks)) as batches:
+        yield from (prediction for (prediction,) in batches)
 
-    Each rank predicts its share of a batch, which may be empty, and is given the whole.
+
+def predict_with_each(
+    models: Sequence[Model],
+    placement: Placement,
+    params: TrainParams,
+    samples: Samples,
+    chosen: np.ndarray,
+    mirror: bool = False,
+    ranks: Ranks = SOLO,
+) -> Generator[list[Prediction], None, None]:
+    """Give each model's prediction of the chosen samples, in order. A batch is built once for all the models.
+
+    With `mirror` they see mirror images, and their modes are mirrored back. Each rank predicts its share of a batch,
+    which may be empty, and is given the whole.
     """
 
     def load(shares: list[np.ndarray]) -> tuple[Batch, Tensors] | None:
-        if not len(own := shares[ranks.rank]):
+        if not len(share := shares[ranks.rank]):
             return None
-        batch = samples.batch(own, mirror=mirror)
+        batch = samples.batch(share, mirror=mirror)
         return batch, placement.stage(batch.inputs)
 
+    def predict(batch: Batch, tensors: Tensors) -> Iterator[Prediction]:
+        tensors = placement.send(tensors)
+        for model in models:
+            # A user's model may change its inputs in place.
+            inputs = tensors if len(models) == 1 else {name: tensor.clone() for name, tensor in tensors.items()}
+            yield _predict(model, placement, batch, inputs, mirror)
+
     size = 2 * -(-params.batch_size // params.accumulation_steps)  # without gradients, twice a training pass fits
-    model.eval()
+    for model in models:
+        model.eval()
     with closing(prefetch(load, samples.batch_shares(chosen, size, ranks.size), params.num_workers)) as batches:
         for loaded in batches:
-            parts = ranks.gather(None if loaded is None else _predict(model, placement, *loaded, mirror))
-            yield Prediction.concatenate([part for part in parts if part is not None])
+            by_rank = filter(None, ranks.gather(loaded and list(predict(*loaded))))
+            yield [Prediction.concatenate(parts) for parts in zip(*by_rank, strict=True)]
 
 
-def _predict(model: Model, placement: Placement, batch: Batch, tensors: Tensors, mirror: bool) -> Prediction:
+def _predict(model: Model, placement: Placement, batch: Batch, inputs: Tensors, mirror: bool) -> Prediction:
     with torch.no_grad(), placement.autocast():
-        output = model.forecast(placement.send(tensors))
+        output = model.forecast(inputs)
     truth = truth_of(batch)
     forecast = forecast_of(output, truth)
     flip = np.array([1, -1 if mirror else 1], np.float32)
