@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.core.progress import reporting
@@ -27,6 +29,8 @@ from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.inference import truth_of
 
 log = logging.getLogger(__name__)
+
+_SAMPLES_IN_CHUNK = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -108,11 +112,12 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
         forecasts = map(forecaster.finished, forecasts)
         has_data = forecaster.has_frames or experiment.data_params.root is not None
         samples = open_split(experiment, "test") if has_data else None
-        if samples is None or not (truth := truth_of(samples.batch(samples.evenly_spaced(), inputs=()))).valid.any():
+        if samples is None or not _has_labels(samples):
             task.write(path, forecasts)
             return None
         parts = list(forecasts)
         task.write(path, parts)
+        truth = truth_of(samples.batch(samples.evenly_spaced(), inputs=()))
         if truth.horizon is not None and truth.horizon.max() > truth.valid.shape[1]:
             log.warning("The test split goes past the model's last step, so it is not scored. Use `wayfan score`.")
             return None
@@ -130,6 +135,12 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
         return scores
 
     return ranks.consume_on_first((batch.forecast for batch in forecaster.predict("test", ranks)), write_and_score)
+
+
+def _has_labels(samples: Samples) -> bool:
+    """Look a chunk at a time, as most test splits have no labels and may be large."""
+    chunks = np.array_split(samples.evenly_spaced(), -(-len(samples) // _SAMPLES_IN_CHUNK))
+    return any(samples.batch(chunk, inputs=()).target_valid.any() for chunk in chunks)
 
 
 def _may_score(forecaster: Forecaster, test: Samples) -> bool:
