@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,11 +15,15 @@ from wayfan.data.samples import Samples
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.datasets import read_track_frame
+from wayfan.datasets.base import DataParams
 from wayfan.datasets.data_frames.maps import MapFile, with_lights
 from wayfan.datasets.data_frames.source import FrameSource
 from wayfan.experiment.schema import Experiment
 from wayfan.maps.params import Site
 from wayfan.models.registry import inputs_of
+
+if TYPE_CHECKING:
+    from wayfan.datasets.table.data_frame import TrackFrame
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +38,15 @@ class PredictorInput:
     tracks: pd.DataFrame
     road_map: MapPaths | None
     lights: pd.DataFrame | None
+    _read: list[tuple[DataParams, "TrackFrame"]] = field(default_factory=list, init=False)
+
+    def frame(self, params: DataParams) -> "TrackFrame":
+        """Read the tracks under these settings, just once for all who share them."""
+        for known, frame in self._read:
+            if known == params:
+                return frame
+        self._read.append((params, frame := read_track_frame(self.tracks, params)))
+        return frame
 
 
 class FrameSamples:
@@ -48,7 +61,7 @@ class FrameSamples:
 
     def __call__(self, given: PredictorInput) -> Samples:
         window = self._experiment.model_params
-        frame = read_track_frame(given.tracks, self._experiment.data_params)
+        frame = given.frame(self._experiment.data_params)
         scenes = frame.scenes(window.history_num_frames * window.history_step_size)
         if self._has_maps and not _SHOW_THE_MAP.isdisjoint(self._inputs):
             scenes = self._on_maps(scenes, given)

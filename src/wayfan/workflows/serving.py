@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
-from wayfan.datasets import read_track_frame
 from wayfan.forecasts.extending import extended
 from wayfan.runs.forecaster import Forecaster
 from wayfan.runs.frame_samples import MapPaths, PredictorInput
@@ -48,15 +47,18 @@ class TrackPredictor:
         """Forecast each target track from its last row. docs/export.md describes the columns of all three frames."""
         if isinstance(tracks, pa.Table):
             tracks = tracks.to_pandas()
-        forecast = self.forecast(tracks, road_map, lights)
-        ids = read_track_frame(tracks, self._experiment.data_params).ids_in_own_types(forecast)
+        given = PredictorInput(tracks, road_map, lights)
+        forecast = self._forecast(given)
+        ids = given.frame(self._experiment.data_params).ids_in_own_types(forecast)
         return self._table.as_frame(forecast, ids)
 
     def forecast(
         self, tracks: pd.DataFrame, road_map: MapPaths | None = None, lights: pd.DataFrame | None = None
     ) -> Forecast:
         """Forecast into arrays, in metres and in the agents' frames, which is quicker. A table's run takes Arrow."""
+        return self._forecast(PredictorInput(tracks, road_map, lights))
+
+    def _forecast(self, given: PredictorInput) -> Forecast:
         with self._lock:
-            batches = self._forecaster.predict(PredictorInput(tracks, road_map, lights))
-            forecast = Forecast.concatenate([batch.forecast for batch in batches])
+            forecast = Forecast.concatenate([batch.forecast for batch in self._forecaster.predict(given)])
         return extended(self._forecaster.finished(forecast))
