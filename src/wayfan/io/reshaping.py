@@ -71,6 +71,19 @@ class WideTable(Table):
                 yield long.take(is_present)
 
 
+class HeldTable(Table):
+    """Some rows of a table, in memory."""
+
+    def __init__(self, table: Table, blocks: Sequence[Block]) -> None:
+        self._blocks = blocks
+        self.columns = table.columns
+        self.path = table.path
+        self.line_word = table.line_word
+
+    def blocks(self) -> Iterator[Block]:
+        return iter(self._blocks)
+
+
 class TableWithConstant(Table):
     """Each row gains a column with this value."""
 

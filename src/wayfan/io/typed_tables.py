@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wayfan.io.array_tables import ArrayTable
 from wayfan.io.cells import Block, Table, plain_name
+from wayfan.io.containers import is_array, is_json_lines, is_text
 from wayfan.io.delimited import HeaderTest, TextTable
+from wayfan.io.json_lines import JsonLinesTable
 from wayfan.io.parquet import column_names, is_parquet, open_parquet
 from wayfan.io.text import guess_encoding, is_unicode
 
@@ -18,16 +21,23 @@ _ROWS_IN_BLOCK = 1 << 18
 
 
 def open_table(path: Path, key_columns: Sequence[str] | HeaderTest, **text_options: Any) -> Table:
-    if not is_parquet(path):
+    """Open a file of any kind that is read. Of the options, an array takes `header`, and JSON lines `encoding`."""
+    table: Table
+    if is_array(path):
+        table = ArrayTable(path, text_options.get("header"))
+    elif is_json_lines(path):
+        table = JsonLinesTable(path, text_options.get("encoding"))
+    elif is_parquet(path):
+        table = ParquetTable(path)
+    else:
         return TextTable(path, key_columns, **text_options)
-    table = ParquetTable(path)
     table.require(() if callable(key_columns) else key_columns)
     return table
 
 
 def guess_encoding_of_table(path: Path, code_page: str | None = None) -> str:
     """Guess from the whole file. One that is not Unicode is in `code_page`, if the data's is known."""
-    guessed = "utf-8" if is_parquet(path) else guess_encoding(path)
+    guessed = guess_encoding(path) if is_text(path) else "utf-8"
     return code_page if code_page and not is_unicode(code_page) and not is_unicode(guessed) else guessed
 
 

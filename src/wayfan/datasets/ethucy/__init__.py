@@ -15,6 +15,7 @@ from wayfan.datasets.data_frames.rules import FrameRules
 from wayfan.datasets.ethucy import reader
 from wayfan.datasets.ethucy.reader import FUTURE, HISTORY, SITE_OF_FILE, EthUcyParams, EthUcySource
 from wayfan.datasets.ethucy.text import FRAME_STEP, read_rows
+from wayfan.datasets.table.files import tables_in
 from wayfan.metrics.collisions import CollisionRule
 from wayfan.submissions.long_table import LongTable
 
@@ -46,7 +47,10 @@ class EthUcy(Format):
         return LongTable(self.units, leads=self.leads, max_modes=20, steps=FUTURE)
 
     def recognises(self, path: Path) -> bool:
-        return bool(recordings_in(path))
+        """Go by most of the tables, as other collections borrow a few of these recordings."""
+        known = recordings_in(path)
+        has_all = {reader.recording_of(file.stem) for file in known} >= set(SITE_OF_FILE)
+        return has_all or (bool(known) and (path.is_file() or 2 * len(known) > len(tables_in(path))))
 
     def locate(self, paths: Sequence[Path], notes: list[str]) -> dict[str, Any]:
         path = paths[0].resolve()

@@ -15,7 +15,7 @@ from wayfan.datasets.table.files import template_path
 from wayfan.datasets.table.maps import read_as_in_training
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import TableSource
-from wayfan.io.parquet import is_parquet
+from wayfan.io.containers import is_text
 from wayfan.io.text import is_unicode, read_head
 from wayfan.submissions.base import Submission
 from wayfan.submissions.long_table import LongTable
@@ -51,7 +51,7 @@ class TrackTable(Format):
         guessed = set()
         with suppress(WayfanError):  # stored forecasts can be written without the data
             files = track_files(self._root, params.test or params.train, params)[:_FILES_TO_OPEN]
-            guessed = {read_head(file)[0] for file in files if not is_parquet(file)}
+            guessed = {read_head(file)[0] for file in files if is_text(file)}
         if len(code_pages := sorted(name for name in guessed if not is_unicode(name))) > 1:
             raise WayfanError(f"The files in {self._root} may be {' or '.join(code_pages)}. Set data_params.encoding.")
         return code_pages[0] if code_pages else "utf-8"

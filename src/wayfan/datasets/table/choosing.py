@@ -16,6 +16,7 @@ from wayfan.datasets.table.files import find_files, template_path
 from wayfan.datasets.table.labels import without_label_files
 from wayfan.datasets.table.params import TableParams
 from wayfan.io.cells import plain_name
+from wayfan.io.containers import is_array
 from wayfan.io.delimited import NoHeaderError
 from wayfan.io.parquet import column_names, is_parquet
 from wayfan.io.reshaping import tracks_in_columns
@@ -81,6 +82,8 @@ def is_skipped(path: Path, root: Path, params: TableParams) -> bool:
 
 def is_output(path: Path) -> bool:
     """Tell by its columns whether wayfan wrote a file."""
+    if is_array(path):
+        return False
     with suppress(WayfanError):
         columns = set(column_names(path) if is_parquet(path) else read_head(path)[1][0].split(","))
         return any(columns >= marks for marks in _COLUMNS_OF_OUTPUTS)
@@ -119,6 +122,8 @@ def _may_hold_tracks(path: Path, params: TableParams) -> bool:
 
 
 def _has_most_columns(params: TableParams, columns: list[str]) -> bool:
+    if params.lists:
+        return not params.lists.keys().isdisjoint(columns)
     if params.wide:
         return bool(tracks_in_columns(columns, params.wide, params.x, params.y))
     pairs = ((params.x, params.y), (params.time, params.x), (params.time, params.y), (params.time, params.track[-1]))

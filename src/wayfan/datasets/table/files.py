@@ -11,11 +11,12 @@ from pathlib import Path
 from wayfan.core.errors import WayfanError
 from wayfan.datasets.table.params import FOLDER, TableParams
 from wayfan.io.cells import Table, plain_name
+from wayfan.io.containers import TABLE_ENDING, refuse_unread_container, unread_container
+from wayfan.io.lists import ListTable
 from wayfan.io.reshaping import JoinedTable, TableWithConstant, WideTable
 from wayfan.io.typed_tables import open_table
 
 MAX_BYTES = 8 << 30  # in one file
-_ENDING = r"\.(csv|tsv|tab|txt|plt|parquet|pq)(\.(gz|bz2|zst))?$"
 
 
 def find_files(root: Path, places: Sequence[str], side_tables: Collection[str] = ()) -> list[Path]:
@@ -30,12 +31,20 @@ def find_files(root: Path, places: Sequence[str], side_tables: Collection[str] =
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
         found = [file for match in matches for file in (tables_in(match) if match.is_dir() else [match])]
         found = [file for file in found if not any(fnmatch(file.name, pattern) for pattern in side_tables)]
+        for file in found[:1] or unread_containers_in(path):
+            refuse_unread_container(file)
         if not found:
-            raise WayfanError(f"There is no CSV, TSV or Parquet file at {path}. Check --data, and data_params.")
+            raise WayfanError(f"There is no table of tracks at {path}. Check --data, and data_params.")
         files += found
     if large := [path for path in files if path.stat().st_size > MAX_BYTES]:
         raise WayfanError(f"{large[0]} is larger than {MAX_BYTES >> 30} GB, the limit for one file. Split it by scene.")
     return list(dict.fromkeys(files))
+
+
+def unread_containers_in(folder: Path) -> list[Path]:
+    """List the files in and just below a folder that may hold tracks in a form that is not read, the largest first."""
+    files = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in folder.glob(pattern) if unread_container(path))
+    return sorted(filter(Path.is_file, files), key=lambda path: -path.stat().st_size)
 
 
 def template_path(params: TableParams, root: Path) -> Path | None:
@@ -49,7 +58,10 @@ def open_tracks(path: Path, params: TableParams, folder: str | None = None) -> T
     """Open it with a row for each track and time, and with the columns that side tables and its `folder` add."""
     stored = [name for name in params.required_columns if name != FOLDER]
     options = params.model_dump(include={"header", "encoding", "skip_lines"})
-    table = open_table(path, [params.time] if params.wide or params.join else stored, may_have_units=True, **options)
+    key_columns = list(params.lists) or ([params.time] if params.wide or params.join else stored)
+    table = open_table(path, key_columns, may_have_units=True, **options)
+    if params.lists:
+        table = ListTable(table, params.lists)
     if params.wide:
         table = WideTable(table, params.wide, params.x, params.y)
     of_maps = [plain_name(column) for site in params.map or () for column in site.columns]
@@ -94,7 +106,7 @@ def tables_in(folder: Path) -> list[Path]:
 
 def is_table(path: Path) -> bool:
     """Tell by its ending. Hidden files, and the `~$` files by which Excel locks a table, are none."""
-    return bool(re.search(_ENDING, path.name, re.I)) and not path.name.startswith((".", "~$"))
+    return bool(re.search(TABLE_ENDING, path.name, re.I)) and not path.name.startswith((".", "~$"))
 
 
 def folder_names(files: Sequence[Path]) -> dict[Path, str]:
@@ -108,8 +120,8 @@ def by_stem(files: Sequence[Path]) -> dict[str, Path]:
     """Name each file by its stem. Those that share one are told apart by their folders, or else their endings."""
     top = os.path.commonpath([path.absolute().parent for path in files])
     paths = [path.absolute().relative_to(top).as_posix() for path in files]
-    names = [re.sub(_ENDING, "", path.name, flags=re.I) for path in files]
-    for longer in ([re.sub(_ENDING, "", path, flags=re.I) for path in paths], paths):
+    names = [re.sub(TABLE_ENDING, "", path.name, flags=re.I) for path in files]
+    for longer in ([re.sub(TABLE_ENDING, "", path, flags=re.I) for path in paths], paths):
         counts = Counter(names)
         names = [name if counts[name] == 1 else other for name, other in zip(names, longer, strict=True)]
     return dict(zip(names, files, strict=True))

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 # The keys that say how a file of labels is read, which is as its inputs are
 _SHARED = {"scene", "track", "time", "x", "y", "units", "time_unit", "time_format", "frame_rate", "encoding"}
 _SHARED |= {"date", "time_zone", "wraps_at_midnight", "box_size", "box_end", "box_point", "compose_accents", "wide"}
-_SHARED |= {"leave_out", "z", "z_units", "outputs"}
+_SHARED |= {"leave_out", "lists", "z", "z_units", "outputs"}
 
 
 def label_params(params: TableParams) -> TableParams:

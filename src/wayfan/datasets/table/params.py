@@ -70,6 +70,9 @@ class TableParams(DataParams):
     encoding: Encoding | None = Field(None, description="of the text files")
     header: Columns | None = Field(None, description="the first columns, as the files do not name them")
     skip_lines: int = Field(0, ge=0, le=100, description="at the top of each file")
+    lists: dict[Column, Columns] = Field(
+        default_factory=dict, description="columns that hold a whole track, each with the names of a point's values"
+    )
     wide: WidePattern | None = Field(None, description="how the columns of each track are named")
     join: dict[str, Annotated[tuple[Column, ...], BeforeValidator(_as_list)]] = Field(
         default_factory=dict, description="side tables, and the columns that their rows are matched by"

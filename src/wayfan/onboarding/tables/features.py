@@ -21,7 +21,10 @@ from wayfan.onboarding.tables.guess import Guess
 
 MAX_COLUMNS = 32
 MAX_ROWS = 500_000  # that are judged
-_NO_FEATURES = re.compile(r"(^|_)(id|token|name|index|idx|unnamed|split|fold|city)(_|$)|^\d*$")
+FEW_TRACKS = 8  # for fewer, any column may tell them apart by chance
+_NO_FEATURES = re.compile(
+    r"(^|_)(([fgou]|uu|row|object)?id|token|name|obj|index|idx|row|unnamed|split|fold|city)(_|$)|colou?r$|^\d*$"
+)
 _VECTORS = re.compile(r"(^|_)([vad]x?|x?(vel|acc|speed)\w*|force|wind|jerk)(_|$)")
 _OWN_MOTION = re.compile(r"^[xyz]?_?([va]|vel|velocity|speed|acc|accel|acceleration|jerk)_?([xyz]|lon|lat)?$")
 _QUANTITIES: dict[str, Quantity] = {"angles": "angle", "categories": "category"}
@@ -49,6 +52,9 @@ def propose_features(guess: Guess) -> None:
         if not all(rows[feature_key(name)].nunique() > 1 for name in columns):
             continue
         if kind == "categories" and rows[feature_key(columns[0])].nunique() > FeatureParams().max_categories:
+            continue
+        if kind in ("categories", "numbers") and _is_another_id(rows, columns[0]):
+            guess.notes.append(f"{columns[0]} only tells the tracks apart, so it is no feature.")
             continue
         reason = _reason(guess, rows, foresight, (kind, columns))
         if not reason and kind != "categories" and _OWN_MOTION.search(columns[0]):
@@ -111,7 +117,8 @@ def _candidates(guess: Guess) -> list[Feature]:
     taken = set(params.columns)
     taken |= {name for role in ("scene", "track", "time", "x", "y") for name in names.usual(role, guess.columns)}
     free = [name for name in guess.columns if name not in taken and not _NO_FEATURES.search(name)]
-    free = _in_every_split(guess, [name for name in free if _is_readable(guess, name)])[:MAX_COLUMNS]
+    free = [name for name in free if _is_readable(guess, name) and not _numbers_rows(guess.sample, name)]
+    free = _in_every_split(guess, free)[:MAX_COLUMNS]
     numeric = [name for name in free if guess.sample.is_numeric(name)]
     features: list[Feature] = [("categories", (name,)) for name in free if name not in numeric]
     letters = [pair for pair in zip(params.x, params.y, strict=False) if pair in (("x", "z"), ("y", "z"))]
@@ -137,6 +144,21 @@ def _is_readable(guess: Guess, column: str) -> bool:
         read(column, may_be_empty=True)
         return True
     return False
+
+
+def _numbers_rows(block: Block, column: str) -> bool:
+    """Tell whether a column has a different whole number in each row."""
+    if not block.is_numeric(column):
+        return False
+    values = block.numbers(column, may_be_empty=True)
+    return bool((values % 1 == 0).all()) and pd.Index(values).is_unique
+
+
+def _is_another_id(rows: pd.DataFrame, column: str) -> bool:
+    """Tell whether a column of words or whole numbers has one value for each track id, and one id for each value."""
+    pairs = rows[["track", feature_key(column)]].drop_duplicates()
+    values = pairs[feature_key(column)]
+    return len(pairs) >= FEW_TRACKS and pairs["track"].is_unique and values.is_unique and bool((values % 1 == 0).all())
 
 
 def _in_every_split(guess: Guess, columns: list[str]) -> list[str]:

@@ -41,6 +41,10 @@ class Guess:
     def params(self) -> TableParams:
         return self.params_with({})
 
+    @property
+    def root(self) -> Path:
+        return Path(self.keys["root"])
+
     def params_with(self, keys: dict[str, Any]) -> TableParams:
         return validated(TableParams, keys | self.keys, "data_params")
 

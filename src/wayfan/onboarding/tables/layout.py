@@ -1,10 +1,14 @@
 """Tracks that lie side by side in columns, and side tables that describe tracks or recordings."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
+
+import numpy as np
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.datasets.table.files import is_table, side_file, with_side_tables
@@ -22,7 +26,7 @@ _FRAME_RATE = r"(?:frame[ _]?rate|fps)(?:_hz|_fps)?"
 def choose_layout(guess: Guess) -> None:
     sides = dict(_side_tables(guess))
     _read_frame_rate(guess, sides)
-    if not {"wide", "track", "x"} & set(guess.keys):
+    if not {"wide", "track"} & set(guess.keys) and guess.keys.get("x") not in guess.columns:
         _choose_wide(guess)
     if pattern := guess.setting("wide"):
         x = guess.setting("x")
@@ -38,16 +42,53 @@ def _choose_wide(guess: Guess) -> None:
     """Set `wide` if pairs of columns are tracks. Two pairs may be a box's corners, so other signs must agree."""
     columns = guess.columns
     xs = names.usual("x", columns)
-    if names.usual("track", columns) or not all(map(names.is_corner, xs)):
+    if not all(map(names.is_corner, xs)):
         return
-    for pattern in get_args(WidePattern):
-        for x, y in (("x", "y"), ("lon", "lat")):
-            tracks = tracks_in_columns(columns, pattern, x, y)
-            least = 3 if xs or names.loose("track", columns) else 2
-            if len(tracks) >= least and not any(names.is_other_thing(f"{track}_") for track in tracks):
-                guess.keys |= {"wide": pattern, "x": x, "y": y}
-                guess.notes.append(f"Each pair of columns is a track: {first_few(tracks)}. If not, set x and y.")
-                return
+    pairs = [(guess.setting("x"), guess.setting("y"))] if "x" in guess.keys else [("x", "y"), ("lon", "lat")]
+    for pattern, (x, y) in product(get_args(WidePattern), pairs):
+        tracks = tracks_in_columns(columns, pattern, x, y)
+        keys: dict[str, Any] = {"wide": pattern, "x": x, "y": y}
+        note = f"Each pair of columns is a track: {first_few(tracks)}. If not, set x and y."
+        if len(tracks) < 2:
+            continue
+        if _are_kinds(guess, pattern, tracks, x):
+            keys["track"] = [TRACK_ID, "id"]
+            note = f"Each kind of agent has its own columns, and all are read: {first_few(tracks)}."
+        elif names.usual("track", columns):
+            continue
+        elif all(f"{track}_likelihood" in columns for track in tracks):  # a pose tool's body parts
+            if not (parts := _shared_parts(tracks)):
+                continue
+            keys |= {"x": f"{parts[0]}_x", "y": f"{parts[0]}_y"}
+            note = f"Each animal is a track, at its {parts[0]}. For another part, set x and y, as to {parts[1]}_x."
+        elif "x" not in guess.keys and (
+            len(tracks) < (3 if xs or names.loose("track", columns) else 2)
+            or any(names.is_other_thing(f"{track}_") for track in tracks)
+        ):
+            continue
+        guess.keys |= keys
+        guess.notes.append(note)
+        return
+
+
+def _are_kinds(guess: Guess, pattern: str, groups: list[str], x: str) -> bool:
+    """Tell whether each group of columns has its own ids, and each row fills only one group."""
+    if not all(pattern.format(track=group, column="id") in guess.columns for group in groups):
+        return False
+    return np.sum([guess.sample.is_filled(pattern.format(track=group, column=x)) for group in groups], 0).max() == 1
+
+
+def _shared_parts(points: list[str]) -> tuple[str, ...]:
+    """List the parts that several individuals have, if names such as `mouse_1_nose` are mostly made of both."""
+    for words in range(1, 4):
+        parts = defaultdict(list)
+        for point in points:
+            *individual, part = point.split("_", words)
+            parts[tuple(individual)].append(part)
+        shared, count = Counter(map(tuple, parts.values())).most_common(1)[0]
+        if min(count, len(shared)) > 1 and count * len(shared) >= 0.75 * len(points):
+            return shared
+    return ()
 
 
 def _side_tables(guess: Guess) -> Iterator[tuple[str, Table]]:

@@ -31,6 +31,7 @@ class Asked:
     longest: int = 0  # steps that the template needs; a track that ends early needs more than its horizon
     steps: tuple[int, ...] = ()  # those that the template needs, if it skips some
     facts: tuple[str, ...] = ()
+    share: float = 1  # of the test's tracks
 
 
 def read_asked(guess: Guess) -> Asked | None:
@@ -46,7 +47,9 @@ def read_asked(guess: Guess) -> Asked | None:
             return None
         horizons = asked["@horizon"].to_numpy() if params.test_windows == "blanks" else None
         longest = 0 if horizons is None else int(ends["@horizon"].max())
-        return Asked(asked["@frame"].to_numpy(), asked["@past"].to_numpy(), horizons, longest)
+        return Asked(
+            asked["@frame"].to_numpy(), asked["@past"].to_numpy(), horizons, longest, share=len(asked) / len(ends)
+        )
     if template.unforecast:
         name = template.unforecast[0]
         raise WayfanError(
@@ -83,7 +86,8 @@ def read_asked(guess: Guess) -> Asked | None:
         f"{counted(len(horizons), 'track')}, with {counted(modes, 'mode')}. Its ids are read as {ids}."
     )
     frames, pasts, ends_ahead = (asked[name].to_numpy() for name in ("@frame", "@past", "@horizon"))
-    return Asked(frames, pasts, ends_ahead, steps[-1] if steps else int(horizons.max()), steps, (fact,))
+    longest = steps[-1] if steps else int(horizons.max())
+    return Asked(frames, pasts, ends_ahead, longest, steps, (fact,), len(asked) / len(source.ends))
 
 
 def _choose_steps(guess: Guess, leads: np.ndarray) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ _USUAL = {
         {_with(_AGENTS, _ID_ENDINGS[2:])} individuallocalidentifier individual identity name jersey jerseynumber""",
     "time": f"""timestamp time t ts datetime basedatetime globaltime unixtime epoch stamp utc recordedat eventtime
         gpstime elapsed elapsedtime seconds sec millis ms
-        {_with("frame timestep step tick", ("id", "", "no", "num", "number", "idx", "index"))} fr date""",
+        {_with("frame timestep step tick", ("id", "", "no", "num", "number", "idx", "index"))} fr date f""",
     "x": f"{_POSITIONS.replace('#', 'x')} easting east longitude lon lng long locationlong {_CORNERS['x']}",
     "y": f"{_POSITIONS.replace('#', 'y')} northing north latitude lat locationlat {_CORNERS['y']}",
     "z": f"{_POSITIONS.replace('#', 'z')} altitude alt geoaltitude baroaltitude elevation depth height",

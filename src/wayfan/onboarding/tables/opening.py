@@ -11,12 +11,13 @@ from pathlib import Path
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.datasets.places import sort_into_splits, split_named
 from wayfan.datasets.table.choosing import is_filled_template, is_output, is_skipped, numbers_as_stars, those_that
-from wayfan.datasets.table.files import by_stem, find_files, folder_names, template_path
+from wayfan.datasets.table.files import by_stem, find_files, folder_names, template_path, unread_containers_in
 from wayfan.datasets.table.labels import label_file, without_label_files
 from wayfan.datasets.table.params import FOLDER, TableParams
 from wayfan.io.cells import Table, plain_name
+from wayfan.io.containers import is_text, refuse_unread_container
 from wayfan.io.delimited import NoHeaderError
-from wayfan.io.parquet import is_parquet
+from wayfan.io.lists import ListTable
 from wayfan.io.reshaping import TableWithConstant
 from wayfan.io.text import guess_encoding, is_ascii, is_unicode
 from wayfan.io.typed_tables import open_table
@@ -24,6 +25,7 @@ from wayfan.onboarding.tables import names
 from wayfan.onboarding.tables.guess import FILES_IN_SCENE, FILES_TO_READ, Guess
 from wayfan.onboarding.tables.organiser import set_aside
 from wayfan.onboarding.tables.origins import supply_header
+from wayfan.onboarding.tables.packing import choose_lists, settle_packed
 from wayfan.onboarding.tables.placing import SPLITS, from_root, given_from_root, patterns_for, places_of_splits
 
 GO_ON = "they seem to go on from the input files"
@@ -51,6 +53,7 @@ def open_files(guess: Guess, paths: Sequence[Path]) -> None:
     guess.tables = {name: _open(guess, files[name]) for name in _some_of(files)}
     guess.file_count = len(files)
     guess.units = dict(next(iter(guess.tables.values())).units)
+    settle_packed(guess)
     if FOLDER in guess.setting("scene") and FOLDER not in guess.columns:
         folders = folder_names(list(files.values()))
         guess.replace_tables(lambda table: TableWithConstant(table, FOLDER, folders[table.path]))
@@ -122,12 +125,24 @@ def _choose_tracks(guess: Guess, every: list[Path], root: Path) -> list[Path]:
         return [file for file in files if file not in left_out]
 
     tracks = those_that(lambda file: bool(columns_of(file)), files)
-    if not tracks:
-        largest = sorted(files, key=lambda file: -file.stat().st_size)[:3]
-        for file in largest:
+    largest = sorted(tracks or files, key=lambda file: -file.stat().st_size)[: 1 if tracks else 3]
+    settled = set(guess.keys)
+    for file in largest:
+        if not tracks:
             supply_header(guess, file)
+        with suppress(WayfanError):  # reading it will say what is wrong
+            choose_lists(guess, _open(guess, file))
+    if set(guess.keys) != settled:
         columns_of.cache_clear()
-        tracks = those_that(lambda file: bool(columns_of(file)), files) or largest[:1]  # which will say what it lacks
+        tracks = those_that(lambda file: bool(columns_of(file)), files)
+    containers = unread_containers_in(root) if root.is_dir() and "." in _places(guess) else []
+    if not tracks:
+        is_larger = containers and containers[0].stat().st_size > largest[0].stat().st_size
+        if is_larger or (containers and "template" in guess.keys and len(every) == 1):
+            refuse_unread_container(containers[0])
+        tracks = largest[:1]  # which will say what it lacks
+    if splits := [from_root(file, root) for file in containers if split_named(file.name)]:
+        guess.notes.append(f"Not read, as wayfan reads no such files: {first_few(splits)}.")
     files = keep(tracks, "no columns of positions and times were found in them")
     if len(files) > 1 and (usual := columns_of(_main_file(guess, tracks, root))):
         template = template_path(params, root)
@@ -173,7 +188,7 @@ def _choose_encoding(guess: Guess, files: list[Path], root: Path) -> None:
     """Settle one code page for all files, so that an id is the same text in each."""
     template = template_path(_file_params(guess), root)
     files = [*files[:: -(-len(files) // (2 * FILES_TO_READ))], *([template] if template else [])]
-    texts = [file for file in files if not is_parquet(file) and not is_ascii(file)]
+    texts = [file for file in files if is_text(file) and not is_ascii(file)]
     in_code_page = [file for file in texts if not is_unicode(guess_encoding(file))]
     if not in_code_page:
         return
@@ -200,10 +215,18 @@ def _some_of(files: dict[str, Path]) -> list[str]:
 
 
 def _has(guess: Guess, role: str, columns: list[str]) -> bool:
-    return plain_name(guess.keys[role]) in columns if role in guess.keys else bool(names.candidates(role, columns))
+    if role not in guess.keys:
+        return bool(names.candidates(role, columns))
+    given = plain_name(guess.keys[role])
+    return given in columns or (role in ("x", "y") and sum(name.endswith(f"_{given}") for name in columns) > 1)
 
 
 def _open(guess: Guess, path: Path) -> Table:
+    table = _open_as_stored(guess, path)
+    return ListTable(table, guess.setting("lists")) if guess.keys.get("lists") else table
+
+
+def _open_as_stored(guess: Guess, path: Path) -> Table:
     """Open a table. Its header is the first line with usual names, or else the first of nothing but words."""
 
     def has_usual_names(least: int, cells: list[str]) -> bool:
@@ -213,6 +236,8 @@ def _open(guess: Guess, path: Path) -> Table:
         return len(cells) >= 3 and not any(re.match(r"\d", cell) for cell in cells)
 
     options = {key: guess.setting(key) for key in ("header", "encoding", "skip_lines")} | {"may_have_units": True}
+    if not is_text(path):
+        return open_table(path, (), **options)
     for least in (3, 2):  # a comment above the header may name a column or two
         with suppress(NoHeaderError):
             return open_table(path, partial(has_usual_names, least), **options)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from wayfan.core.errors import WayfanError, first_few
@@ -12,6 +13,7 @@ from wayfan.datasets.table.choosing import is_output, track_files
 from wayfan.datasets.table.files import is_table, tables_in
 from wayfan.datasets.table.labels import label_file
 from wayfan.datasets.table.params import FILE
+from wayfan.io.lists import point_names
 from wayfan.onboarding.tables import names
 from wayfan.onboarding.tables.guess import Guess
 from wayfan.onboarding.tables.placing import from_root
@@ -87,9 +89,10 @@ def _lists_rows(guess: Guess, path: Path) -> bool:
     if not path.is_file() or split_named(path.name) != "test" or {"x", "y", "header"} & guess.keys.keys():
         return False
     with suppress(WayfanError):
-        columns = open_sheet(path).columns
-        has = {role: bool(names.candidates(role, columns)) for role in ("track", "time", "x")}
-        return has["track"] and has["time"] and not has["x"]
+        table = open_sheet(path)
+        has = {role: bool(names.candidates(role, table.columns)) for role in ("track", "time", "x")}
+        if has["track"] and has["time"] and not has["x"]:
+            return not any(point_names(block, name) for block in islice(table.blocks(), 1) for name in table.columns)
     return False
 
 

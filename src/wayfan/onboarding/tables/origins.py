@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wayfan.io.parquet import is_parquet
+from wayfan.io.containers import is_text
 from wayfan.io.text import read_head
 from wayfan.onboarding.tables.guess import Guess
 
@@ -30,7 +30,8 @@ _ORIGINS = (
     Origin("the NFL's Big Data Bowl", "nfl_id x y", {"units": "yd"}, 10),
     Origin("the Stanford Drone Dataset", "frame xmin lost occluded", frame_rate=30, unannotated={"lost": ("1",)}),
     Origin("MOTChallenge", "frame id bb_left bb_top conf", unannotated={"conf": ("0",)}),
-    Origin("SUMO", "timestep_time vehicle_x", {"units": "m", "time_unit": "s"}),
+    Origin("SUMO", "timestep_time", {"units": "m", "time_unit": "s"}),
+    Origin("TrajNet++", "f p x y", {"track": ["p"], "time_unit": "frame", "units": "m"}),
 )
 
 # The name of a layout with no header, what its first line looks like, its first columns, and the lines above the rows
@@ -60,7 +61,7 @@ def apply_origin(guess: Guess) -> None:
 
 
 def supply_header(guess: Guess, path: Path) -> None:
-    if "header" in guess.keys or is_parquet(path):
+    if "header" in guess.keys or not is_text(path):
         return
     first_line = read_head(path, guess.setting("encoding"))[1][0]
     for name, pattern, header, skip_lines in _HEADERLESS:

@@ -58,7 +58,8 @@ def size_for(
         history = min(int(np.quantile(asked.pasts, 0.9, method="higher")), LONGEST_HISTORY)
     min_future = future if asked is None or asked.horizons is None else int(asked.horizons.min())
     keys: dict[str, Any] = {"split_by": "scene"}
-    length = _usual_length(recordings, step)
+    least = _least_like_asked(recordings, step, asked, history, min_future)
+    length = _usual_length(recordings, step, least=least)
     if is_by_time:
         keys, length = _time_split(recordings, params, step, history + 1 + future)
     if length < 3:
@@ -80,7 +81,7 @@ def size_for(
     sizing = Sizing(history, future, keys, future * step * _brisk_speed(recordings), [], [])
     if asked is not None:
         # Nearly every track that is long enough to give a sample should give one.
-        short = min(length, _usual_length(recordings, step, 0.05, least=min_future + 2))
+        short = min(length, _usual_length(recordings, step, 0.05, least=max(least, min_future + 2)))
         if _usual(asked.pasts) <= history:  # the test's first row has no velocity, so no window's first row may
             keys["history_limit"] = history
         most_past = history if frame is not None else min(history + 1, max(short - min_future - 1, 1))
@@ -93,6 +94,17 @@ def size_for(
                 f"template asks for {_span(asked.horizons)}."
             )
     return sizing
+
+
+def _least_like_asked(
+    recordings: Sequence[TrackRows], step: float, asked: Asked | None, history: int, min_future: int
+) -> int:
+    """Count the frames that an asked track spans, if the test asks for some tracks and training has as many so long."""
+    if asked is None or asked.share > 0.95:
+        return 0
+    least = min(int(np.quantile(asked.pasts, 0.02, method="lower")), history) + 1 + min_future
+    lengths = _lengths(recordings, step)
+    return least if np.sum(1 / lengths[lengths >= least]) >= asked.share / 2 * np.sum(1 / lengths) else 0
 
 
 def choose_folds(sizing: Sizing, recordings: Sequence[TrackRows], scene_count: int, params: TableParams) -> None:
@@ -250,13 +262,18 @@ def _length_in_parts(recordings: Sequence[TrackRows], params: TableParams, step:
 
 def _usual_length(recordings: Sequence[TrackRows], step: float, share: float = 0.5, least: int = 0) -> int:
     """Count the frames that a target track spans, of those with `least`. That share of rows lies in shorter tracks."""
+    every = _lengths(recordings, step)
+    every = every[every >= least]
+    return int(np.quantile(every, share, method="lower")) if len(every) else 0
+
+
+def _lengths(recordings: Sequence[TrackRows], step: float) -> np.ndarray:
+    """Give each row of a target track the number of frames that its track spans."""
     spans = [np.zeros(0)]
     for seen in (seen.take(seen.is_target) for seen in recordings):
         is_first = motion.starts_of_runs(seen.number, seen.seconds, LONGEST_ABSENCE * step)
         spans.append(np.add(*motion.frames_around(seen.seconds, is_first)))
-    every = np.rint(np.concatenate(spans) / step) + 1
-    every = every[every >= least]
-    return int(np.quantile(every, share, method="lower")) if len(every) else 0
+    return np.rint(np.concatenate(spans) / step) + 1
 
 
 def _brisk_speed(recordings: Sequence[TrackRows]) -> float:
