@@ -15,11 +15,11 @@ import pyarrow as pa
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.io.cells import Block, Table
 from wayfan.io.delimited import NoHeaderError
-from wayfan.io.parquet import MAX_ROWS
 
 AXES = ("scene_id", "track_id", "step")
 _VALUES_IN_BLOCK = 1 << 21
 _MOST_VALUES_IN_TRACK = 1 << 25
+_MOST_STEPS = 2_000_000_000  # padding too
 
 
 class _Stored(NamedTuple):
@@ -45,7 +45,7 @@ class ArrayTable(Table):
             raise NoHeaderError(
                 f"{path} has {self.shape[3]} values at each step, too few for {first_few(self._names)}."
             )
-        if math.prod(self.shape[:3]) > 10 * MAX_ROWS or math.prod(self.shape[2:]) > _MOST_VALUES_IN_TRACK:
+        if math.prod(self.shape[:3]) > _MOST_STEPS or math.prod(self.shape[2:]) > _MOST_VALUES_IN_TRACK:
             raise WayfanError(f"{path} has the shape {self.shape}, which is too large for one file. Split it.")
 
     def blocks(self) -> Iterator[Block]:
