@@ -5,13 +5,16 @@ The ids, steps and placeholders of a submission repeat, so this is compact, and 
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wayfan.core.ids import as_text
 from wayfan.io.cells import Block
+
+Labels: TypeAlias = pd.Series | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -76,5 +79,9 @@ def narrowed(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
-def texts_of(column: pd.Series | np.ndarray) -> pa.Array:
+def texts_of(column: Labels) -> pa.Array:
+    """Give labels as text, with numbers as `as_text` writes them."""
+    if column.dtype.kind == "f":
+        codes, numbers = pd.factorize(np.asarray(column))
+        return texts_of(as_text(numbers)).take(codes)
     return pa.table([column], ["text"])["text"].cast(pa.string()).combine_chunks()

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from wayfan.core.channels import Channel, decoded, encoded, number_names
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth, anchor, log_of
-from wayfan.core.ids import as_text, narrowest_type, typed
+from wayfan.core.ids import narrowest_type, typed
 from wayfan.core.units import Units, decimals_for, from_metres, metres_in, to_metres
 from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_unit_sums
 from wayfan.forecasts.extending import extended
@@ -23,7 +23,7 @@ from wayfan.io.cells import Block, Table, composed, plain_name
 from wayfan.io.times import read_times
 from wayfan.io.typed_tables import guess_encoding_of_table, open_table
 from wayfan.submissions.base import Submission
-from wayfan.submissions.coded import distinct_cells
+from wayfan.submissions.coded import distinct_cells, texts_of
 from wayfan.submissions.writing import FORMULA, in_chunks, names_parquet, write_table
 
 KEYS = ("scene_id", "track_id", "timestamp")
@@ -50,7 +50,7 @@ class LongTable(Submission):
     def as_table(self, forecast: Forecast, ids_as_text: bool = False) -> pa.Table:
         sample, columns = self._columns(forecast)
         ids = (without_part(forecast.scene_id), forecast.track_id, forecast.timestamp)
-        cells = (pa.array(as_text(labels) if ids_as_text else labels).take(sample) for labels in ids)
+        cells = ((texts_of if ids_as_text else pa.array)(labels).take(sample) for labels in ids)
         return pa.table(dict(zip(KEYS, cells, strict=True)) | columns)
 
     def as_frame(self, forecast: Forecast, ids: Mapping[str, Any]) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from gzip import GzipFile
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,9 @@ def write_table(path: Path, parts: Iterable[pa.Table], encoding: str = "utf-8", 
     its `guarded` columns, text that a spreadsheet would run as a formula gets an apostrophe before it.
     """
     if names_parquet(path):
-        write_tables(path, parts)
+        first = next(parts := iter(parts))
+        repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+        write_tables(path, chain([first], parts), use_dictionary=repeating)
         return
     if path.suffix.lower() in (".tsv", ".xlsx", ".json", ".zip", ".bz2", ".zst", ".lz4"):
         raise WayfanError(f"Cannot write {path}: forecasts go to a .csv, .csv.gz or .parquet file.")

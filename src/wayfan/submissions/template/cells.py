@@ -111,8 +111,10 @@ def open_sheet(path: Path, encoding: str | None = None) -> Table:
 
 
 def read_sheet(path: Path, encoding: str | None = None, compose_accents: bool = True) -> Sheet:
-    _refuse_too_many_cells(open_sheet(path, encoding))
-    table = open_sheet(path, encoding or guess_encoding_of_table(path))
+    table = open_sheet(path, encoding)
+    _refuse_too_many_cells(table)
+    if encoding is None and (encoding := guess_encoding_of_table(path)) != table.encoding:  # its start misled
+        table = open_sheet(path, encoding)
     table.require(table.columns)
     if not (parts := [Part.of(block, table.columns) for block in table.blocks()]):
         raise WayfanError(f"{path} has a header but no rows.")

@@ -201,7 +201,8 @@ def _clock_values(sheet: Sheet, counter: Coded, clock: str, params: TemplatePara
 
 def _times(sheet: Sheet, texts: pa.Array, lines: np.ndarray, clock: str, params: TemplateParams) -> np.ndarray:
     is_datetime = clock == "time" and params.time_unit == "datetime"
-    return read_times(sheet.block_of({"step": texts}, lines), "step", is_datetime, params.time_format)[0]
+    column = next((name for name, pattern in params.template_ids.items() if clock in fields_of(pattern)), clock)
+    return read_times(sheet.block_of({column: texts}, lines), column, is_datetime, params.time_format)[0]
 
 
 def _leads(

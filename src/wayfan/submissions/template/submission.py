@@ -14,13 +14,12 @@ import pyarrow.compute as pc
 from wayfan.core.channels import decoded, encoded, number_names
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.forecast import Forecast, Truth, anchor, log_of
-from wayfan.core.ids import as_text
 from wayfan.core.units import decimals_for, from_metres, to_metres
 from wayfan.forecasts.checks import LEAST_CONFIDENCE, require_finite, require_unit_sums
 from wayfan.forecasts.joining import name_rows, without_part
 from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.io.typed_tables import guess_encoding_of_table
-from wayfan.submissions.coded import Coded, group_numbers, places_in_groups, texts_of
+from wayfan.submissions.coded import Coded, Labels, group_numbers, places_in_groups, texts_of
 from wayfan.submissions.template.cells import Part, Sheet, read_sheet
 from wayfan.submissions.template.layout import Template
 from wayfan.submissions.template.patterns import fields_of
@@ -78,13 +77,13 @@ def read_solution(path: Path, template: Template, leads: np.ndarray | None) -> T
 
 def _filled_grid(template: Template, forecasts: Iterable[Forecast], leads: np.ndarray | None) -> np.ndarray:
     """Gather the values [N, K, A, Q] that are asked for, a chunk of the forecasts at a time."""
-    samples = _keys(*(template.ends[name].to_numpy(object) for name in ("@scene", "@track", "@label")))
+    samples = _keys(*(template.ends[name] for name in ("@scene", "@track", "@label")))
     steps = forecast_steps(template.leads, leads)
     has_confidence = template.is_asked[..., -1].any()
     grid = np.empty((*template.is_asked.shape[:3], len(template.quantities) - (not has_confidence)))
     times_given = np.zeros(len(samples), int)
     for forecast in in_chunks(forecasts):
-        rows = samples.get_indexer(_keys(forecast.scene_id, as_text(forecast.track_id), as_text(forecast.timestamp)))
+        rows = samples.get_indexer(_keys(forecast.scene_id, forecast.track_id, forecast.timestamp))
         if len(extra := np.flatnonzero(rows < 0)):
             raise WayfanError(f"The forecast has rows that are not in {template.path}: {name_rows(forecast, extra)}.")
         np.add.at(times_given, rows, 1)
@@ -98,7 +97,7 @@ def _filled_grid(template: Template, forecasts: Iterable[Forecast], leads: np.nd
     return grid
 
 
-def _keys(scene: np.ndarray, track: np.ndarray, time: np.ndarray) -> pd.Index:
+def _keys(scene: Labels, track: Labels, time: Labels) -> pd.Index:
     """Join the texts that name each sample."""
     keys = pc.binary_join_element_wise(texts_of(without_part(scene)), texts_of(track), texts_of(time), "\0")
     return pd.Index(keys.to_numpy(zero_copy_only=False), dtype=object)
