@@ -104,7 +104,7 @@ def _settle_array(guess: Guess, table: ArrayTable) -> None:
     if "target" in guess.keys or not params.test or guess.template is None:
         return
     tests = [ArrayTable(path).shape for path in track_files(guess.root, params.test, params) if is_array(path)]
-    if sum(scenes * (table.shape[2] - steps) for scenes, _, steps, _ in tests) == len(guess.template.block.lines):
+    if sum(scenes * (table.shape[2] - steps) for scenes, _, steps, _ in tests) == len(guess.template):
         guess.keys |= {"target": track, "target_values": ["0"]}
         guess.notes.append(
             "The sample submission has rows for one agent of each scene, taken for the first: see target."
