@@ -17,7 +17,7 @@ from pathlib import Path
 
 from measuring import parser_for, print_table, scratch_folder
 
-RECIPES = ("lyft_small_vector", "lyft_xception41")
+RECIPES = ("init", "lyft_small_vector", "lyft_xception41")  # the first is what `wayfan init` writes for a table
 MODES = ("fp32", "fp16", "bf16", "compiled")  # compiling may take any time, so it comes last
 SPARE_SECONDS = 10  # for starting and for clearing up
 HEADER = ["Recipe", "Mode", "Trainer, samples/s", "Bare loop", "Share of it", "Waiting for data", "Peak memory", "Note"]

@@ -17,6 +17,7 @@ from measuring import cost_of
 import wayfan
 from wayfan.datasets.lyft.demo import write_competition
 from wayfan.models.base import Model
+from wayfan.onboarding.survey import RECIPES
 from wayfan.runs.networks import new_network
 from wayfan.training.devices import Placement
 from wayfan.training.feed import Feed
@@ -46,7 +47,7 @@ def bare_steps_a_second(model: Model, feed: Feed, placement: Placement) -> float
     optimiser = build_optimiser(model, params, device)
     scaler = torch.amp.GradScaler(device.type, enabled=placement.precision == "fp16")
     positions = np.arange(READY_BATCHES * params.batch_size).reshape(READY_BATCHES, -1)
-    batches = [placement.send(placement.stage(feed.batch_at(row))) for row in positions]
+    batches = [model.scaled(placement.send(placement.stage(feed.batch_at(row)))) for row in positions]
 
     def step(number: int) -> None:
         batch = batches[number % READY_BATCHES]
@@ -80,7 +81,8 @@ def main(recipe: str, mode: str, device: str, data: str) -> None:
         "train_params.compile": mode == "compiled",
         "train_params.num_workers": min(os.cpu_count() or 1, 8),
     }
-    experiment = wayfan.load_experiment(recipe, data, settings | (TINY if device == "cpu" else {}))
+    source = RECIPES / "table.yaml" if recipe == "init" else recipe
+    experiment = wayfan.load_experiment(source, data, settings | (TINY if device == "cpu" else {}))
     samples = wayfan.open_split(experiment, "train")
     feed = feed_of(experiment, samples)
     placement = Placement.choose(feed.params)
@@ -92,14 +94,16 @@ def main(recipe: str, mode: str, device: str, data: str) -> None:
     total = period * (1 + steps // period)  # the first period warms up
     length = {"log_period": period, "total_steps": total, "epoch_size": total * feed.params.batch_size}
     readings = Readings()
-    trainer = Trainer(model, feed.params.model_copy(update=length), 0, feed.batch_at, feed.sample_count, readings)
+    params = feed.params.model_copy(update=length)
+    size = feed.samples_a_position
+    trainer = Trainer(model, params, 0, feed.batch_at, feed.sample_count, readings, samples_a_position=size)
     if device != "cpu":
         torch.cuda.reset_peak_memory_stats()
     host_bytes = cost_of(trainer.fit).peak_bytes
     seconds_a_sample = np.array([1 / reading["samples_per_second"] for reading in readings.all[1:]])
     figures = {
         "precision": placement.precision,
-        "bare": bare * feed.params.batch_size,
+        "bare": bare * params.batch_size * size,
         "trainer": 1 / seconds_a_sample.mean(),
         "waiting": np.average([reading["data_wait_share"] for reading in readings.all[1:]], weights=seconds_a_sample),
         "peak_bytes": host_bytes if device == "cpu" else torch.cuda.max_memory_allocated(),

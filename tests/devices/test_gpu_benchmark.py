@@ -20,15 +20,15 @@ def rows_of(monkeypatch, capsys):
             runpy.run_path(str(REPOSITORY / "benchmarks/gpu.py"), run_name="__main__")
         out, err = capsys.readouterr()
         assert ended.value.code == 0, err
-        rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in out.splitlines() if "lyft_" in line]
+        rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in out.splitlines() if line.startswith("| ")]
         return {(recipe, mode): cells for recipe, mode, *cells in rows}
 
     return run
 
 
-def test_it_measures_both_recipes_and_says_what_it_skips(rows_of):
+def test_it_measures_each_recipe_and_says_what_it_skips(rows_of):
     rows = rows_of()
-    for recipe in ("lyft_xception41", "lyft_small_vector"):
+    for recipe in ("init", "lyft_xception41", "lyft_small_vector"):
         trainer, bare, share, waiting, memory = (
             float(cell.rstrip("% MiB").replace(",", "")) for cell in rows[recipe, "fp32"][:-1]
         )

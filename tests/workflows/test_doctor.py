@@ -73,7 +73,8 @@ def test_a_pytorch_that_cannot_be_imported_still_gives_a_report(doctor, monkeypa
 
 def test_the_main_job_passes_and_leaves_nothing(doctor):
     checks = doctor("--run")["checks"]
-    assert [check["part"] for check in checks[:9]] == [*["train", "stop", "resume", "predict"] * 2, "blend"]
+    assert [check["part"] for check in checks[:13]] == [*["train", "stop", "resume", "predict"] * 3, "blend"]
+    assert checks[8]["model"] == "init"
     assert all(check["passed"] for check in checks), checks
     assert not list(Path().iterdir())
 
@@ -95,10 +96,11 @@ def test_a_lost_optimiser_state_fails_resuming_and_a_bad_blend_fails_blending(mo
         forecast = merge(blender, members)
         return replace(forecast, modes=forecast.modes + 10)
 
+    monkeypatch.delitem(doctor_run.MODELS, "init")
     monkeypatch.setattr(doctor_run, "native_precisions", lambda _: ["fp32"])
     monkeypatch.setattr(Trainer, "load_state_dict", forgetful)
     monkeypatch.setattr(Blend, "merge", shifted)
-    assert failed_parts("fp32") == {("raster", "resume"), ("vector", "resume"), ("both", "blend")}
+    assert failed_parts("fp32") == {("raster", "resume"), ("vector", "resume"), ("all", "blend")}
 
 
 def test_wrong_arithmetic_in_one_precision_and_an_ignored_stop_fail(monkeypatch):

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # If one of these changes, it is another experiment, whose other keys do not go with the kept ones.
 _DEFINING_KEYS = ("base", "data_params.format", "model_params.model_type")
+_DEVICE = "train_params.device"
 
 
 class Origin(Settings):
@@ -34,7 +35,10 @@ class Origin(Settings):
 
 @dataclass(frozen=True)
 class KeptSettings:
-    """`experiment.yaml` holds every key, so that no later default or bundled base can change what was begun."""
+    """`experiment.yaml` holds every key, so that no later default or bundled base can change what was begun.
+
+    The device is the machine's, so it is always `auto` here, whatever a file says.
+    """
 
     folder: Path
     workspace: Path
@@ -46,7 +50,7 @@ class KeptSettings:
 
     def tree(self) -> Tree:
         """Read the settings without validating them, which would run any code that they name."""
-        return read_tree(self.path.absolute(), self.workspace, self.kind)
+        return _for_any_machine(read_tree(self.path.absolute(), self.workspace, self.kind))
 
     def load(self, data: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> Experiment:
         return settle(self.tree(), self.path.absolute(), data, overrides, self.workspace)
@@ -66,7 +70,7 @@ class KeptSettings:
 
     def keep(self, experiment: Experiment, origin: Origin | None = None, **sections: Any) -> None:
         """Store the settings, then their origin. After a crash between the two, the user's edits are applied again."""
-        write_yaml(self.path, experiment.completed().as_dict() | sections)
+        write_yaml(self.path, _for_any_machine(experiment.completed().as_dict()) | sections)
         write_yaml(self.folder / "origin.yaml", stamped("origin", (origin or Origin()).model_dump()))
 
     def settings_for(
@@ -87,9 +91,9 @@ class KeptSettings:
         if path.samefile(self.path):
             declared = before.declared
         else:
-            tree = _with_edits(tree, named, declared or {}, before)
+            tree = _with_keys(_with_edits(tree, named, declared or {}, before), named, [_DEVICE])
         experiment = settle(tree, path, data, overrides, self.workspace)
-        remembered = [key for key in before.overridden if key not in overrides]
+        remembered = [key for key in before.overridden if key not in (*overrides, _DEVICE)]
         with suppress(WayfanError):  # the files may not be whole without the keys of --set
             as_new = settle(named, path, data, overrides, self.workspace)
             if as_new.model_type is experiment.model_type:
@@ -99,6 +103,10 @@ class KeptSettings:
             log.info(f"'{self.folder.name}' goes on with its own {first_few(remembered, limit=12)}.")
         overridden = list(dict.fromkeys([*before.overridden, *overrides]))
         return experiment, before.model_copy(update={"declared": declared, "overridden": overridden})
+
+
+def _for_any_machine(tree: Tree) -> Tree:
+    return tree if _value(tree, _DEVICE) is ... else _with_keys(tree, {"train_params": {"device": "auto"}}, [_DEVICE])
 
 
 def _with_edits(kept: Tree, named: Tree, declared: dict[str, Any], before: Origin) -> Tree:

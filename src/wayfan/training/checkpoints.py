@@ -1,9 +1,11 @@
 """A run's folder of checkpoints: `NNN.pt` after an epoch, `best.pt` and `last.pt`. None is ever deleted."""
 
+import copy
 import io
 import logging
 import time
 import zipfile
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -42,9 +44,21 @@ def read_checkpoint(path: Path, kind: str = "checkpoint") -> Checkpoint:
 
 def write_checkpoint(checkpoint: Checkpoint, paths: list[Path], kind: str = "checkpoint") -> None:
     # Serialised in memory first, as torch.save hides why a write to disk failed.
-    torch.save(stamped(kind, checkpoint), content := io.BytesIO())
+    torch.save(_on_cpu(stamped(kind, checkpoint)), content := io.BytesIO())
     for path in paths:
         write_bytes(path, content.getbuffer())
+
+
+def _on_cpu(content: Any) -> Any:
+    """Copy a GPU's tensors to the host, so that a plain `torch.load` reads the file on any machine."""
+    if isinstance(content, torch.Tensor):
+        return content.cpu()
+    if type(content) in (list, tuple):
+        return type(content)(map(_on_cpu, content))
+    if isinstance(content, dict):
+        content = copy.copy(content)  # with the attribute in which a state dict keeps its modules' versions
+        content.update({key: _on_cpu(value) for key, value in content.items()})
+    return content
 
 
 def weights_to_predict_with(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
@@ -52,14 +66,18 @@ def weights_to_predict_with(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
 
 
 def set_aside(paths: list[Path], shelf_parent: Path) -> Path:
-    """Move files or folders into a new, dated folder, and return it."""
+    """Move files or folders into a new, dated folder, and return it. Several processes may do so at once."""
     stamp = time.strftime("%Y%m%d-%H%M%S")
-    names = (f"{stamp}-{number}" if number else stamp for number in count())
-    shelf = next(shelf_parent / name for name in names if not (shelf_parent / name).exists())
-    with explaining_write_errors(shelf):
-        shelf.mkdir(parents=True)
+    with explaining_write_errors(shelf_parent):
+        shelf_parent.mkdir(parents=True, exist_ok=True)
+        for number in count():
+            shelf = shelf_parent / (f"{stamp}-{number}" if number else stamp)
+            with suppress(FileExistsError):
+                shelf.mkdir()
+                break
         for path in paths:
-            path.rename(shelf / path.name)
+            with suppress(FileNotFoundError):  # another fold has moved the metrics.json that they share
+                path.rename(shelf / path.name)
     return shelf
 
 

@@ -15,7 +15,7 @@ from wayfan.core.cores import usable_cores
 
 MIN_FREE_GB = 2
 _DEVELOPERS_EXTRAS = ("all", "lint", "test")
-_VARIABLES = ("OMP_", "GOMP_", "MKL_", "CUDA_VISIBLE_DEVICES", "WAYFAN_CACHE")
+_VARIABLES = ("OMP_", "GOMP_", "MKL_", "CUDA_VISIBLE_DEVICES", "WAYFAN_CACHE", "WAYFAN_DEVICE")
 
 
 @dataclass
@@ -85,7 +85,7 @@ def _disks(found: Diagnosis) -> None:
 def _devices(found: Diagnosis) -> None:
     import torch
 
-    from wayfan.training.devices import Placement, native_precisions
+    from wayfan.training.devices import Placement, missing_kernels, native_precisions
     from wayfan.training.params import TrainParams
 
     found.versions["torch"] = str(torch.__version__)  # with its build, as in 2.10.0+cu128
@@ -95,6 +95,8 @@ def _devices(found: Diagnosis) -> None:
         name = f"cuda:{index}"
         gpu = torch.cuda.get_device_properties(index)
         found.devices[name] = f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB; {', '.join(native_precisions(name))}"
+        if fault := missing_kernels(index):
+            found.problems.append(fault)
     if not torch.cuda.is_available() and (gpu_name := _gpu_of_driver()):
         if torch.version.cuda is None:
             cause = "it is a CPU-only build. Install a CUDA build: see pytorch.org/get-started"
@@ -109,7 +111,7 @@ def _devices(found: Diagnosis) -> None:
     found.threads = torch.get_num_threads()
     if found.threads > found.cores:
         found.problems.append(f"{found.threads} threads share {found.cores} cores. Lower OMP_NUM_THREADS, or unset it.")
-    torch.ones(2, device=placement.device).sum().item()  # fails if the build has no kernels for this GPU
+    torch.ones(2, device=placement.device).sum().item()  # fails if the driver or the GPU is broken
 
 
 def _gpu_of_driver() -> str:

@@ -1,4 +1,4 @@
-"""Take two small models through the main job on simulated data, and compare each precision with float32 on the CPU."""
+"""Take small models through the main job on simulated data, and compare each precision with float32 on the CPU."""
 
 import math
 import os
@@ -14,10 +14,12 @@ import wayfan
 from wayfan.core.errors import WayfanError
 from wayfan.core.progress import reporting
 from wayfan.datasets import write_demo
+from wayfan.onboarding.survey import RECIPES
+from wayfan.training.device_names import on_device
 from wayfan.training.devices import native_precisions
 from wayfan.workflows.doctor import gist
 
-MODELS = {"raster": "demo", "vector": "demo_vector"}
+MODELS = {"raster": "demo", "vector": "demo_vector", "init": str(RECIPES / "table.yaml")}
 SCENES = 10
 STEPS = 60
 STOP_STEP = 7  # inside the first epoch
@@ -70,7 +72,7 @@ class _Job:
         for model in MODELS:
             for part in (self.train, self.stop, self.resume, self.predict):
                 yield self._check(model, part.__name__, partial(part, model))
-        yield self._check("both", "blend", self.blend)
+        yield self._check("all", "blend", self.blend)
 
     def train(self, model: str) -> str:
         """Training is compared by its loss, as the test score of so short a run swings with rounding."""
@@ -107,21 +109,22 @@ class _Job:
 
     def blend(self) -> str:
         members = [self._name(model, "copy") for model in MODELS]
-        result = wayfan.ensemble(members, name=self._name("both", "blend"), folder=self._folder, verbose=False)
+        result = wayfan.ensemble(members, name=self._name("all", "blend"), folder=self._folder, verbose=False)
         score = self._score(result.submission)
-        self._scores["both"] = score
+        self._scores["all"] = score
         best = min(self._scores[model] for model in MODELS)
         finding = f"NLL {score:.2f}, against {best:.2f} for its best member"
         if not score <= best * (1 + SAME_RECIPE):
             raise WayfanError(finding)
         if self._reference is self:
             return finding
-        return _compare("NLL", score, self._reference._scores.get("both"), SAME_RECIPE)
+        return _compare("NLL", score, self._reference._scores.get("all"), SAME_RECIPE)
 
     def _check(self, model: str, part: str, attempt: Callable[[], str]) -> Check:
         check = partial(Check, self._device, self._precision, model, part)
         try:
-            return check(True, attempt())
+            with on_device(self._device):
+                return check(True, attempt())
         except Exception as error:  # whatever it is, the other parts are still worth trying
             return check(False, str(error) if isinstance(error, WayfanError) else gist(error))
 
@@ -129,19 +132,19 @@ class _Job:
         return f"{model}-{role}-{self._device.partition(':')[0]}-{self._precision}"
 
     def _train(self, model: str, role: str, changes: dict[str, Any] | None = None, **options: Any) -> Any:
-        placement = {"train_params.device": self._device, "train_params.precision": self._precision}
         return wayfan.train(
             MODELS[model],
             name=self._name(model, role),
             data=self._folder / "data",
-            overrides=_SETTINGS | placement | (changes or {}),
+            overrides=_SETTINGS | {"train_params.precision": self._precision} | (changes or {}),
             folder=self._folder,
             verbose=False,
             **options,
         )
 
     def _test_score(self, model: str, role: str) -> float:
-        result = wayfan.predict(self._name(model, role), split="test", folder=self._folder, verbose=False)
+        with on_device(self._device):
+            result = wayfan.predict(self._name(model, role), split="test", folder=self._folder, verbose=False)
         return self._score(result.submission)
 
     def _score(self, submission: Path | None) -> float:
