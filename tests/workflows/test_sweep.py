@@ -1,7 +1,7 @@
 import errno
 import json
 import os
-from concurrent.futures import ThreadPoolExecutor
+import signal
 from pathlib import Path
 
 import pytest
@@ -49,12 +49,12 @@ def test_it_goes_on_after_a_kill_as_if_there_had_been_none(cli, quick, monkeypat
     unbroken = RECORD.trials()
 
     def die(self, trial, others):
-        raise SystemExit
+        os.kill(os.getppid(), signal.SIGTERM)  # or the sweep would start the trial again
+        os.kill(os.getpid(), signal.SIGKILL)
 
     with monkeypatch.context() as patch:
         patch.setattr(Study, "is_hopeless", die)
-        with pytest.raises(SystemExit):
-            cli("sweep", quick, "--trials", 2, "--fresh")
+        assert main(["sweep", quick, "--trials", "2", "--fresh"]) == 128 + signal.SIGTERM
     assert [trial.state for trial in RECORD.trials()] == ["finished", "running"]
     notes = cli("sweep", quick).err
     assert "quick_trial001" not in notes
@@ -87,26 +87,26 @@ def test_a_full_disk_stops_it_and_the_trial_is_tried_again(cli, quick, monkeypat
     assert [trial.state for trial in RECORD.trials()] == ["finished"] * 3
 
 
-def lose_the_device(monkeypatch, message):
-    """From the second trial on, this process cannot train."""
+def lose_the_device(monkeypatch, message, times=99):
+    """From the second trial on, so many processes cannot train."""
     train_run = trials.train_run
 
     def train(run, *arguments):
-        if run.name.endswith("001"):
+        if run.name.endswith("001") or len(list(Path().glob("lost*"))) >= times:
             return train_run(run, *arguments)
+        Path(f"lost{os.getpid()}").touch()
         raise RuntimeError(message)
 
     monkeypatch.setattr(trials, "train_run", train)
 
 
 def test_after_a_device_error_the_trial_gets_a_new_process(cli, quick, monkeypatch):
-    lose_the_device(monkeypatch, "CUDA error: an illegal memory access was encountered")
-    cli("sweep", quick, "--trials", 2)
+    lose_the_device(monkeypatch, "CUDA error: an illegal memory access was encountered", times=1)
+    assert "tried again in a new process" in cli("sweep", quick, "--trials", 2).err
     assert [trial.state for trial in RECORD.trials()] == ["finished"] * 2
 
 
 def test_a_device_that_keeps_failing_is_no_trials_result(cli, quick, monkeypatch):
-    monkeypatch.setattr("wayfan.workflows.sweep.jobs.ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     lose_the_device(monkeypatch, "CUDA error: unspecified launch failure")
     assert main(["sweep", quick, "--trials", "3"]) == 1
     lose_the_device(monkeypatch, "CUDA out of memory. Tried to allocate 9 GiB")

@@ -3,8 +3,8 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
 from tqdm import tqdm
@@ -21,16 +21,38 @@ class _Lines(logging.Handler):
         tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
 
 
-@contextmanager
-def reporting(verbose: bool = True) -> Iterator[None]:
+class _Relay(logging.Handler):
+    def __init__(self, send: Callable[[tuple[int, str]], object]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send((record.levelno, record.getMessage()))
+
+
+def reporting(verbose: bool = True) -> AbstractContextManager[None]:
     """Show notes, warnings and progress meanwhile, or none of them."""
+    return _logging_to(_relay() or _Lines(), logging.INFO if verbose else logging.ERROR)
+
+
+def relaying(send: Callable[[tuple[int, str]], object], level: int) -> AbstractContextManager[None]:
+    """Meanwhile send each line's level and text to the process that has the terminal, and draw no bars."""
+    return _logging_to(_Relay(send), level)
+
+
+def _relay() -> _Relay | None:
+    return next((handler for handler in logging.getLogger("wayfan").handlers if isinstance(handler, _Relay)), None)
+
+
+@contextmanager
+def _logging_to(handler: logging.Handler, new_level: int) -> Iterator[None]:
     logger = logging.getLogger("wayfan")
     handlers = logger.handlers
     propagate = logger.propagate
     level = logger.level
-    logger.handlers = [_Lines()]
+    logger.handlers = [handler]
     logger.propagate = False
-    logger.setLevel(logging.INFO if verbose else logging.ERROR)
+    logger.setLevel(new_level)
     try:
         yield
     finally:
@@ -48,7 +70,7 @@ class Progress:
         self._status = ""
         self._last_line = time.monotonic()
         self._bar = None
-        if sys.stderr.isatty() and log.isEnabledFor(logging.WARNING):  # all ranks but the first are quiet
+        if sys.stderr.isatty() and log.isEnabledFor(logging.WARNING) and not _relay():  # other ranks are quiet
             self._bar = tqdm(desc=title, total=total, initial=done, unit=f" {unit}", leave=False, dynamic_ncols=True)
 
     def advance(self, count: int = 1) -> None:

@@ -44,6 +44,14 @@ class Stopper:
         self._steps_left -= 1
         self.lease.count_step()
 
+    def stop(self) -> None:
+        """Act as if the deadline had come."""
+        self._deadline = float("-inf")
+
+    @property
+    def limits_steps(self) -> bool:
+        return self._steps_left < float("inf")
+
     @property
     def is_out_of_time(self) -> bool:
         """Ends a validation or OOF forecasts too. A limit on steps does not: an epoch that is reached is completed."""

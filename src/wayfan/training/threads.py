@@ -10,6 +10,8 @@ import ctypes
 import os
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from threading import Thread
@@ -34,6 +36,27 @@ def share_cores() -> None:
     has_openmp = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "GOMP_parallel")
     if threads > 1 and has_openmp and WAIT_VARIABLES.isdisjoint(os.environ):
         Thread(target=_watch, args=[threads], name="core watcher", daemon=True).start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=share_cores.cache_clear)  # a child has none of its parent's threads
+
+
+def thread_share(jobs: int = 1) -> int:
+    """Count the threads that each of so many jobs gets. The user's own variables win."""
+    threads = torch.get_num_threads()
+    return max(min(usable_cores() // jobs, threads), 1) if COUNT_VARIABLES.isdisjoint(os.environ) else threads
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    share_cores()
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _watch(threads: int) -> None:

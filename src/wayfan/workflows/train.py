@@ -1,7 +1,7 @@
 """Train an experiment, or carry on its run."""
 
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,17 +10,18 @@ from typing import Any, Literal
 from wayfan.core.errors import WayfanError
 from wayfan.core.progress import reporting
 from wayfan.experiment.kept import KeptSettings, Origin
-from wayfan.experiment.schema import Experiment, validate_experiment
+from wayfan.experiment.schema import validate_experiment
 from wayfan.metrics.scores import Scores
 from wayfan.runs.refits import is_stale_refit, refit_of
 from wayfan.runs.resuming import TrainOptions, find_experiment_or_run
 from wayfan.runs.run import Run, Workspace
+from wayfan.training.device_names import on_device
 from wayfan.training.distributed.launch import Launch, joined
 from wayfan.training.distributed.ranks import Ranks
 from wayfan.training.stopping import Stopper
 from wayfan.workflows.training.scheduled import gavel_lease, is_granted_to_all
 from wayfan.workflows.training.seeds import blend_seeds
-from wayfan.workflows.training.train_run import train_run
+from wayfan.workflows.training.train_run import Plan, train_runs
 
 MAX_SEEDS = 100
 
@@ -53,6 +54,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     fold: int | Literal["all"] | None = None,
     seeds: int = 1,
+    jobs: int | None = None,
     full: bool = False,
     fresh: bool = False,
     continue_epoch: int | None = None,
@@ -72,13 +74,16 @@ def train(
         overrides: Values by their dotted keys, such as `{"train_params.nb_epochs": 3}`.
         fold: With `data_params.folds`, the fold to train, from 0, or "all".
         seeds: How many runs to train, with successive seeds. Several are blended as the run NAME_blend.
+        jobs: How many folds or seeds train at once. By default a small model uses all GPUs or cores, and a large one
+            trains one at a time. The weights do not depend on it.
         full: Whether to train each run again with nothing held out, as NAME_full.
         fresh: Whether to set an existing run aside and start again.
         continue_epoch: Go on from this epoch's checkpoint, and set any later ones aside.
         max_steps: Save and return after so many steps of this call.
         max_duration: Save and return after so many seconds of this call.
         folder: The workspace, which holds `experiments/`, `checkpoints/`, `oof/` and the scene stores.
-        on_epoch: Is called with each epoch's scores, once the epoch is saved. Raise from it to stop.
+        on_epoch: Is called with each epoch's scores, once the epoch is saved. Raise from it to stop. Folds and
+            seeds then train one at a time, as they do with `max_steps`.
         verbose: Whether to show progress and notices.
         process: What the command line, a launcher or a scheduler adds. Leave it out.
 
@@ -92,6 +97,8 @@ def train(
         raise WayfanError("fold is a number or 'all', and fresh does not go with continue_epoch.")
     if not isinstance(seeds, int) or not 1 <= seeds <= MAX_SEEDS:
         raise WayfanError(f"--seeds is a number of runs from 1 to {MAX_SEEDS}, not {seeds!r}.")
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise WayfanError(f"--jobs is a whole number from 1, not {jobs!r}.")
     job = process or Process(Stopper(max_steps, max_duration))
     if (seeds > 1 or full) and (isinstance(fold, int) or continue_epoch is not None or job.uses_gavel):
         raise WayfanError("--seeds and --full train whole runs: they go with no --fold N, --continue-epoch or Gavel.")
@@ -116,40 +123,45 @@ def train(
                 raise WayfanError("--enable_gavel_iterator needs --checkpoint_dir and --total_steps, which Gavel adds.")
             lease = gavel_lease(job.output_folder, settings, options)
             job.stopper.lease = lease
-        with joined(job.launch) as ranks:
-            may_train = lease is None or is_granted_to_all(lease, ranks)
-            is_finished = False
-            runs = []
-            for part, part_settings, part_options in _in_turn(run, settings, options, seeds, full, ranks):
-                runs.append(part)
-                is_finished = may_train and train_run(part, part_settings, part_options, job.stopper, ranks)
-                if not is_finished:
-                    break
-        if is_finished and seeds > 1 and ranks.is_first:
-            runs += [blend_seeds(runs[start : start + seeds], verbose) for start in range(0, len(runs), seeds)]
+        with on_device(settings.train_params.device):  # also for its refits and blends
+            with joined(job.launch) as ranks:
+                runs, is_finished = [run], False
+                if lease is None or is_granted_to_all(lease, ranks):
+                    plans = _with_seeds(Plan.settled(run, settings, options, ranks), seeds)
+                    runs, is_finished = _train_and_refit(plans, full, job.stopper, ranks, jobs)
+            if is_finished and seeds > 1 and ranks.is_first:
+                runs += [blend_seeds(runs[start : start + seeds], verbose) for start in range(0, len(runs), seeds)]
     if process is None and job.stopper.signal is not None:  # it is saved, and the caller must stop too
         signal.raise_signal(job.stopper.signal)
     last = runs[-1]
     return TrainResult(last.name, last.oof.read_metrics(), is_finished, last.folder, tuple(run.name for run in runs))
 
 
-def _in_turn(
-    run: Run, experiment: Experiment, options: TrainOptions, seeds: int, full: bool, ranks: Ranks
-) -> Iterator[tuple[Run, Experiment, TrainOptions]]:
-    """Give the run, its other seeds, then their refits. Each is made from what the earlier ones stored."""
+def _with_seeds(first: Plan, seeds: int) -> list[Plan]:
+    plans = [first]
+    for seed in range(first.experiment.seed + 1, first.experiment.seed + seeds):
+        settings = validate_experiment(first.experiment.completed().as_dict() | {"seed": seed}, first.experiment.folder)
+        run = Run(f"{first.run.name}_seed{seed}", first.run.workspace)
+        plans.append(Plan(run, settings, replace(first.options, origin=Origin())))
+    return plans
 
-    def shared(read: Callable[[], Experiment]) -> Experiment:
-        """Read settings on the first rank, which alone need have the run's folder, and share them."""
-        return validate_experiment(ranks.on_first(lambda: read().as_dict()), experiment.folder)
 
-    yield run, experiment, options
-    validated = [run]
-    for seed in range(experiment.seed + 1, experiment.seed + seeds):
-        validated.append(Run(f"{run.name}_seed{seed}", run.workspace))
-        settings = shared(partial(run.experiment, overrides={"seed": seed}))
-        yield validated[-1], settings, replace(options, origin=Origin())
-    for parent in validated if full else ():
-        refit = Run(f"{parent.name}_full", run.workspace)
-        origin = Origin(made_from={parent.name: ranks.on_first(parent.fingerprint)})
-        fresh = options.fresh or ranks.on_first(partial(is_stale_refit, refit))
-        yield refit, shared(partial(refit_of, parent)), TrainOptions(None, None, fresh, origin, options.on_epoch)
+def _train_and_refit(
+    plans: list[Plan], full: bool, stopper: Stopper, ranks: Ranks, jobs: int | None
+) -> tuple[list[Run], bool]:
+    """Return the runs, up to the first that is unfinished, and whether all are finished."""
+    unfinished = train_runs(plans, stopper, ranks, jobs)
+    refits = [_refit(plan, ranks) for plan in plans] if full and unfinished is None else []
+    if refits:
+        unfinished = train_runs(refits, stopper, ranks, jobs)
+    runs = [plan.run for plan in (*plans, *refits)]
+    return (runs, True) if unfinished is None else (runs[: runs.index(unfinished) + 1], False)
+
+
+def _refit(parent: Plan, ranks: Ranks) -> Plan:
+    """Plan a finished run's refit. The first rank alone need have the run's folder."""
+    run = Run(f"{parent.run.name}_full", parent.run.workspace)
+    settings = validate_experiment(ranks.on_first(lambda: refit_of(parent.run).as_dict()), parent.experiment.folder)
+    origin = Origin(made_from={parent.run.name: ranks.on_first(parent.run.fingerprint)})
+    fresh = parent.options.fresh or ranks.on_first(partial(is_stale_refit, run))
+    return Plan(run, settings, TrainOptions(None, None, fresh, origin, parent.options.on_epoch))

@@ -17,6 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--fold", type=flags.number_or("all"), metavar="N|all", help="train one fold, from 0, or all of them"
     )
     parser.add_argument("--seeds", type=flags.count, default=1, metavar="N", help="train N runs, and blend them")
+    parser.add_argument(
+        "--jobs", type=flags.count, metavar="N", help="folds or seeds at once (default: as suits model and machine)"
+    )
     parser.add_argument("--full", action="store_true", help="then refit as RUN_full, with nothing held out")
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
@@ -45,5 +48,5 @@ def run(args: Namespace) -> int:
 
     process = Process(stopper, launch_of(args), args.checkpoint_dir, args.total_steps, args.enable_gavel_iterator)
     given = {key: getattr(args, key) for key in ("name", "data", "fold", "seeds", "full", "fresh", "continue_epoch")}
-    train(args.experiment, **given, overrides=overrides_of(args), process=process)
+    train(args.experiment, **given, jobs=args.jobs, overrides=overrides_of(args), process=process)
     return stopper.exit_code

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,13 @@ from wayfan.runs.resuming import find_experiment_or_run
 from wayfan.runs.run import SET_ASIDE, Run, Workspace, folds_of
 from wayfan.training.checkpoints import set_aside
 from wayfan.training.stopping import Stopper
+from wayfan.workflows.jobs import Job, JobDiedError, places_for, run_jobs
 from wayfan.workflows.sweep.failures import DeviceError, DeviceMemoryError
-from wayfan.workflows.sweep.jobs import devices_for, run_trials
 from wayfan.workflows.sweep.record import SweepRecord, Trial
 from wayfan.workflows.sweep.space import checked_space, default_space
 from wayfan.workflows.sweep.study import Study, load_optuna, ranking
+from wayfan.workflows.sweep.trial import run_trial
+from wayfan.workflows.training.warming import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +70,13 @@ def sweep(
             record.set_aside()
         record.begin(start, origin, fingerprints_of(start, train, held_out))
         study = Study(space, metric.sign, start.seed)
-        devices = devices_for(start, jobs)
+        places = places_for(start.train_params.device, jobs)
         count = start.sweep_params.trials
         ended = sum(trial.state != "running" for trial in record.trials())
-        log.info(f"{record.name}: {ended} of {count} trials are done; {len(devices)} at once, over {', '.join(space)}.")
+        log.info(f"{record.name}: {ended} of {count} trials are done; {len(places)} at once, over {', '.join(space)}.")
         stopper.stop_file = record.stop_file
-        with stopper.catching_signals():
-            postponed = _run(record, study, count, devices, stopper, metric.name)
+        warm_up(start)
+        postponed = _run(record, study, count, places, stopper, metric.name)
         trials = ranking(record.trials(), metric.sign)
         best_path = _write_best(record, trials[0]) if trials and trials[0].state == "finished" else None
         if stopper.is_out_of_time:
@@ -90,22 +93,27 @@ def sweep(
 
 
 def _run(
-    record: SweepRecord, study: Study, count: int, devices: list[str], stopper: Stopper, metric: str
+    record: SweepRecord, study: Study, count: int, places: list[str], stopper: Stopper, metric: str
 ) -> dict[int, DeviceError]:
     """Run the trials that are left. Return those, by number, whose device failed in two processes."""
-    busy: set[int] = set()
+    waiting = _Waiting(record, study, count, len(places), {})
     retried: set[int] = set()
     postponed = {}
-    for trial, failure in run_trials(record, study, _Waiting(record, study, count, stopper, busy), devices, stopper):
-        if failure is None:
-            log.info(_describe(trial, count, metric))
-        elif trial.number in retried:
-            postponed[trial.number] = failure
-            continue  # it stays busy, so this call does not start it again
-        else:
-            retried.add(trial.number)
-            log.warning(f"Trial {trial.number}/{count} is tried again in a new process, after this: {failure}")
-        busy.remove(trial.number)
+    with closing(run_jobs(waiting, places, stopper)) as outcomes:
+        for outcome in outcomes:
+            trial = outcome.result or waiting.busy[outcome.job.name]
+            error = outcome.error
+            if error is None or isinstance(error, JobDiedError):  # a trial counts its own deaths
+                log.info(_describe(trial, count, metric))
+            elif not isinstance(error, DeviceError):
+                raise error
+            elif trial.number in retried:
+                postponed[trial.number] = error
+                continue  # it stays busy, so this call does not start it again
+            else:
+                retried.add(trial.number)
+                log.warning(f"Trial {trial.number}/{count} is tried again in a new process, after this: {error}")
+            del waiting.busy[outcome.job.name]
     return postponed
 
 
@@ -122,27 +130,29 @@ def _report_postponed(postponed: dict[int, DeviceError], has_result: bool) -> No
 
 
 @dataclass(frozen=True)
-class _Waiting(Iterator[Trial]):
+class _Waiting(Iterator[Job]):
     """Trials that were cut short, then new ones. Unlike a generator, it may have more after it has run out."""
 
     record: SweepRecord
     study: Study
     count: int
-    stopper: Stopper
-    busy: set[int]  # the numbers of those that it has handed out, until they come back
+    at_once: int
+    busy: dict[str, Trial]  # those that it has handed out, by their jobs' names, until they come back
 
-    def __next__(self) -> Trial:
+    def __next__(self) -> Job:
         trials = {trial.number: trial for trial in self.record.trials()}
         ended = {number for number, trial in trials.items() if trial.state != "running"}
-        number = min(set(range(1, self.count + 1)) - ended - self.busy, default=None)
-        if number is None or self.stopper.is_out_of_time:
+        busy = {trial.number for trial in self.busy.values()}
+        number = min(set(range(1, self.count + 1)) - ended - busy, default=None)
+        if number is None:
             raise StopIteration
         if number not in trials:
             settings = self.study.propose(list(trials.values()), number) if number > 1 else {}
             trials[number] = Trial(number=number, settings=settings)
             self.record.save(trials[number])
-        self.busy.add(number)
-        return trials[number]
+        name = self.record.run(number).name
+        self.busy[name] = trials[number]
+        return Job(name, partial(run_trial, self.record, self.study, trials[number], self.at_once))
 
 
 def _find(experiment: str, workspace: Workspace) -> Path:

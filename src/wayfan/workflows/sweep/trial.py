@@ -1,9 +1,7 @@
 """Train one trial, or carry it on, and record what became of it."""
 
 import math
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from wayfan.core.errors import WayfanError
 from wayfan.experiment.schema import Experiment
@@ -13,6 +11,7 @@ from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import folds_of
 from wayfan.training.devices import Placement
 from wayfan.training.stopping import Stopper
+from wayfan.training.threads import thread_share, using_threads
 from wayfan.workflows.sweep.failures import MachineError, machine_failure, message_of
 from wayfan.workflows.sweep.record import SweepRecord, Trial
 from wayfan.workflows.sweep.study import Study
@@ -26,8 +25,8 @@ class _PrunedError(Exception):
     pass
 
 
-def run_trial(record: SweepRecord, study: Study, trial: Trial, stopper: Stopper, placing: Mapping[str, Any]) -> Trial:
-    """Train a trial. `placing` holds the keys that choose its device.
+def run_trial(record: SweepRecord, study: Study, trial: Trial, jobs: int, stopper: Stopper) -> Trial:
+    """Train a trial, beside others of so many jobs.
 
     It is still `running` if the stopper ended the call, or if this raises `MachineError` or `DeviceError`.
     """
@@ -36,11 +35,12 @@ def run_trial(record: SweepRecord, study: Study, trial: Trial, stopper: Stopper,
     try:
         if trial.starts > MAX_STARTS:
             raise WayfanError(f"Its process died {MAX_STARTS} times within one epoch. It may need too much memory.")
-        _train(record, study, trial, record.experiment({**_FEW_CHECKPOINTS, **trial.settings, **placing}), stopper)
+        with using_threads(thread_share(jobs)):
+            _train(record, study, trial, record.experiment(_FEW_CHECKPOINTS | trial.settings), stopper)
     except _PrunedError:
         trial.state = "pruned"
     except Exception as error:  # a trial's settings may break a model in any way
-        if failure := machine_failure(error) or _unusable_start(record, placing):
+        if failure := machine_failure(error) or _unusable_start(record):
             trial.starts = 0
             with suppress(WayfanError):  # the disk may be full
                 record.save(trial)
@@ -53,10 +53,10 @@ def run_trial(record: SweepRecord, study: Study, trial: Trial, stopper: Stopper,
     return trial
 
 
-def _unusable_start(record: SweepRecord, placing: Mapping[str, Any]) -> MachineError | None:
+def _unusable_start(record: SweepRecord) -> MachineError | None:
     """Check that the data and the device, which no trial's settings change, are still there."""
     try:
-        start = record.experiment(placing)
+        start = record.experiment({})
         open_fold(start, folds_of(start)[0])
         Placement.choose(start.train_params)
     except (WayfanError, OSError) as error:

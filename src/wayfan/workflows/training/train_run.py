@@ -1,62 +1,96 @@
-"""Train a run, or carry it on. Every rank of a job runs this."""
+"""Train runs, or carry them on: their folds in turn, or side by side as jobs. Every rank runs this."""
 
 import logging
-import math
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
+from multiprocessing import current_process
+from pathlib import Path
+from typing import Any
 
-from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.errors import WayfanError
 from wayfan.core.staleness import Fingerprints
-from wayfan.data.extra_samples import ExtraSamples
-from wayfan.data.samples import Samples
 from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.experiment.splits import fingerprints_of, open_extra, open_training, warn_of_filter_mismatch
 from wayfan.metrics.scores import describe
-from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights, with_settled_scales
+from wayfan.runs.networks import with_settled_scales
 from wayfan.runs.resuming import TrainOptions, is_same_run, prepare_run_folder, with_folds
 from wayfan.runs.run import Fold, Run, folds_of
 from wayfan.runs.trained_run import TrainedRun
-from wayfan.training.checkpoints import read_checkpoint
 from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.stopping import Stopper
-from wayfan.training.trainer import Trainer
-from wayfan.workflows.training.callback import RunCallback
-from wayfan.workflows.training.feeding import feed_of
+from wayfan.training.threads import using_threads
+from wayfan.workflows.jobs import Job, places_for, places_for_small, run_jobs, start_method
+from wayfan.workflows.training.sizing import is_small, threads_for
+from wayfan.workflows.training.train_fold import title_of, train_fold
+from wayfan.workflows.training.warming import warm_up
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Plan:
+    """A run, and what this call asks of it."""
+
+    run: Run
+    experiment: Experiment  # with its folds and scales settled
+    options: TrainOptions
+
+    @classmethod
+    def settled(cls, run: Run, experiment: Experiment, options: TrainOptions, ranks: Ranks) -> "Plan":
+        experiment = with_folds(experiment, options)
+        first = cls(run, experiment, options).folds[0]
+        return cls(run, ranks.first_then_rest(partial(with_settled_scales, experiment, first)), options)
+
+    @property
+    def folds(self) -> list[Fold]:
+        folds = folds_of(self.experiment)
+        fold = self.options.fold
+        if not isinstance(fold, int):
+            return folds
+        if fold not in folds:
+            raise WayfanError(f"There is no fold {fold}: data_params.folds gives folds 0 to {folds[-1]}.")
+        return [fold]
+
+
 def train_run(run: Run, experiment: Experiment, options: TrainOptions, stopper: Stopper, ranks: Ranks = SOLO) -> bool:
-    """Train every fold asked for, until each is finished or the stopper ends the call. Returns which."""
-    experiment = with_folds(experiment, options)
-    folds = _chosen_folds(experiment, options)
-    warn_of_filter_mismatch(experiment)
-    experiment = ranks.first_then_rest(partial(with_settled_scales, experiment, folds[0]))
+    """Train in turn every fold asked for, until each is finished or the stopper ends the call. Returns which."""
+    return train_runs([Plan.settled(run, experiment, options, ranks)], stopper, ranks, jobs=1) is None
+
+
+def train_runs(plans: Sequence[Plan], stopper: Stopper, ranks: Ranks, jobs: int | None) -> Run | None:
+    """Train runs of one model, so many folds at once or as suits the machine. Return the first that is unfinished."""
+    warn_of_filter_mismatch(plans[0].experiment)
+    with ExitStack() as claims:
+        for plan in plans:
+            claims.enter_context(_claimed(plan, ranks))
+        threads = threads_for(plans[0].experiment, ranks)
+        places = _places(plans, stopper, ranks, jobs, threads)
+        with using_threads(threads):
+            if len(places) > 1:
+                unfinished = _side_by_side(plans, places, threads, stopper)
+            else:
+                unfinished = _in_turn(plans, stopper, ranks)
+    if unfinished is None:
+        stopper.lease.note_complete()
+    return unfinished
+
+
+@contextmanager
+def _claimed(plan: Plan, ranks: Ranks) -> Iterator[None]:
+    """Build a run's stores, lock its folds and prepare its folder."""
+    run, experiment, folds = plan.run, plan.experiment, plan.folds
     fingerprints = _agreed_fingerprints(experiment, folds, ranks)
 
     def claim() -> None:
-        claims.enter_context(run.claimed(folds if is_same_run(run, experiment, fingerprints) else None))
-        prepare_run_folder(run, experiment, fingerprints, options, folds)
+        locks.enter_context(run.claimed(folds if is_same_run(run, experiment, fingerprints) else None))
+        prepare_run_folder(run, experiment, fingerprints, plan.options, folds)
 
-    with ExitStack() as claims:
+    with ExitStack() as locks:
         ranks.on_first(claim)
-        for fold in folds:
-            if not _train_fold(run, experiment, fold, options, stopper, ranks):
-                return False
-            if fold is not None and not _forecast_fold(TrainedRun(run, experiment, folds=[fold]), stopper, ranks):
-                return False
-    stopper.lease.note_complete()
-    return True
-
-
-def _chosen_folds(experiment: Experiment, options: TrainOptions) -> list[Fold]:
-    folds = folds_of(experiment)
-    if isinstance(options.fold, int):
-        if options.fold not in folds:
-            raise WayfanError(f"There is no fold {options.fold}: data_params.folds gives folds 0 to {folds[-1]}.")
-        return [options.fold]
-    return folds
+        yield
 
 
 def _agreed_fingerprints(experiment: Experiment, folds: list[Fold], ranks: Ranks) -> Fingerprints:
@@ -83,98 +117,84 @@ def _agreed_fingerprints(experiment: Experiment, folds: list[Fold], ranks: Ranks
     return fingerprints
 
 
-def _train_fold(
-    run: Run, experiment: Experiment, fold: Fold, options: TrainOptions, stopper: Stopper, ranks: Ranks
+def _places(plans: Sequence[Plan], stopper: Stopper, ranks: Ranks, jobs: int | None, threads: int) -> list[str]:
+    """Choose a device for each fold that trains at once. With fewer than two, this process trains them in turn."""
+    experiment = plans[0].experiment
+    count = sum(len(plan.folds) for plan in plans)
+    if 1 in (count, jobs):
+        return []
+    obstacles = {
+        "several ranks train each together": ranks.size > 1,
+        "--max-steps counts their steps in order": stopper.limits_steps,
+        "on_epoch is called in this process": plans[0].options.on_epoch,
+        "only this process has the code in __main__": start_method() != "fork" and "__main__:" in repr(experiment),
+        "a pool's worker may start no processes": current_process().daemon,
+    }
+    if reason := next((reason for reason, applies in obstacles.items() if applies), None):
+        if jobs:
+            log.info(f"Folds and seeds train one at a time, as {reason}.")
+        return []
+    device = experiment.train_params.device
+    if jobs:
+        return places_for(device, min(jobs, count))
+    return places_for_small(device, count, threads) if is_small(experiment) else []
+
+
+def _in_turn(plans: Sequence[Plan], stopper: Stopper, ranks: Ranks) -> Run | None:
+    for plan in plans:
+        for fold in plan.folds:
+            if not train_fold(plan.run, plan.experiment, fold, plan.options, stopper, ranks):
+                return plan.run
+            _score_folds(plan, [fold], ranks)
+    return None
+
+
+def _side_by_side(plans: Sequence[Plan], places: list[str], threads: int, stopper: Stopper) -> Run | None:
+    """Train each fold as a job, under this process's locks. If one fails, the others save and stop."""
+    warm_up(plans[0].experiment)
+    if stopper.is_out_of_time:  # no job would start, but a stopped run is always saved
+        return _in_turn(plans, stopper, SOLO)
+    jobs = [_job(plan, fold, threads) for plan in plans for fold in plan.folds]
+    log.info(f"Training {len(jobs)} networks, {len(places)} at once, on {', '.join(dict.fromkeys(places))}.")
+    finished = set()
+    with closing(run_jobs(jobs, places, stopper)) as outcomes:
+        for outcome in outcomes:
+            name = outcome.job.name
+            if outcome.result:
+                finished.add(name)
+            elif isinstance(outcome.error, WayfanError) and stopper.signal is None:
+                raise WayfanError(f"{name}: {outcome.error}")
+            elif outcome.error and stopper.signal is None:
+                raise outcome.error
+            elif not stopper.is_out_of_time:
+                raise WayfanError(f"{name}: its process was told to stop. Run the command again to carry on.")
+    unfinished = []
+    for plan in plans:
+        folds = [fold for fold in plan.folds if title_of(plan.run, fold) in finished]
+        _score_folds(plan, folds, SOLO)
+        if folds != plan.folds or (plan is plans[-1] and stopper.signal is not None):
+            unfinished.append(plan.run)
+    return next(iter(unfinished), None)
+
+
+def _job(plan: Plan, fold: Fold, threads: int) -> Job:
+    settings = plan.experiment.as_dict()  # an `Experiment` may hold a user's types, which cannot be pickled
+    settings["train_params"]["device"] = "auto"
+    work = partial(_train_as_job, plan.run, settings, plan.experiment.folder, fold, plan.options, threads)
+    return Job(title_of(plan.run, fold), work)
+
+
+def _train_as_job(
+    run: Run, settings: dict[str, Any], folder: Path, fold: Fold, options: TrainOptions, threads: int, stopper: Stopper
 ) -> bool:
-    """Train a fold, and say whether it is finished."""
-    title = run.name if fold is None else f"{run.name}, fold {fold}"
-    parts, held_out = open_training(experiment, fold)
-    extras = open_extra(experiment, parts)
-    folder = run.checkpoints(fold)
-    continue_epoch = options.continue_epoch
-    resumed = ranks.on_first(
-        lambda: folder.latest() if continue_epoch is None else read_checkpoint(folder.find(continue_epoch))
-    )
-    model = new_network(experiment, parts[0].layout)
-    inherited = resumed or ranks.on_first(lambda: set_starting_weights(model, experiment, fold, held_out))
-    record = RunCallback(run, fold, experiment, parts, held_out, stopper, options, extras)
-    feed = feed_of(experiment, *parts, extras=extras)
-    if feed.samples_a_position > 1 and feed.params.batch_size < ranks.size:
-        raise WayfanError(
-            f"Each of the {ranks.size} ranks needs a whole moment, of about {feed.samples_a_position:.0f} samples. "
-            f"Raise train_params.batch_size to {math.ceil(ranks.size * feed.samples_a_position)} or more."
-        )
-    trainer = Trainer(
-        model,
-        feed.params,
-        experiment.seed,
-        feed.batch_at,
-        feed.sample_count,
-        record,
-        stopper,
-        ranks,
-        feed.samples_a_position,
-    )
-    if resumed is not None:
-        with fitting_weights(folder.folder):
-            trainer.load_state_dict(resumed)
-        if continue_epoch is not None:
-            ranks.on_first(lambda: folder.rewind_to(resumed))
-    with closing(record), stopper.catching_signals():
-        record.begin(trainer, resumed, inherited)
-        if not trainer.is_finished:
-            log.info(f"{title}: {_plan(trainer, parts, held_out)}")
-            _log_extras(experiment, extras)
-        trainer.fit()
-    stopper.signal = max(ranks.gather(stopper.signal or 0)) or None
-    if not trainer.is_finished:
-        log.info(
-            f"{title} stopped at step {trainer.position.step:,}, saved in {folder.last}. Run it again to carry on."
-        )
-    elif held_out is None:
-        log.info(f"{title} is finished. It held nothing out, so it has no validation score.")
-    elif record.best is None:
-        raise WayfanError("The run is finished, but no validation score was finite. Lower initial_lr, or use fp32.")
-    else:
-        scores = describe(record.best, held_out.store.simulated)
-        log.info(f"{title} is finished. Best is epoch {record.best['epoch']}: {scores}.")
-    return trainer.is_finished and stopper.signal is None
+    with using_threads(threads):
+        return train_fold(run, validate_experiment(settings, folder), fold, options, stopper, SOLO)
 
 
-def _forecast_fold(trained: TrainedRun, stopper: Stopper, ranks: Ranks) -> bool:
-    """Write and score a finished fold's OOF file. Returns whether the call may go on."""
-    with stopper.catching_signals():
-        is_written = trained.write_oof(ranks, lambda: ranks.any(stopper.is_out_of_time))
-    stopper.signal = max(ranks.gather(stopper.signal or 0)) or None
-    if not is_written or stopper.signal is not None:
-        stopper.lease.note_saved(0)
-        log.info(f"{trained.name}, fold {trained.folds[0]} stopped in its OOF forecasts. Run it again to carry on.")
-        return False
-    scores = ranks.on_first(lambda: trained.score_oof(trained.folds))
-    log.info(f"Out of fold, over folds {scores['folds']}: {describe(scores, scores['simulated'])}.")
-    return True
-
-
-def _log_extras(experiment: Experiment, extras: list[ExtraSamples]) -> None:
-    total = 1 + sum(extra.weight for extra in extras)
-    for entry, extra in zip(experiment.extra_data, extras, strict=False):
-        simulated = " (simulated)" if extra.store.simulated else ""
-        lacking = [name for name in experiment.features.names if name not in extra.shared_features]
-        log.info(
-            f"  {extra.weight / total:.1%} of each batch is from {entry.name}: {len(extra):,} samples{simulated} at "
-            f"{1 / extra.store.step_seconds:.3g} Hz" + (f", without {first_few(lacking)}." if lacking else ".")
-        )
-
-
-def _plan(trainer: Trainer, parts: list[Samples], held_out: Samples | None) -> str:
-    backend = trainer.backend
-    step = trainer.position.step
-    weights = sum(weight.numel() for weight in backend.model.parameters())
-    shared = f", {trainer.ranks.size} ranks under {backend.name}" if trainer.ranks.size > 1 else ""
-    simulated = " (simulated)" if parts[0].store.simulated else ""
-    resuming = f", resuming at step {step:,}" if step else ""
-    return (
-        f"{weights:,} parameters on {backend.placement.device} in {backend.placement.precision}{shared}; "
-        f"{sum(map(len, parts)):,} training and {len(held_out or ()):,} validation samples{simulated}; "
-        f"{trainer.steps:,} steps, {trainer.steps_per_epoch:,} an epoch{resuming}."
-    )
+def _score_folds(plan: Plan, folds: list[Fold], ranks: Ranks) -> None:
+    """Score the OOF files of these finished folds, with any that were finished before."""
+    if folds and folds != [None]:
+        trained = TrainedRun(plan.run, plan.experiment, folds=folds)
+        scores = ranks.on_first(lambda: trained.score_oof(folds))
+        described = describe(scores, scores["simulated"])
+        log.info(f"Out of fold, over folds {scores['folds']} of {trained.name}: {described}.")
