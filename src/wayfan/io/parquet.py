@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.files import atomic_write
+from wayfan.io.sizes import refuse_too_many_rows
 
-MAX_ROWS = 100_000_000
+MAX_ROWS_AT_ONCE = 100_000_000
 
 
 def is_parquet(path: Path) -> bool:
@@ -30,8 +31,7 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
         raise WayfanError(f"There is no file {path}.")
     try:
         with pq.ParquetFile(path) as file:
-            if file.metadata.num_rows > MAX_ROWS:
-                raise WayfanError(f"{path} has more than {MAX_ROWS:,} rows, the limit for one file. Split it.")
+            refuse_too_many_rows(path, file.metadata.num_rows)
             yield file
     except (OSError, pa.ArrowException) as error:
         raise WayfanError(f"{path} is damaged, or not a Parquet file: {str(error)[:200]}") from error
@@ -48,6 +48,7 @@ def read_columns(path: Path, types: Mapping[str, pa.DataType]) -> pa.Table:
         if missing := [name for name in types if name not in file.schema_arrow.names]:
             noun = "columns" if len(missing) > 1 else "column"
             raise WayfanError(f"{path} lacks the {noun} {first_few(missing)}.")
+        refuse_too_many_rows(path, file.metadata.num_rows, MAX_ROWS_AT_ONCE)
         table = file.read(list(types), use_threads=False)
     if not len(table):
         raise WayfanError(f"{path} has no rows.")

@@ -1,4 +1,4 @@
-"""From the bytes of a file to text, and back. A name that ends in .gz, .bz2 or .zst is packed."""
+"""From the bytes of a file to text, and back. The file may be packed."""
 
 import codecs
 import io
@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Annotated
 
 import charset_normalizer
-import pyarrow as pa
 from pydantic import AfterValidator
 
 from wayfan.core.errors import WayfanError
+from wayfan.io.sizes import Unpacked
 
 HEAD_BYTES = 1 << 18  # the header must end within this
 HEAD_LINES = 200
@@ -38,6 +38,7 @@ def read_head(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     """Return the file's encoding, which is guessed from its start unless it is given, and its first lines."""
     with _opened(path) as stream:
         head = stream.read(HEAD_BYTES)
+        stream.raw.refuse_if_too_long(head)
     whole_lines = head.rpartition(b"\n")[0] if len(head) == HEAD_BYTES else head
     encoding = encoding or _guess(path, head, _non_ascii_words(whole_lines))
     text = head.decode(encoding, "replace").removeprefix("\ufeff")
@@ -51,7 +52,7 @@ def guess_encoding(*paths: Path) -> str:
     """Guess one encoding from the whole of these files. The same ids give the same answer, in any order or layout."""
     words: set[bytes] = set()
     for path in paths:
-        with _opened(path) as stream, io.BufferedReader(stream) as file:
+        with _opened(path) as file:
             head = file.peek(4)
             while piece := file.read(PIECE_LENGTH) + file.readline(PIECE_LENGTH):
                 words |= _non_ascii_words(piece)
@@ -81,11 +82,11 @@ def read_pieces(path: Path, encoding: str, skip_lines: int = 0) -> Iterator[str]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pa.NativeFile]:
+def _opened(path: Path) -> Iterator["io.BufferedReader[Unpacked]"]:
     if not path.is_file():
         raise WayfanError(f"There is no file {path}.")
     try:
-        with pa.input_stream(path) as stream:
+        with io.BufferedReader(Unpacked(path)) as stream:
             yield stream
     except OSError as error:
         raise WayfanError(f"Cannot read {path}: {error}.") from error

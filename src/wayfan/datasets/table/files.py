@@ -16,8 +16,6 @@ from wayfan.io.lists import ListTable
 from wayfan.io.reshaping import JoinedTable, TableWithConstant, WideTable
 from wayfan.io.typed_tables import open_table
 
-MAX_BYTES = 8 << 30  # in one file
-
 
 def find_files(root: Path, places: Sequence[str], side_tables: Collection[str] = ()) -> list[Path]:
     """List the tables at these places, whatever they hold.
@@ -36,8 +34,6 @@ def find_files(root: Path, places: Sequence[str], side_tables: Collection[str] =
         if not found:
             raise WayfanError(f"There is no table of tracks at {path}. Check --data, and data_params.")
         files += found
-    if large := [path for path in files if path.stat().st_size > MAX_BYTES]:
-        raise WayfanError(f"{large[0]} is larger than {MAX_BYTES >> 30} GB, the limit for one file. Split it by scene.")
     return list(dict.fromkeys(files))
 
 
