@@ -19,9 +19,9 @@ from measuring import L5KIT_SHAPE, WAYFAN, Cost, cost_of, in_new_process, parser
 from repeated_data import repeat_av2, repeat_lyft
 
 import wayfan
+from wayfan.core.files import cache_folder
 from wayfan.core.prefetch import prefetch
 from wayfan.data.order import shuffled
-from wayfan.data.store.cache import cache_folder
 
 ROUNDS, TRAINING_STEPS, FLAT_BATCHES, AV2_TIMES = 7, 6, 5000, 15
 FULL_LYFT_SAMPLES = 198_000_000

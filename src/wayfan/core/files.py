@@ -17,6 +17,10 @@ from wayfan.core.migrations import stamped, upgrade
 PARTIAL_SUFFIX = ".partial"
 
 
+def cache_folder(workspace: Path) -> Path:
+    return Path(os.environ.get("WAYFAN_CACHE") or workspace / ".wayfan")
+
+
 @contextmanager
 def explaining_write_errors(path: Path) -> Iterator[None]:
     try:

@@ -101,6 +101,9 @@ class Observations:
         if not self.side.dtype.names:
             object.__setattr__(self, "side", side_records(len(self.frame)))
 
+    def take(self, rows: np.ndarray | slice) -> "Observations":
+        return Observations(*(getattr(self, column.name)[rows] for column in fields(self)))
+
     @classmethod
     def by_frame(cls, *parts: "Observations") -> "Observations":
         """Join the rows of all the parts, which may be in any order, and sort them."""

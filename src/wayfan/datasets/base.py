@@ -18,6 +18,7 @@ from wayfan.core.channels import Channel
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
 from wayfan.core.scene import RoadMap, Scene
+from wayfan.core.scene_batch import SceneBatch
 from wayfan.core.settings import PART, PATH, RESUMABLE, PartName, Probability, Settings
 from wayfan.core.units import Units
 from wayfan.datasets.data_frames.maps import MapFile
@@ -95,6 +96,7 @@ class Source(ABC):
     has_strict_road: bool = False  # whether `off_road_rate` follows nuScenes' rule
     options: str = ""  # the settings that change what `scenes` yields
     pattern = "*"  # of the files in a split's folder
+    workspace = Path()  # whose cache folder takes any temporary files
     share_read = 0.0  # how far `scenes` has got, from 0 to 1, if it keeps count; a build's cost is foretold by it
 
     def __init__(self, params: DataParams, root: Path, split: Split) -> None:
@@ -129,6 +131,10 @@ class Source(ABC):
     def scenes_from(self, start: int) -> Iterator[Scene]:
         """Go on with a build that was interrupted. A large source overrides this, to skip scenes unread."""
         return islice(self.scenes(), start, None)
+
+    def batches_from(self, start: int) -> Iterator[SceneBatch]:
+        """Give the same scenes as they are stored. A source that makes many at once overrides this."""
+        return map(SceneBatch.of, self.scenes_from(start))
 
     def maps_from(self, start: int) -> Iterator[RoadMap]:
         return islice(self.maps(), start, None)

@@ -8,15 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from wayfan.core.files import cache_folder
 from wayfan.core.scene import Scene
+from wayfan.core.scene_batch import SceneBatch
 from wayfan.data.store import map_tables, scene_tables
-from wayfan.data.store.cache import cache_folder, cached_columns
+from wayfan.data.store.cache import cached_columns
 from wayfan.data.store.columns import Columns, ColumnWriter, Schema
 from wayfan.data.store.fingerprints import joined
 from wayfan.data.store.ids import read_labels
 from wayfan.data.store.map_tables import Outlines, Pieces, write_maps
 from wayfan.data.store.picture_tables import Pictures
-from wayfan.data.store.scene_tables import Lights, Tracks, record_fingerprints, write_scene, write_scenes
+from wayfan.data.store.scene_tables import Lights, SceneWriter, Tracks, record_fingerprints, write_scenes
 from wayfan.datasets.base import Source
 
 
@@ -40,6 +42,7 @@ class SceneStore:
             self._hold(scenes, _in_memory(*maps))
         else:
             cache = cache_folder(workspace)
+            source.workspace = workspace
             map_identity = " ".join(str(path.resolve()) for path in source.map_files[:1]) + source.map_options
             if source.has_lines:
                 map_identity += " with lines"
@@ -51,8 +54,9 @@ class SceneStore:
     def with_scenes(self, scenes: Iterable[Scene]) -> Self:
         """Make a store in memory of one or more other scenes, on the same maps."""
         out = ColumnWriter(scene_tables.schema_of(self._source))
+        writer = SceneWriter(self._source)
         for scene in scenes:
-            write_scene(scene, self._source, out)
+            writer.write(SceneBatch.of(scene), out)
         record_fingerprints(out)
         store = copy.copy(self)
         store._hold(out.columns(), self._maps)

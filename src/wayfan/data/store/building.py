@@ -34,7 +34,7 @@ class Table:
     count: int
     items_from: Callable[[int], Iterator[Any]]
     item_at: Callable[[int], Any] | None
-    write: Callable[[Any, ColumnWriter], None]  # one item
+    write: Callable[[Any, ColumnWriter], None]  # what those give: an item, or a batch of them
 
     def draft(self, numbers: Iterable[int]) -> Draft:
         assert self.item_at is not None
@@ -61,7 +61,7 @@ def fill(source: Source, table: Table, out: ColumnWriter, next_table: Table | No
         if cores == 1:
             for item in _estimating(source, table.items_from(out.items), out):
                 table.write(item, out)
-                bar.advance()
+                bar.advance(out.items - bar.done)
             return
         assert isinstance(out, FolderWriter)
         jobs = (left[start : start + _ITEMS_IN_JOB] for start in range(0, len(left), _ITEMS_IN_JOB))

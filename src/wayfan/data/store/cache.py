@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -15,10 +14,6 @@ from wayfan.data.store.columns import Columns, ColumnWriter, FolderWriter, Schem
 log = logging.getLogger(__name__)
 
 STORE_VERSION = 5  # raise it when the columns, or what a reader puts in them, change
-
-
-def cache_folder(workspace: Path) -> Path:
-    return Path(os.environ.get("WAYFAN_CACHE") or workspace / ".wayfan")
 
 
 def cached_columns(

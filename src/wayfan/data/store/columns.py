@@ -84,8 +84,8 @@ class ColumnWriter:
         ends = self.lengths[content] + np.cumsum([len(text) for text in encoded])
         self.append(**{content: np.frombuffer(b"".join(encoded), np.uint8), bounds: ends})
 
-    def end_item(self) -> None:
-        self.items += 1
+    def end_item(self, count: int = 1) -> None:
+        self.items += count
 
     def columns(self) -> Columns:
         arrays = {
@@ -110,7 +110,8 @@ class Draft(ColumnWriter):
         super().__init__(schema)
         self.writes: list[list[tuple[str, np.ndarray]]] = [[]]  # of each item
 
-    def end_item(self) -> None:
+    def end_item(self, count: int = 1) -> None:
+        assert count == 1
         self.writes.append([])
         self.items += 1
 
@@ -129,8 +130,8 @@ class FolderWriter(ColumnWriter):
         with suppress(WayfanError):  # nothing sound was saved
             self._resume(read_json(folder / _MANIFEST))
 
-    def end_item(self) -> None:
-        super().end_item()
+    def end_item(self, count: int = 1) -> None:
+        super().end_item(count)
         if time.monotonic() - self._last_save >= SECONDS_BETWEEN_SAVES:
             self.save()
 

@@ -6,10 +6,10 @@ and only the sums over the whole table are rounded. Noise cancels, and a centime
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+from itertools import pairwise, starmap
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wayfan.data.store.columns import Columns, ColumnWriter, Schema
 
@@ -17,34 +17,40 @@ VERSION = "2-"  # starts each fingerprint
 RESOLUTION = 0.005  # of a sum: metres, or the column's own unit
 _LARGEST = 1e18  # a model reads nothing larger
 
+Ragged = tuple[np.ndarray, np.ndarray]  # values [N, ...], and the bounds [items + 1] of each item's
+
 
 def checksum_schema(*names: str) -> Schema:
     """Return the columns that hold each item's part of the named fingerprints."""
     return {f"{name}_hash": ("u1", ()) for name in names} | {f"{name}_sums": ("f8", ()) for name in names}
 
 
-def append_checksum(out: ColumnWriter, name: str, exact: Iterable[ArrayLike], measured: Iterable[np.ndarray]) -> None:
-    """Record one item's part of a fingerprint.
+def append_checksums(out: ColumnWriter, name: str, exact: Iterable[Ragged], measured: Iterable[Ragged]) -> None:
+    """Record some items' parts of a fingerprint.
 
     `exact` holds arrays of whole numbers or text. `measured` holds float arrays [N, ...], which may have NaNs; every
     item of a table must give the same number of columns.
     """
-    digest = hashlib.sha256()
-    for values in map(np.asarray, exact):
-        content = repr(values.tolist()).encode() if values.dtype.kind in "OU" else values.astype("<i8").tobytes()
-        digest.update(b"%d " % len(content) + content)
+    hashed = [_exact_bytes(values, _spans(bounds)) for values, bounds in exact]
     sums = []
-    for values in measured:
+    for values, bounds in measured:
+        spans = _spans(bounds)
         is_missing = np.isnan(values)
-        digest.update(np.packbits(is_missing).tobytes())
-        sums.append(_weighted_sums(np.where(is_missing, 0, values).clip(-_LARGEST, _LARGEST)))
-    out.append(**{f"{name}_hash": np.frombuffer(digest.digest()[:8], np.uint8), f"{name}_sums": np.concatenate(sums)})
+        hashed.append([np.packbits(is_missing[span]).tobytes() for span in spans])
+        sums.append(_weighted_sums(np.where(is_missing, 0, values).clip(-_LARGEST, _LARGEST), bounds))
+    digests = b"".join(hashlib.sha256(b"".join(parts)).digest()[:8] for parts in zip(*hashed, strict=True))
+    out.append(**{f"{name}_hash": np.frombuffer(digests, np.uint8), f"{name}_sums": np.hstack(sums)})
+
+
+def as_one_item(values: Sized) -> Ragged:
+    return np.asarray(values), np.array([0, len(values)])
 
 
 def fingerprint_of(columns: Columns, name: str) -> str:
-    """Join the parts that `append_checksum` recorded."""
+    """Join the parts that `append_checksums` recorded."""
     hashes = columns[f"{name}_hash"]
-    sums = _weighted_sums(columns[f"{name}_sums"].reshape(len(hashes) // 8 or 1, -1 if len(hashes) else 0))
+    of_items = columns[f"{name}_sums"].reshape(len(hashes) // 8 or 1, -1 if len(hashes) else 0)
+    (sums,) = _weighted_sums(*as_one_item(of_items))
     return joined(hashes.tobytes().hex(), *(str(round(total / RESOLUTION)) for total in sums.tolist()))
 
 
@@ -53,7 +59,28 @@ def joined(*parts: str) -> str:
     return VERSION + hashlib.sha256(" ".join(parts).encode()).hexdigest()[:14]
 
 
-def _weighted_sums(values: np.ndarray) -> np.ndarray:
-    """Sum [N, ...] over its rows, into float64 [columns]. A matrix product would bring in the CPU's BLAS kernels."""
-    draws = np.random.PCG64(0).random_raw(len(values)).view(np.int64) / 2.0**63  # NumPy never changes this stream
-    return np.multiply(values.T, draws + np.copysign(1, draws), order="C").sum(-1).ravel()
+def _spans(bounds: np.ndarray) -> list[slice]:
+    return list(starmap(slice, pairwise(bounds.tolist())))
+
+
+def _exact_bytes(values: np.ndarray, spans: list[slice]) -> list[bytes]:
+    if values.dtype.kind in "OU":
+        contents = (repr(values[span].tolist()).encode() for span in spans)
+    else:
+        numbers = values.astype("<i8", copy=False)
+        contents = (numbers[span].tobytes() for span in spans)
+    return [b"%d %b" % (len(content), content) for content in contents]
+
+
+def _weighted_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Sum each item's rows of [N, ...], into float64 [items, columns].
+
+    A matrix product would bring in the CPU's BLAS kernels, and `reduceat` adds in another order than `sum`.
+    """
+    counts = np.diff(bounds)
+    draws = np.random.PCG64(0).random_raw(counts.max()).view(np.int64) / 2.0**63  # NumPy never changes this stream
+    weights = draws + np.copysign(1, draws)
+    if len(counts) > 1:
+        weights = weights[np.arange(len(values)) - bounds[:-1].repeat(counts)]
+    weighted = np.multiply(values.T, weights, order="C")
+    return np.array([np.add.reduce(weighted[..., span], -1) for span in _spans(bounds)]).reshape(len(counts), -1)

@@ -17,7 +17,7 @@ from wayfan.core.scene import Lane, LineKind, Polyline, RoadMap
 from wayfan.data.store import picture_tables
 from wayfan.data.store.building import Table, fill
 from wayfan.data.store.columns import ColumnWriter, Schema
-from wayfan.data.store.fingerprints import append_checksum, checksum_schema, fingerprint_of
+from wayfan.data.store.fingerprints import append_checksums, as_one_item, checksum_schema, fingerprint_of
 from wayfan.data.store.scene_tables import CENTIMETRE
 from wayfan.datasets.base import IndexedSource, Source
 from wayfan.maps import polylines
@@ -103,11 +103,12 @@ def _append_checksum(out: ColumnWriter, road_map: RoadMap, lines: Sequence[Polyl
     """Use the points as they were read: simplifying, sorting and rounding them would magnify their last bits."""
     bounds = [bound for lane in road_map.lanes for bound in (lane.left, lane.right)]
     layers = [bounds, road_map.crosswalks, road_map.drivable_areas, [line.points for line in lines]]
-    exact: list[ArrayLike] = [[len(points) for points in layer] for layer in layers]
+    exact: list[list] = [[len(points) for points in layer] for layer in layers]
     exact.append([line.kind for line in lines])
     if picture := road_map.picture:  # by its file, as JPEG decoders differ in the last bit
         exact.append([digest_of(picture.path), repr(picture.world_from_pixel.tolist())])
-    append_checksum(out, "map", exact, [np.concatenate([np.zeros((0, 2)), *chain(*layers)])])
+    points = np.concatenate([np.zeros((0, 2)), *chain(*layers)])
+    append_checksums(out, "map", map(as_one_item, exact), [as_one_item(points)])
 
 
 def _append_surfaces(out: ColumnWriter, road_map: RoadMap) -> None:

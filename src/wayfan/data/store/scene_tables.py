@@ -4,18 +4,19 @@ Scenes own ranges of frames and of tracks; frames own ranges of rows and of ligh
 entry than its table, so item i owns `start[i]` to `start[i + 1]`.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.scene import Kind, Observations, Role, Scene
+from wayfan.core.scene import Kind, LaneLights, Role
+from wayfan.core.scene_batch import SceneBatch
 from wayfan.data.store.building import Table, fill
 from wayfan.data.store.columns import ColumnWriter, Schema
-from wayfan.data.store.fingerprints import append_checksum, checksum_schema, fingerprint_of
+from wayfan.data.store.fingerprints import append_checksums, checksum_schema, fingerprint_of
 from wayfan.data.store.ids import append_labels
 from wayfan.datasets.base import MAX_RELIABLE_FRAMES, IndexedSource, Source
 
@@ -76,11 +77,13 @@ def schema_of(source: Source) -> Schema:
 def write_scenes(source: Source, out: ColumnWriter, maps: Table | None = None) -> None:
     """Write the scenes that `out` does not hold yet. The cost that is logged includes that of the `maps`."""
 
-    def write(scene: Scene, out: ColumnWriter) -> None:
-        write_scene(scene, source, out)
+    def batch_at(number: int) -> SceneBatch:
+        assert isinstance(source, IndexedSource)
+        return SceneBatch.of(source.scene_at(number))
 
-    scene_at = source.scene_at if isinstance(source, IndexedSource) else None
-    table = Table("scenes", schema_of(source), source.scene_count, source.scenes_from, scene_at, write)
+    item_at = batch_at if isinstance(source, IndexedSource) else None
+    write = SceneWriter(source).write
+    table = Table("scenes", schema_of(source), source.scene_count, source.batches_from, item_at, write)
     fill(source, table, out, maps)
     if not out.items:
         raise WayfanError(f"{source.path} holds no scenes.")
@@ -93,100 +96,169 @@ def record_fingerprints(out: ColumnWriter) -> None:
     out.facts["fingerprints"] = {name: fingerprint_of(columns, name) for name in ("tracks", "context")}
 
 
-def write_scene(scene: Scene, source: Source, out: ColumnWriter) -> None:
-    _check(scene, source.path)
-    if not out.items:
-        out.append(scene_frame_start=[0], scene_track_start=[0], row_start=[0], light_start=[0])
-    kept = _stored_rows(scene.observations)
-    _append_rows(out, scene, kept, source)
-    _append_frames(out, scene, kept)
-    out.end_item()
+class SceneWriter:
+    """Appends batches. Of a scene that comes in several, it remembers the tracks until the last."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._open_tracks: tuple[np.ndarray, np.ndarray] | None = None  # their ids [K] and origins [K, 2]
+
+    def write(self, batch: SceneBatch, out: ColumnWriter) -> None:
+        _check(batch, self._source.path)
+        if not out.lengths["row_start"]:
+            out.append(scene_frame_start=[0], scene_track_start=[0], row_start=[0], light_start=[0])
+        if self._open_tracks is None and not batch.goes_on:
+            batch = _without_clutter(batch)
+        tracks = _tracks_of(batch)
+        _append_checksums(out, batch, tracks)
+        track_start = out.lengths["track_origin"] + tracks.start
+        if self._open_tracks is None:
+            _append_names(out, batch)
+        else:
+            track_start[0] -= len(self._open_tracks[0])
+            tracks = _after_known_tracks(tracks, *self._open_tracks)
+            track_start[1] = track_start[0] + len(tracks.ids)
+        if (counts := np.diff(track_start)).max() > MAX_TRACKS_IN_SCENE:
+            name = batch.ids[counts.argmax()]
+            least = "at least " * batch.goes_on
+            raise WayfanError(f"Scene {name} has {least}{counts.max():,} tracks; the limit is {MAX_TRACKS_IN_SCENE:,}.")
+        new = slice(out.lengths["track_origin"] - track_start[0], None)
+        append_labels(out, "track_id", tracks.ids[new])
+        out.append(track_origin=tracks.origin[new])
+        frame_start = out.lengths["row_start"] - 1 + batch.frame_start
+        _append_frames(out, batch)
+        _append_rows(out, batch, tracks, self._source)
+        self._open_tracks = (tracks.ids, tracks.origin) if batch.goes_on else None
+        if not batch.goes_on:
+            out.append(scene_frame_start=frame_start[1:], scene_track_start=track_start[1:])
+            out.end_item(len(batch))
 
 
-def _check(scene: Scene, path: Path) -> None:
-    seen = scene.observations
+class _BatchTracks(NamedTuple):
+    """The K tracks of a batch, scene by scene."""
+
+    ids: np.ndarray  # [K]
+    origin: np.ndarray  # [K, 2]
+    start: np.ndarray  # int [S + 1], the bounds of each scene's
+    of_row: np.ndarray  # int [N], counted over the batch
+
+
+def _check(batch: SceneBatch, path: Path) -> None:
+    seen = batch.observations
     for name in ("position", "yaw", "velocity", "size"):
-        if len(faults := np.argwhere(~np.isfinite(getattr(seen, name)))):
-            row = faults[0, 0]
-            where = f"track {seen.track_id[row]} in frame {seen.frame[row]} of scene {scene.id}"
+        if not (is_finite := np.isfinite(getattr(seen, name))).all():
+            row = np.argwhere(~is_finite)[0, 0]
+            scene = _scene_of_row(batch)[row]
+            frame = seen.frame[row] - batch.frame_start[scene]
+            where = f"track {batch.track_ids[seen.track_id[row]]} in frame {frame} of scene {batch.ids[scene]}"
             raise WayfanError(f"{path}: the {name} of {where} is not finite.")
 
 
-def _append_frames(out: ColumnWriter, scene: Scene, kept: np.ndarray) -> None:
-    frames = np.arange(len(scene.timestamps))
-    frame_of_row = scene.observations.frame[kept]
-    frame_of_light = _append_lights(out, scene)
-    append_labels(out, "timestamp", scene.timestamps)
-    out.append(
-        lag=() if scene.lags is None else scene.lags,
-        row_start=out.lengths["track"] - len(frame_of_row) + np.searchsorted(frame_of_row, frames, "right"),
-        light_start=out.lengths["light_lane"] - len(frame_of_light) + np.searchsorted(frame_of_light, frames, "right"),
-    )
-    out.append(
-        scene_frame_start=out.lengths["row_start"] - 1,
-        scene_track_start=out.lengths["track_origin"],
-        scene_map=scene.map_index,
-    )
-    for name, value in {"scene": scene.id, "recording": scene.recording or scene.id, **scene.groups}.items():
-        out.append_text(f"{name}_name", [value])
-    out.facts["groups"] = ["scene", *scene.groups]
+def _scene_of_row(batch: SceneBatch) -> np.ndarray:
+    return np.arange(len(batch)).repeat(np.diff(batch.row_start))
 
 
-def _stored_rows(seen: Observations) -> np.ndarray:
+def _track_keys(batch: SceneBatch) -> np.ndarray:
+    """int [N]: for each row, a number that stands for its scene and track, and sorts as they do."""
+    return _scene_of_row(batch) * len(batch.track_ids) + batch.observations.track_id
+
+
+def _without_clutter(batch: SceneBatch) -> SceneBatch:
     """Leave out tracks that are clutter throughout, as most of Lyft's are: they are never inputs or targets."""
+    seen = batch.observations
     matters = (seen.kind != Kind.CLUTTER) | (seen.role != Role.CONTEXT)
-    number, _ = pd.factorize(seen.track_id)
-    return np.flatnonzero(np.isin(number, number[matters]))
+    if matters.all():
+        return batch
+    number, _ = pd.factorize(_track_keys(batch))
+    return replace(batch, observations=seen.take(np.flatnonzero(np.bincount(number, matters)[number])))
 
 
-def _append_rows(out: ColumnWriter, scene: Scene, kept: np.ndarray, source: Source) -> None:
-    seen = scene.observations
-    track, ids = pd.factorize(seen.track_id[kept], sort=True)
-    _, first_row = np.unique(track, return_index=True)
-    if len(ids) > MAX_TRACKS_IN_SCENE:
-        raise WayfanError(f"Scene {scene.id} has {len(ids):,} tracks; the limit is {MAX_TRACKS_IN_SCENE:,}.")
-    origin = seen.position[kept[first_row]]
-    append_labels(out, "track_id", ids)
+def _tracks_of(batch: SceneBatch) -> _BatchTracks:
+    of_row, keys = pd.factorize(_track_keys(batch), sort=True)
+    first_row = np.full(len(keys), len(of_row))
+    np.minimum.at(first_row, of_row, np.arange(len(of_row)))
+    start = np.searchsorted(keys, np.arange(len(batch) + 1) * len(batch.track_ids))
+    seen = batch.observations
+    return _BatchTracks(batch.track_ids[seen.track_id[first_row]], seen.position[first_row], start, of_row)
+
+
+def _after_known_tracks(tracks: _BatchTracks, ids: np.ndarray, origin: np.ndarray) -> _BatchTracks:
+    """Number one scene's tracks on from those that its earlier frames had."""
+    number, all_ids = pd.factorize(np.concatenate([ids, tracks.ids]))
+    number = number[len(ids) :]
+    all_origins = np.concatenate([origin, tracks.origin[number >= len(ids)]])
+    return _BatchTracks(all_ids, all_origins, np.array([0, len(all_ids)]), number[tracks.of_row])
+
+
+def _append_names(out: ColumnWriter, batch: SceneBatch) -> None:
+    for name, values in {"scene": batch.ids, "recording": batch.recordings, **batch.groups}.items():
+        out.append_text(f"{name}_name", values)
+    out.append(scene_map=batch.map_index)
+    out.facts["groups"] = ["scene", *batch.groups]
+
+
+def _append_frames(out: ColumnWriter, batch: SceneBatch) -> None:
+    """Append the frames and their lights, ahead of their rows."""
+    frames = np.arange(len(batch.timestamps))
+    lights = batch.lights
+    kept = _strictest(lights)
+    append_labels(out, "timestamp", batch.timestamps)
     out.append(
-        track_origin=origin,
-        track=track,
-        offset=seen.position[kept] - origin[track],
-        yaw=seen.yaw[kept],
-        velocity=_in_units(seen.velocity[kept], source.velocity_resolution, -32767, 32767),
-        size=_in_units(seen.size[kept], source.size_resolution, 0, 65535),
-        kind=seen.kind[kept],
-        role=seen.role[kept],
-        past=seen.past[kept].clip(0, MAX_RELIABLE_FRAMES),
-        future=seen.future[kept].clip(0, MAX_RELIABLE_FRAMES),
+        lag=() if batch.lags is None else batch.lags,
+        row_start=out.lengths["track"] + np.searchsorted(batch.observations.frame, frames, "right"),
+        light_start=out.lengths["light_lane"] + np.searchsorted(lights.frame[kept], frames, "right"),
+        light_lane=lights.lane[kept],
+        light_state=lights.state[kept],
     )
-    out.append_records(seen.side[kept])
-    times_and_ids: list[ArrayLike] = [[scene.id], scene.timestamps, seen.frame[kept], ids, track]
-    append_checksum(out, "tracks", times_and_ids, [seen.position[kept]])
-    _append_context_checksum(out, scene, kept)
+
+
+def _strictest(lights: LaneLights) -> np.ndarray:
+    """Find the strictest light for each frame and lane, in the order of those."""
+    order = np.lexsort((-lights.state.astype(np.int64), lights.lane, lights.frame))
+    return order[(np.diff(lights.frame[order], prepend=-1) != 0) | (np.diff(lights.lane[order], prepend=-1) != 0)]
+
+
+def _append_rows(out: ColumnWriter, batch: SceneBatch, tracks: _BatchTracks, source: Source) -> None:
+    seen = batch.observations
+    out.append(
+        track=tracks.of_row - tracks.start[_scene_of_row(batch)],
+        offset=seen.position - tracks.origin.take(tracks.of_row, 0),
+        yaw=seen.yaw,
+        velocity=_in_units(seen.velocity, source.velocity_resolution, -32767, 32767),
+        size=_in_units(seen.size, source.size_resolution, 0, 65535),
+        kind=seen.kind,
+        role=seen.role,
+        past=seen.past.clip(0, MAX_RELIABLE_FRAMES),
+        future=seen.future.clip(0, MAX_RELIABLE_FRAMES),
+    )
+    out.append_records(seen.side)
 
 
 def _in_units(values: np.ndarray, resolution: float | None, least: int, most: int) -> np.ndarray:
     return np.rint(values / resolution).clip(least, most) if resolution else values
 
 
-def _append_context_checksum(out: ColumnWriter, scene: Scene, kept: np.ndarray) -> None:
-    seen = scene.observations
-    yaw = seen.yaw[kept].astype(np.float64)
-    side = [seen.side[name][kept] for name in seen.side.dtype.names or ()]
-    exact: list[ArrayLike] = [[scene.map_index], scene.lights.frame, scene.lights.lane, scene.lights.state]
-    exact += [values[kept] for values in (seen.kind, seen.role, seen.past, seen.future)]
-    lags = np.zeros(0) if scene.lags is None else scene.lags
-    measured = [np.cos(yaw), np.sin(yaw), seen.velocity[kept], seen.size[kept], lags]  # an angle would jump at pi
-    for values in side:
-        (measured if values.dtype.kind == "f" else exact).append(values)
-    append_checksum(out, "context", exact, measured)
+def _append_checksums(out: ColumnWriter, batch: SceneBatch, tracks: _BatchTracks) -> None:
+    seen = batch.observations
+    scene = _scene_of_row(batch)
+    scenes = np.arange(len(batch) + 1)
+    rows = batch.row_start
+    exact = [
+        (batch.ids, scenes),
+        (batch.timestamps, batch.frame_start),
+        (seen.frame - batch.frame_start[scene], rows),
+        (tracks.ids, tracks.start),
+        (tracks.of_row - tracks.start[scene], rows),
+    ]
+    append_checksums(out, "tracks", exact, [(seen.position, rows)])
 
-
-def _append_lights(out: ColumnWriter, scene: Scene) -> np.ndarray:
-    """Keeps the strictest light for each frame and lane, and returns the frames of those."""
-    lights = scene.lights
-    order = np.lexsort((-lights.state.astype(np.int64), lights.lane, lights.frame))
-    is_first = (np.diff(lights.frame[order], prepend=-1) != 0) | (np.diff(lights.lane[order], prepend=-1) != 0)
-    kept = order[is_first]
-    out.append(light_lane=lights.lane[kept], light_state=lights.state[kept])
-    return lights.frame[kept]
+    lights = batch.lights
+    exact = [(batch.map_index, scenes)]
+    exact += [(values, scenes * len(values)) for values in (lights.frame, lights.lane, lights.state)]
+    exact += [(values, rows) for values in (seen.kind, seen.role, seen.past, seen.future)]
+    yaw = seen.yaw.astype(np.float64)  # hashed as a direction, since an angle would jump at pi
+    measured = [(values, rows) for values in (np.cos(yaw), np.sin(yaw), seen.velocity, seen.size)]
+    measured.append((np.zeros(0), scenes * 0) if batch.lags is None else (batch.lags, batch.frame_start))
+    for name in seen.side.dtype.names or ():
+        (measured if seen.side[name].dtype.kind == "f" else exact).append((seen.side[name], rows))
+    append_checksums(out, "context", exact, measured)
