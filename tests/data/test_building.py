@@ -118,6 +118,7 @@ def test_the_size_is_foretold_and_a_full_disk_is_warned_of(walks, monkeypatch, c
 
 def test_a_table_foretells_the_rest_of_its_size(monkeypatch, caplog):
     as_if_large(monkeypatch)
+    monkeypatch.setattr("wayfan.io.spilling.CHUNK_ROWS", 200)  # a scene at a time
     rows = pd.DataFrame(np.indices((10, 2, 100)).reshape(3, -1).T, columns=["scene", "track", "frame"])
     rows.assign(x=rows.frame, y=rows.track).to_csv("tracks.csv")
     keys = {"scene": "scene", "track": "track", "time": "frame", "time_unit": "frame", "frame_rate": 10}

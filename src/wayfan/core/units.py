@@ -56,16 +56,39 @@ def to_metres(points: np.ndarray, units: Units) -> np.ndarray:
     """Points [..., 2] of one scene. Degrees are (longitude, latitude) on WGS 84."""
     if units != "degrees":
         return points * axis_scales(units)
-    east = np.radians(points[..., 0])
-    meridian = round(np.degrees(np.arctan2(np.sin(east).mean(), np.cos(east).mean())))
+    meridian = int(nearest_meridian(directions_east(points[..., 0]).sum()))
     x, y = _projection(meridian)(points[..., 0], points[..., 1])
     return np.stack([x + meridian * _ZONE_WIDTH, y], -1)
+
+
+def directions_east(longitude: np.ndarray) -> np.ndarray:
+    """Turn degrees into complex numbers, whose sum points to their middle even across the 180th meridian."""
+    return np.exp(1j * np.radians(longitude))
+
+
+def nearest_meridian(direction: np.ndarray) -> np.ndarray:
+    return np.rint(np.angle(direction, deg=True))
+
+
+def projected(degrees: np.ndarray, meridians: np.ndarray) -> np.ndarray:
+    """Project points [N, ..., 2], each row around its own whole meridian [N]."""
+    points = np.empty_like(degrees)
+    for meridian in np.unique(meridians):
+        nearby = degrees[meridians == meridian]
+        x, y = _projection(meridian)(nearby[..., 0], nearby[..., 1])
+        points[meridians == meridian] = np.stack([x + meridian * _ZONE_WIDTH, y], -1)
+    return points
+
+
+def meridians_of(points: np.ndarray) -> np.ndarray:
+    """Read from projected points [..., 2] which meridian each was projected around."""
+    return np.rint(points[..., 0] / _ZONE_WIDTH)
 
 
 def from_metres(points: np.ndarray, units: Units) -> np.ndarray:
     if units != "degrees":
         return points / axis_scales(units)
-    meridians = np.rint(points[..., 0] / _ZONE_WIDTH)
+    meridians = meridians_of(points)
     degrees = np.full_like(points, np.nan)
     for meridian in np.unique(meridians[np.abs(meridians) <= 180]):
         x, y = points[meridians == meridian].T
@@ -77,14 +100,7 @@ def from_metres(points: np.ndarray, units: Units) -> np.ndarray:
 
 def on_grid_of(points: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """Projected points [N, ..., 2], each row projected anew around the meridian that its origin [N, 2] lies on."""
-    degrees = from_metres(points, "degrees")
-    meridians = np.rint(origins[:, 0] / _ZONE_WIDTH)
-    moved = np.empty_like(points)
-    for meridian in np.unique(meridians):
-        nearby = degrees[meridians == meridian]
-        x, y = _projection(meridian)(nearby[..., 0], nearby[..., 1])
-        moved[meridians == meridian] = np.stack([x + meridian * _ZONE_WIDTH, y], -1)
-    return moved
+    return projected(from_metres(points, "degrees"), meridians_of(origins))
 
 
 def great_circle_metres(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -73,8 +73,10 @@ def read_features(block: Block, features: FeatureParams) -> dict[str, np.ndarray
 
 def read_codes(block: Block, column: str) -> np.ndarray:
     """int64 [N]: the `category_code` of each cell."""
+    block, like = block.distinct([column])
     cells = block.labels(column, may_be_empty=True).dictionary_encode()
-    return np.array([category_code(text) for text in cells.dictionary.to_pylist()], np.int64)[cells.indices.to_numpy()]
+    codes = np.array([category_code(text) for text in cells.dictionary.to_pylist()], np.int64)
+    return codes[cells.indices.to_numpy()][like]
 
 
 def feature_key(column: str) -> str:

@@ -24,7 +24,7 @@ class WindowStart(NamedTuple):
     min_move: float | None  # metres that set a heading; None if the data gives headings
 
 
-def starts_of_runs(track: np.ndarray, time: np.ndarray, longest_step: float) -> np.ndarray:
+def starts_of_runs(track: np.ndarray, time: np.ndarray, longest_step: float | np.ndarray) -> np.ndarray:
     """bool [N]: where a track starts, or starts again after a longer step than this."""
     return np.r_[True, (track[1:] != track[:-1]) | (np.diff(time) > longest_step)][: len(track)]
 
@@ -39,7 +39,7 @@ def backward_velocity(position: np.ndarray, seconds: np.ndarray, is_first: np.nd
     """[N, 2] in m/s, since the row before; or since the one before that, if under `shortest` seconds passed."""
     earlier = np.arange(len(position)) - ~is_first
     earlier = np.where(seconds - seconds[earlier] < shortest, earlier[earlier], earlier)
-    return (position - position[earlier]) / np.maximum(seconds - seconds[earlier], 1e-12)[:, None]
+    return (position - position.take(earlier, 0)) / np.maximum(seconds - seconds[earlier], 1e-12)[:, None]
 
 
 def travel_heading(position: np.ndarray, is_first: np.ndarray, min_move: float) -> np.ndarray:

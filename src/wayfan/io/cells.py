@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError, first_few
 
+_FEW_ROWS = 512  # for so few, finding those that repeat costs more than it saves
 _NO_VALUE = pa.array(["", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
 _ROUNDED = r"^\d([.,]\d*)?[eE]\+\d+$"
 ROUNDED_FAULT = "has been rounded, as a spreadsheet or a float column does. Use the original file"
@@ -80,6 +81,23 @@ class Block:
 
     def take(self, is_kept: np.ndarray) -> "Block":
         return self if is_kept.all() else replace(self, cells=self.cells.filter(is_kept), lines=self.lines[is_kept])
+
+    def distinct(self, columns: Sequence[str]) -> tuple["Block", np.ndarray]:
+        """Keep these columns, and the first row of each set of their values. Say which of those [N] each row is like.
+
+        What is worked out for them then holds for every row, and a fault is still found at its first line.
+        """
+        if len(self.lines) < _FEW_ROWS or any(pa.types.is_nested(self.cells[name].type) for name in columns):
+            return self, np.arange(len(self.lines))
+        like = np.zeros(len(self.lines), np.int64)
+        for name in columns:
+            codes = self.cells[name].dictionary_encode()
+            value = codes.indices.cast(pa.int64()).fill_null(len(codes.dictionary)).to_numpy()
+            pairs = like * (len(codes.dictionary) + 1) + value
+            like = pa.array(pairs).dictionary_encode().indices.to_numpy().astype(np.int64)
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(like), prepend=-1))
+        cells = pa.record_batch({name: self.cells[name].take(first) for name in columns})
+        return replace(self, cells=cells, lines=self.lines[first]), like
 
     def with_columns(self, columns: Mapping[str, pa.Array]) -> "Block":
         """Added, or in place of those with the same names."""

@@ -21,17 +21,28 @@ _LONG_WHOLE_NUMBER = r"^-?\d{16,19}$"  # more digits than a float holds
 
 def read_times(block: Block, column: str, is_datetime: bool, time_format: str | None) -> tuple[np.ndarray, pa.Array]:
     """float64 [N], in the column's unit or in seconds; and dictionary-encoded text [N]."""
+    block, like = block.distinct([column])
     text = block.text(column).dictionary_encode()
     number = text.indices.to_numpy()
-    spellings = text.dictionary.to_numpy(zero_copy_only=False)
     if is_datetime and len(number):
-        return _dates(block, column, spellings, number, time_format)[number], text
-    if len(spellings) and all(re.fullmatch(_ROUNDED, spelling) for spelling in spellings[:100]):
+        spellings = text.dictionary.to_numpy(zero_copy_only=False)
+        return _dates(block, column, spellings, number, time_format)[number[like]], text.take(like)
+    if len(number) and all(re.fullmatch(_ROUNDED, spelling) for spelling in text.dictionary[:100].to_pylist()):
         block.refuse(0, column, ROUNDED_FAULT)
     values = block.numbers(column)
-    is_long = pc.match_substring_regex(text.dictionary, _LONG_WHOLE_NUMBER).to_numpy(zero_copy_only=False)
-    labels = np.where(is_long, spellings, as_text(values[np.unique(number, return_index=True)[1]]))
-    return values, pa.DictionaryArray.from_arrays(text.indices, pa.array(labels, pa.string()))
+    labels = number_labels(values)
+    if (np.abs(values) >= 1e15).any():
+        cells = text.dictionary_decode()
+        labels = pc.if_else(pc.match_substring_regex(cells, _LONG_WHOLE_NUMBER), cells, labels)
+    return values[like], pa.DictionaryArray.from_arrays(like, labels)
+
+
+def number_labels(values: np.ndarray) -> pa.Array:
+    """Write numbers [N] as `as_text` does. Arrow is quicker, and differs only where either would use an exponent."""
+    labels = pa.array(values).cast(pa.string())
+    if (is_odd := (np.abs(values) >= 1e10) | (np.abs(values) < 1e-4)).any():
+        labels = pc.replace_with_mask(labels, is_odd, pa.array(as_text(values[is_odd]), pa.string()))
+    return labels
 
 
 def _date_readings(texts: np.ndarray, time_format: str | None = None) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Rows, Truth
-from wayfan.core.scene import Scene
+from wayfan.core.scene_batch import SceneBatch
 from wayfan.datasets.base import DataParams, Format, Source, Split
 from wayfan.datasets.nfl.params import UNITS, NflParams
 from wayfan.datasets.nfl.serving import SERVING
@@ -118,13 +118,15 @@ class _ListedSource(TableSource):
         super().__init__(params, root, split, history)
         self.scene_files.append(root / params.test_rows)
 
-    def scenes(self) -> Iterator[Scene]:
-        horizons = {}
-        for scene in super().scenes():
-            seen = scene.observations
-            for row in np.flatnonzero(seen.role):
-                horizons[scene.id, seen.track_id[row]] = seen.side["horizon"][row]
-            yield scene
+    def batches(self) -> Iterator[SceneBatch]:
+        horizons: dict[tuple[str, str], int] = {}
+        for batch in super().batches():
+            rows = np.flatnonzero(batch.observations.role)
+            asked = batch.observations.take(rows)
+            scenes = batch.ids[np.searchsorted(batch.row_start, rows, "right") - 1]
+            tracks = zip(scenes, batch.track_ids[asked.track_id], strict=True)
+            horizons |= zip(tracks, asked.side["horizon"], strict=True)
+            yield batch
         path = self.scene_files[-1]
         require_tracks(path, read_rows(open_table(path, KEYS)), horizons)
 

@@ -1,28 +1,44 @@
 """Mend clocks that run backwards, at midnight or when summer time ends, and measure a scene's time between rows."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wayfan.core.errors import WayfanError
 from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.runs import ends_of, paired, quantiles, starts_of
+from wayfan.datasets.table.workers import warn
 from wayfan.io.cells import Table
-
-log = logging.getLogger(__name__)
 
 HOUR = 3600
 DAY = 24 * HOUR
 _WITH_OFFSET = r":\d\d.*(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
 
 
-def with_steady_clock(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> pd.DataFrame:
-    """Mend the times of rows that are in the order of their files."""
-    if params.wraps_at_midnight:
-        is_next_day = rows.groupby("scene", observed=True)["time"].transform(_is_next_day, params.seconds_in_unit)
-        rows = rows.assign(time=rows["time"] + is_next_day * DAY / params.seconds_in_unit)
-    return _in_utc(rows, params.time_zone, tables) if params.time_zone else rows
+def hourly_extremes(clock: np.ndarray, time: np.ndarray, params: TableParams) -> np.ndarray:
+    """Keep the first and last time of each hour, `paired` with the number of its clock. They show any long pause."""
+    moments = np.unique(paired(clock, time))
+    keys = moments.real, moments.imag * params.seconds_in_unit // HOUR
+    return moments[starts_of(*keys) | ends_of(*keys)]
+
+
+def over_midnight(extremes: Sequence[np.ndarray], params: TableParams) -> Callable[..., np.ndarray]:
+    """Make a function of clocks and times [N] that adds a day to the times after midnight.
+
+    Those come before a clock's longest pause, if that is long and there are rows on both sides of midnight.
+    """
+    moments = np.unique(np.concatenate(extremes))
+    clock, time = moments.real.astype(np.int64), moments.imag
+    is_last = ends_of(clock)
+    pauses = np.where(is_last, 0, np.diff(time, append=0)) * params.seconds_in_unit
+    longest = np.lexsort((-pauses, clock))[starts_of(clock)]
+    span = (time[is_last] - time[starts_of(clock)]) * params.seconds_in_unit
+    wraps = longest[(pauses[longest] >= 8 * HOUR) & (span >= DAY - HOUR) & (span < DAY)]
+    next_day_ends = np.full(clock[-1] + 1, -np.inf)
+    next_day_ends[clock[wraps]] = time[wraps]
+    return lambda clock, time: time + (time <= next_day_ends[clock]) * DAY / params.seconds_in_unit
 
 
 def spans_midnight(rows: pd.DataFrame, params: TableParams) -> bool:
@@ -46,16 +62,7 @@ def clock_change(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table
     )
 
 
-def _is_next_day(time: pd.Series, seconds_in_unit: float) -> pd.Series:
-    """Mark the times before the longest pause, if it is long and the scene has rows on both sides of midnight."""
-    times = np.unique(time)
-    pauses = np.diff(times, append=times[-1])
-    if pauses.max() * seconds_in_unit < 8 * HOUR or not DAY - HOUR <= np.ptp(times) * seconds_in_unit < DAY:
-        return pd.Series(False, time.index)
-    return time <= times[pauses.argmax()]
-
-
-def _in_utc(rows: pd.DataFrame, zone: str, tables: Sequence[Table]) -> pd.DataFrame:
+def in_utc(rows: pd.DataFrame, zone: str, tables: Sequence[Table]) -> pd.DataFrame:
     """Convert local times. In the hour that comes twice, a track's second pass starts where its time steps back."""
     wall = pd.DatetimeIndex(pd.to_datetime(rows["time"] // 1, unit="s"))
     passes = [wall.tz_localize(zone, np.full(len(wall), is_summer), "NaT") for is_summer in (True, False)]
@@ -71,7 +78,7 @@ def _in_utc(rows: pd.DataFrame, zone: str, tables: Sequence[Table]) -> pd.DataFr
         # The offset tells these apart from the first pass, in forecasts too.
         label = rows["label"].to_numpy(object, copy=True)
         label[is_second] += np.array([_offset_text(offset) for offset in second[is_second]], object)
-        rows = rows.assign(label=pd.Categorical(label))
+        rows = rows.assign(label=pd.array(label, pd.ArrowDtype(pa.string())))
     return rows.assign(time=rows["time"] - np.where(is_second, second, first))
 
 
@@ -92,9 +99,8 @@ def _is_second_pass(rows: pd.DataFrame, comes_twice: np.ndarray, tables: Sequenc
     came_before = others.ffill()[comes_twice] > twice["time"] - 2 * HOUR
     goes_on = others.bfill()[comes_twice] < twice["time"] + 2 * HOUR
     if (is_unsure := (count == 0) & (came_before == goes_on)).any():
-        log.warning(
-            f"{_place(twice[is_unsure], tables)} comes twice, as the clocks go back. It is taken for the first."
-        )
+        place = _place(twice[is_unsure], tables)
+        warn("unsure hour", 1, lambda _: f"{place} comes twice, as the clocks go back. It is taken for the first.")
     return np.where(count == 1, steps_back.cummax(), goes_on & ~came_before)
 
 
@@ -113,13 +119,23 @@ def _place(rows: pd.DataFrame, tables: Sequence[Table]) -> str:
     return f"{table.path}, {table.line_word} {row['line']}: the time {row['label']} of track {row['track']}"
 
 
+def strides_of(scene: np.ndarray, track: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Measure the usual time between a track's rows in each scene [S]. It is NaN where no track has two.
+
+    The rows [N] are sorted, and `scene` counts from 0.
+    """
+    count = scene.max(initial=0) + 1
+    follows = np.flatnonzero(~starts_of(scene, track))
+    scene, gaps = scene[follows], time[follows] - time[follows - 1]
+    short = quantiles(scene, gaps, 0.25, count, lower=True)  # longer gaps may be dropped rows
+    is_usual = np.abs(gaps / short[scene] - 1) < 0.1
+    sizes = np.bincount(scene[is_usual], minlength=count)
+    return np.bincount(scene[is_usual], gaps[is_usual], count) / np.where(sizes, sizes, np.nan)
+
+
 def stride_of(time: np.ndarray, track: np.ndarray) -> float:
-    """Measure the usual time between a track's rows [N], sorted by track and time. It is NaN if no track has two."""
-    gaps = np.diff(time)[np.diff(track) == 0]
-    if not len(gaps):
-        return np.nan
-    short = np.quantile(gaps, 0.25, method="lower")  # longer gaps may be dropped rows
-    return float(gaps[np.abs(gaps / short - 1) < 0.1].mean())
+    """Measure the stride of one scene."""
+    return float(strides_of(np.zeros(len(time), np.int64), track, time)[0])
 
 
 def time_in_step(time: np.ndarray, track: np.ndarray, params: TableParams) -> float:

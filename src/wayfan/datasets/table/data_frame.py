@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,14 @@ from wayfan.core.scene import Kind, Observations, Role, Scene
 from wayfan.datasets import motion
 from wayfan.datasets.base import DataParams, Format
 from wayfan.datasets.data_frames.rules import MAX_FRAMES, SCENE, FrameRules
+from wayfan.datasets.table.ends import ending_scenes
+from wayfan.datasets.table.limits import SpeedLimits
+from wayfan.datasets.table.padding import without_padding
 from wayfan.datasets.table.params import FILE, TableParams
+from wayfan.datasets.table.recordings import recordings_in_memory
 from wayfan.datasets.table.resampling import TrackRows, track_rows_of, with_motion
-from wayfan.datasets.table.rows import by_scene, read_rows
-from wayfan.datasets.table.source import frame_scenes
+from wayfan.datasets.table.rows import read_rows
+from wayfan.datasets.table.runs import starts_of
 from wayfan.forecasts.joining import without_part
 from wayfan.io.cells import plain_name
 from wayfan.io.typed_tables import FrameTable, labels_of
@@ -54,7 +59,7 @@ class TrackFrame:
 
     def scenes(self, history_frames: int) -> list[Scene]:
         """Make the scenes that have a target."""
-        every = self._scenes(self._rules) if self._rules else frame_scenes(self._frame, self._params, history_frames)
+        every = self._scenes(self._rules) if self._rules else self._ending_scenes(history_frames)
         if scenes := [scene for scene in every if scene.observations.role.any()]:
             return scenes
         values = ", ".join(self._params.target_values)
@@ -85,6 +90,15 @@ class TrackFrame:
         settings = {"step_seconds": rules.step_seconds, "min_move": rules.min_move, "default_class": kind}
         return TableParams.model_validate(settings | optional)
 
+    def _ending_scenes(self, history_frames: int) -> Iterator[Scene]:
+        params = self._params
+        tables = [self._table]
+        rows = without_padding(read_rows({"tracks": self._table}, params), tables)
+        limits = SpeedLimits(params)
+        for _, batch in ending_scenes(recordings_in_memory(rows, params, tables), params, history_frames, limits):
+            yield from batch.scenes()
+        limits.warn_of_other_speeds()
+
     def _scenes(self, rules: FrameRules) -> Iterator[Scene]:
         """Make a frame of each timestamp, as a benchmark's reader does even if its clock wavers."""
         params = self._params
@@ -95,15 +109,14 @@ class TrackFrame:
         if params.agent_class is not None:
             (block,) = self._table.blocks()
             is_clutter = pc.equal(pc.utf8_lower(block.text("kind")), "clutter").to_numpy(zero_copy_only=False)
-        for name, scene_rows in by_scene(rows):
-            frame = _frames(scene_rows["time"].to_numpy(), rules, name)
-            seen = track_rows_of(
-                scene_rows, np.column_stack([scene_rows["x"], scene_rows["y"]]), frame * rules.step_seconds
-            )
-            seen = with_motion(seen, params, rules.step_seconds)
-            yield _scene(
-                name, replace(seen, kind=np.where(is_clutter[scene_rows["line"]], Kind.CLUTTER, seen.kind)), frame
-            )
+        every = track_rows_of(rows, np.column_stack([rows["x"], rows["y"]]), np.zeros(len(rows)))
+        is_clutter = is_clutter[rows["line"]]
+        bounds = pairwise([*np.flatnonzero(starts_of(every.scene)), len(rows)])
+        for name, (start, stop) in zip(rows["scene"].dtype.categories, bounds, strict=True):
+            seen = every.take(slice(start, stop))
+            frame = _frames(seen.time, rules, name)
+            seen = with_motion(replace(seen, seconds=frame * rules.step_seconds), params, rules.step_seconds)
+            yield _scene(name, replace(seen, kind=np.where(is_clutter[start:stop], Kind.CLUTTER, seen.kind)), frame)
 
 
 def _frames(time: np.ndarray, rules: FrameRules, scene: str) -> np.ndarray:

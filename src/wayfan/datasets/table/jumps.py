@@ -1,6 +1,5 @@
 """Positions that no agent could have reached: a receiver with no fix, or an id that passed to another agent."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +8,9 @@ import pandas as pd
 from wayfan.core.errors import first_few
 from wayfan.core.units import Units, axis_scales
 from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.workers import warn
 from wayfan.forecasts.joining import name_of_part
 from wayfan.io.cells import Table
-
-log = logging.getLogger(__name__)
 
 ABSURD_SPEED = 1000  # m/s; without `max_speed`, anything faster is only reported
 _STEPS_FOR_A_SECOND = 3  # where seconds are not known
@@ -25,10 +23,13 @@ def without_jumps(rows: pd.DataFrame, params: TableParams, tables: Sequence[Tabl
     is_wild = wild_rows(rows, params, params.max_speed or absurd)
     if not is_wild.any():
         return rows
+    first = rows.iloc[np.flatnonzero(is_wild)[:5]]
+    remedy = "They are dropped, or the track is split there."
     if params.max_speed is None:
-        log.warning(f"{describe_wild(rows[is_wild], tables)} data_params.max_speed drops them, or splits the track.")
+        remedy = "data_params.max_speed drops them, or splits the track."
+    warn("jumps", int(is_wild.sum()), lambda count: f"{describe_wild(first, tables, count)} {remedy}")
+    if params.max_speed is None:
         return rows
-    log.warning(f"{describe_wild(rows[is_wild], tables)} They are dropped, or the track is split there.")
     rows = rows.assign(is_target=rows.groupby(["scene", "track"], observed=True)["is_target"].cummax())
     rows = rows[~_has_no_fix(rows, params)]
     is_jump = _is_jump(rows, params, params.max_speed)
@@ -49,13 +50,14 @@ def wild_rows(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.n
     return _has_no_fix(rows, params) | _is_jump(rows, params, max_speed)
 
 
-def describe_wild(wild: pd.DataFrame, tables: Sequence[Table]) -> str:
+def describe_wild(wild: pd.DataFrame, tables: Sequence[Table], total: int | None = None) -> str:
     first = wild.head(5)
     places = [
         f"{tables[file].path.name} {tables[file].line_word} {line}"
         for file, line in zip(first["file"], first["line"], strict=True)
     ]
-    return f"These rows are at (0, 0) degrees, or too far from the row before: {first_few(places, total=len(wild))}."
+    examples = first_few(places, total=total or len(wild))
+    return f"These rows are at (0, 0) degrees, or too far from the row before: {examples}."
 
 
 def _has_no_fix(rows: pd.DataFrame, params: TableParams) -> np.ndarray:

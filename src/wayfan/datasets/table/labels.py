@@ -1,23 +1,21 @@
 """Labels in files of their own. They join the rows as clutter, so that no sample sees another agent's."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from wayfan.core.errors import WayfanError
-from wayfan.core.ids import as_text
 from wayfan.core.scene import Kind
 from wayfan.datasets.features import NO_CATEGORY, feature_key
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.resampling import TrackRows, frames_from
+from wayfan.datasets.table.runs import starts_of
+from wayfan.datasets.table.workers import warn
 from wayfan.io.cells import Table
-
-log = logging.getLogger(__name__)
+from wayfan.io.times import number_labels
 
 # The keys that say how a file of labels is read, which is as its inputs are
 _SHARED = {"scene", "track", "time", "x", "y", "units", "time_unit", "time_format", "frame_rate", "encoding"}
@@ -52,9 +50,9 @@ def require_label_file(path: Path, params: TableParams) -> Path:
 
 
 def with_labels(rows: pd.DataFrame, labels: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> pd.DataFrame:
-    """Join the labels to the rows, both from `read_rows`. `tables` are the inputs' files, then the labels'."""
+    """Join the labels to the rows of the same tracks. Both are in order, and have the same categories."""
     keys = ["scene", "track"]
-    labels = labels.assign(kind=np.uint8(Kind.CLUTTER), is_target=False, file=labels["file"] + len(tables) // 2)
+    labels = labels.assign(kind=np.uint8(Kind.CLUTTER), is_target=False)
     ends = rows.groupby(keys, observed=True)["time"].max()
     end = ends.reindex(pd.MultiIndex.from_frame(labels[keys])).to_numpy()
     if params.label_time_origin is not None:
@@ -72,13 +70,11 @@ def with_labels(rows: pd.DataFrame, labels: pd.DataFrame, params: TableParams, t
         raise WayfanError(f"{where}: track {row['track']} of scene {row['scene']} {fault}.")
     if params.label_time_origin is not None:
         _warn_of_early_ends(labels.assign(end=end), tables)
-        number, times = pd.factorize(labels["time"].round(9))
-        labels["label"] = pd.Categorical.from_codes(number, as_text(times.to_numpy()))
+        labels["label"] = pd.arrays.ArrowExtensionArray(number_labels(labels["time"].round(9).to_numpy()))
     labels = labels.assign(**dict.fromkeys(map(feature_key, params.features.categories), NO_CATEGORY))
-    texts = [*keys, "label"]
-    joined = pd.concat([part.drop(columns=texts) for part in (rows, labels)], ignore_index=True)
-    for key in texts:
-        joined[key] = union_categoricals([rows[key], labels[key]])
+    joined = pd.concat([rows, labels], ignore_index=True)
+    if params.site:
+        joined["site"] = joined["site"].astype(float)  # NaN in a label, and the same type where there is none
     return joined.sort_values([*keys, "time"], ignore_index=True)
 
 
@@ -88,20 +84,25 @@ def _warn_of_early_ends(labels: pd.DataFrame, tables: Sequence[Table]) -> None:
     early = tracks[tracks["end"] < tracks.groupby("scene", observed=True)["end"].transform("max")]
     if 0 < len(early) < len(tracks) / 4:  # where many do, tracks are cut at times of their own
         row = early.iloc[0]
-        log.warning(
-            f"{tables[row['file']].path}: the inputs of {len(early):,} tracks end before the others of their scene, "
-            f"such as track {row['track']} of scene {row['scene']}. Their labels count from their own last row, which "
-            "is wrong if rows were lost."
+        path = tables[row["file"]].path
+        warn(
+            "early ends",
+            len(early),
+            lambda count: (
+                f"{path}: the inputs of {count:,} tracks end before the others of their scene, such as track "
+                f"{row['track']} of scene {row['scene']}. Their labels count from their own last row, which is wrong "
+                "if rows were lost."
+            ),
         )
 
 
 def counted_from_last_inputs(seen: TrackRows, params: TableParams, step: float) -> TrackRows:
     """Give each row its `shift`, the steps to its track's last input, and a `horizon` that is longer by as many."""
     is_label = seen.kind == Kind.CLUTTER
-    track = np.cumsum(np.diff(seen.number, prepend=seen.number[0]) != 0)
-    last_inputs = np.zeros(track[-1] + 1, np.int64)
+    track = seen.number
+    last_inputs = np.searchsorted(seen.scene, seen.scene[starts_of(track)])
     np.maximum.at(last_inputs, track[~is_label], np.flatnonzero(~is_label))
-    frame = frames_from(seen.seconds.min(), seen.seconds, step)
+    frame = frames_from(0, seen.seconds, step)
     side = seen.side.copy()
     side["shift"] = frame[last_inputs[track]] - frame
     if params.horizon:

@@ -1,22 +1,25 @@
 """Hold new tracks to the speeds of the training data: one stray row would send a forecast hundreds of metres off."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from wayfan.core.errors import first_few
+from wayfan.core.kernels import kernel
 from wayfan.core.settings import rounded
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.resampling import TrackRows
+from wayfan.datasets.table.runs import quantiles, starts_of
+from wayfan.datasets.table.workers import warn
 
 log = logging.getLogger(__name__)
 
 BRISK = 0.9  # the quantile of speeds that is `usual_speed`
 _LONGEST_MOVE = 3.5  # steps; over a longer gap an agent may have done anything
 _TRUSTED_ROWS = 3  # that must agree, for a track to have jumped and stayed
-_MOST_SPEEDS = 1_000_000
+_MOST_SPEEDS = 10_000  # that are kept of each chunk
 
 
 def measure_limits(recordings: Sequence[TrackRows], step: float) -> dict[str, float]:
@@ -31,35 +34,45 @@ def measure_limits(recordings: Sequence[TrackRows], step: float) -> dict[str, fl
     return {"usual_speed": rounded(usual, 2), "max_speed_change": rounded(limit, 2)}
 
 
-def within_limits(recordings: Iterable[tuple[str, TrackRows]], params: TableParams) -> Iterator[tuple[str, TrackRows]]:
-    """Yield the recordings with their stray rows moved back. Afterwards, warn of those and of unusual speeds."""
-    if params.usual_speed is None and params.max_speed_change is None:
-        yield from recordings
-        return
-    speeds = []
-    count = tracks = 0
-    mended = []
-    for name, seen in recordings:
+class SpeedLimits:
+    """Moves stray rows back, chunk by chunk, and notes the speeds so as to warn of unusual ones at the end."""
+
+    def __init__(self, params: TableParams) -> None:
+        self._params = params
+        self._speeds: list[tuple[np.ndarray, int]] = []  # some of each chunk's, and its number of moving tracks
+
+    def mended(self, seen: TrackRows, scene_names: np.ndarray) -> TrackRows:
+        params = self._params
+        if params.usual_speed is None and params.max_speed_change is None:
+            return seen
         velocity, seconds = _moves(seen, params.step or 1)
-        if count < _MOST_SPEEDS:
-            speeds.append(_lengths(velocity))
-            count += len(velocity)
-            tracks += len(np.unique(seen.number[np.abs(velocity) > 0]))
+        speed = np.abs(velocity)
+        moving = np.flatnonzero(speed > 0)
+        self._speeds.append((speed[moving[:: len(moving) // _MOST_SPEEDS + 1]], starts_of(seen.number[moving]).sum()))
         steady = _steady(velocity)
         is_wild = np.abs(velocity - steady) > (params.max_speed_change or np.inf)
-        is_unlike = params.usual_speed and np.any(np.abs(steady[is_wild]) > 10 * params.usual_speed)
-        if is_wild.any() and not is_unlike:  # in other units every move is wild
-            mended += [f"track {track} of scene {name}" for track in dict.fromkeys(seen.track[is_wild])]
-            excess = np.where(is_wild, (velocity - steady) * seconds, 0)
-            seen = replace(seen, position=_without_excess(seen, excess))
-        yield name, seen
-    if mended:
-        log.warning(
-            f"These leap as no training track does, and are forecast without the leap: {first_few(mended)}. "
-            "If the rows are right, raise data_params.max_speed_change."
-        )
-    if params.usual_speed and tracks:
-        _warn_of_other_speeds(np.concatenate(speeds), tracks, params.usual_speed, params.symbols.speed)
+        if not is_wild.any():
+            return seen
+        if params.usual_speed:  # in other units every move is wild
+            is_wild &= ~np.isin(seen.scene, seen.scene[is_wild & (np.abs(steady) > 10 * params.usual_speed)])
+        wild = seen.take(is_wild)
+        wild = wild.take(starts_of(wild.number))
+        if names := list(map("track {} of scene {}".format, wild.track, scene_names[wild.scene])):
+            warn(
+                "leaps",
+                len(names),
+                lambda count: (
+                    "These leap as no training track does, and are forecast without the leap: "
+                    f"{first_few(names, total=count)}. If the rows are right, raise data_params.max_speed_change."
+                ),
+            )
+        return replace(seen, position=_without_excess(seen, np.where(is_wild, (velocity - steady) * seconds, 0)))
+
+    def warn_of_other_speeds(self) -> None:
+        params = self._params
+        if params.usual_speed and (tracks := sum(count for _, count in self._speeds)):
+            speeds = np.concatenate([speeds for speeds, _ in self._speeds])
+            _warn_of_other_speeds(speeds, tracks, params.usual_speed, params.symbols.speed)
 
 
 def _warn_of_other_speeds(speeds: np.ndarray, tracks: int, usual: float, unit: str) -> None:
@@ -80,29 +93,48 @@ def _moves(seen: TrackRows, step: float) -> tuple[np.ndarray, np.ndarray]:
     Both are NaN at the start of a track and after a long gap. Rows count as at least half a step apart.
     """
     seconds = np.where(np.diff(seen.number, prepend=-1) == 0, np.diff(seen.seconds, prepend=0), np.nan)
-    gaps = seconds[np.isfinite(seconds)]
-    longest = _LONGEST_MOVE * max(step, np.median(gaps) if len(gaps) else 0)
+    longest = np.full(len(seconds), _LONGEST_MOVE * step)
+    if (seconds > longest).any():
+        follows = np.isfinite(seconds)
+        usual = quantiles(seen.scene[follows], seconds[follows], 0.5, seen.scene[-1] + 1)
+        longest = _LONGEST_MOVE * np.fmax(step, usual[seen.scene])
     seconds = np.where(seconds <= longest, np.maximum(seconds, step / 2), np.nan)
     return np.diff(seen.position @ [1, 1j], prepend=0) * (1 / seconds), seconds
 
 
 def _steady(velocity: np.ndarray) -> np.ndarray:
     """Take the median of each velocity [N] and the two on either side in its track. Of two middles, take the slower."""
-    padded = np.pad(velocity, 2, constant_values=np.nan)
-    window = np.lib.stride_tricks.sliding_window_view(padded, 5).copy()
-    window[np.isnan(window[:, 1]), 0] = np.nan  # a NaN parts two tracks
-    window[np.isnan(window[:, 3]), 4] = np.nan
-    parts = np.sort(np.where(np.isnan(window), np.nan, [window.real, window.imag]))
-    count = np.isfinite(window).sum(1)
-    lower, upper = (parts[:, np.arange(len(window)), middle] for middle in ((count - 1) // 2, count // 2))
-    return [1, 1j] @ np.where(np.abs(lower) <= np.abs(upper), lower, upper)
+    is_known = np.isfinite(velocity)  # a NaN parts two tracks
+    return _median_of_five(velocity.real.copy(), is_known) + 1j * _median_of_five(velocity.imag.copy(), is_known)
+
+
+@kernel
+def _median_of_five(values: np.ndarray, is_known: np.ndarray) -> np.ndarray:
+    medians = np.full(len(values), np.nan)
+    window = np.empty(5)
+    for row in np.flatnonzero(is_known):
+        first = last = row
+        while first > max(row - 2, 0) and is_known[first - 1]:
+            first -= 1
+        while last < min(row + 2, len(values) - 1) and is_known[last + 1]:
+            last += 1
+        count = last - first + 1
+        for filled in range(count):  # an insertion sort
+            place = filled
+            while place and window[place - 1] > values[first + filled]:
+                window[place] = window[place - 1]
+                place -= 1
+            window[place] = values[first + filled]
+        lower, upper = window[(count - 1) // 2], window[count // 2]
+        medians[row] = lower if abs(lower) <= abs(upper) else upper
+    return medians
 
 
 def _without_excess(seen: TrackRows, excess: np.ndarray) -> np.ndarray:
     """Return positions [N, 2] whose moves lack `excess`, complex [N]. Each track's last long stretch stays put."""
     position = seen.position.copy()
     for number in np.unique(seen.number[excess != 0]):
-        rows = np.flatnonzero(seen.number == number)
+        rows = slice(*np.searchsorted(seen.number, [number, number + 1]))
         stretch = np.cumsum(excess[rows] != 0)
         lengths = np.minimum(np.bincount(stretch), _TRUSTED_ROWS)
         trusted = np.flatnonzero(lengths == lengths.max())[-1]

@@ -3,15 +3,17 @@
 import glob
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from wayfan.core.errors import WayfanError, first_few
-from wayfan.core.scene import RoadMap, Scene
+from wayfan.core.scene import RoadMap
+from wayfan.core.scene_batch import SceneBatch
 from wayfan.datasets.data_frames.maps import MapFile
 from wayfan.datasets.table.groups import values_in_scenes
 from wayfan.datasets.table.params import TableParams
@@ -24,6 +26,7 @@ from wayfan.maps.pictures import is_picture, lie_on, world_file_of
 log = logging.getLogger(__name__)
 
 SCENES_TO_FIT = 50  # of each vector map
+ROWS_TO_FIT = 100_000  # of each of those
 
 Tables = Callable[[], Iterable[tuple[str, Table]]]  # opens a split's files, each with its stem
 
@@ -48,23 +51,31 @@ class TableMaps:
     def __iter__(self) -> Iterator[RoadMap]:
         return map(self._read, range(len(self)))
 
-    def place(self, scenes: Iterable[tuple[str, Scene]], files: Mapping[str, Path]) -> Iterator[Scene]:
-        """Give each scene its map, by its recording's name in `files`, and check that its tracks lie on it."""
+    def place(self, batches: Iterable[tuple[Sequence[tuple[str, Path]], SceneBatch]]) -> Iterator[SceneBatch]:
+        """Give each scene its map, by its recording's name and file, and check that its tracks lie on it."""
         tracks: dict[int, list[Tracks]] = defaultdict(list)
         counts = np.zeros((len(self), 2))  # for each picture, the rows that lie on it, and all its scenes' rows
         read_header = cache(self._read)
         strays: dict[str, None] = {}
-        for name, scene in scenes:
-            index = self._index_of(name, files[name]) if self._sites else -1
-            seen = scene.observations
-            if index < 0:
-                strays[name] = None
-            elif self._maps[index][0].is_picture and (picture := read_header(index).picture):
-                counts[index] += lie_on(picture, seen.position).sum(), len(seen.position)
-            elif len(tracks[index]) < SCENES_TO_FIT:
-                tracks[index].append((seen.track_id, seen.kind, seen.position))
-            yield replace(scene, map_index=index)
-        if strays and self._sites:
+        for origins, batch in batches:
+            if not self._sites:
+                yield batch
+                continue
+            indices = [self._index_of(name, file) for name, file in origins]
+            seen = batch.observations
+            for (name, _), index, bounds in zip(origins, indices, pairwise(batch.row_start), strict=True):
+                rows = slice(*bounds)
+                if index < 0:
+                    strays[name] = None
+                elif self._maps[index][0].is_picture and (picture := read_header(index).picture):
+                    counts[index] += lie_on(picture, seen.position[rows]).sum(), rows.stop - rows.start
+                elif len(tracks[index]) < SCENES_TO_FIT:
+                    rows = slice(rows.start, min(rows.stop, rows.start + ROWS_TO_FIT))
+                    tracks[index].append(
+                        (seen.track_id[rows].copy(), seen.kind[rows].copy(), seen.position[rows].copy())
+                    )
+            yield replace(batch, map_index=np.array(indices))
+        if strays:
             log.warning(f"These scenes match no entry of data_params.map, and have no map: {first_few(list(strays))}.")
         for index, on_map in tracks.items():
             if (fit := fit_of(self._read(index), on_map)).doubt:

@@ -1,14 +1,13 @@
 """Find the point that a table gives in place of a position, where an agent was not observed."""
 
-import logging
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from wayfan.datasets.table.workers import warn
 from wayfan.io.cells import Table
-
-log = logging.getLogger(__name__)
 
 USUAL_FILLERS = (0, -1, 999, -999, 9999, -9999, 99999, -99999)
 _CANDIDATES = 5
@@ -23,13 +22,16 @@ def without_padding(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataFrame
     for point in padding_points(scene, track, position):
         is_padding = (rows["x"] == point[0]) & (rows["y"] == point[1])
         first = rows[is_padding].iloc[0]
-        table = tables[first["file"]]
-        log.warning(
-            f"{table.path}: {is_padding.sum():,} rows at ({point[0]:g}, {point[1]:g}) are taken for padding and left "
-            f"out, such as {table.line_word} {first['line']}."
-        )
+        warn(point, int(is_padding.sum()), partial(_taken_for_padding, tables[first["file"]], first["line"], point))
         rows = rows[~is_padding].reset_index(drop=True)
     return rows
+
+
+def _taken_for_padding(table: Table, line: int, point: tuple[float, float], count: int) -> str:
+    return (
+        f"{table.path}: {count:,} rows at ({point[0]:g}, {point[1]:g}) are taken for padding and left out, such as "
+        f"{table.line_word} {line}."
+    )
 
 
 def padding_points(scene: np.ndarray, track: np.ndarray, position: np.ndarray) -> list[tuple[float, float]]:

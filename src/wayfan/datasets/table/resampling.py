@@ -1,4 +1,4 @@
-"""Put one recording's rows on evenly spaced frames, without looking ahead.
+"""Put scenes' rows on evenly spaced frames, without looking ahead.
 
 A frame takes each track's last row within half a step of it, and carries the latest time among those rows. So a sample
 reads nothing later than its own timestamp. Positions move to the frame's exact time along the velocity up to then, and
@@ -7,29 +7,38 @@ Channels, such as a height, move to the frame's time in the same way.
 """
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wayfan.core.frames import wrap_angle
-from wayfan.core.scene import Kind, Observations, Role, Scene, side_records
+from wayfan.core.scene import Kind, Observations, Role, side_records
+from wayfan.core.scene_batch import SceneBatch
 from wayfan.datasets import motion
 from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.runs import ends_of, numbered, spread, starts_of
+from wayfan.io.spilling import Chunk
 
+FRAME_ORDER = ("scene", "frame", "is_bridge")  # what the rows of `on_frames` are sorted by, to make scenes
 ALWAYS_BRIDGED = 1.9  # steps: two rows nearer than this are neighbours, even if a frame falls between them
 LONGEST_ABSENCE = 25  # steps after which a track counts as new
 
 
 @dataclass(frozen=True)
 class TrackRows:
-    """The rows of a recording, sorted by track and time. Lengths are in metres."""
+    """The rows of one or more scenes, sorted by scene, track and time. Lengths are in metres."""
 
-    track: np.ndarray  # str [N]
-    number: np.ndarray  # int [N], the same for each row of a track
+    scene: np.ndarray  # int [N]
+    number: np.ndarray  # int [N], which rises from each track to the next
+    row: np.ndarray  # int [N], in `texts`
     seconds: np.ndarray  # [N]
     time: np.ndarray  # [N], in the time column's unit
-    label: np.ndarray  # str [N], the data's own time value
     position: np.ndarray  # [N, 2]
     heading: np.ndarray  # [N], or NaN
     velocity: np.ndarray  # [N, 2], or NaN
@@ -37,21 +46,50 @@ class TrackRows:
     kind: np.ndarray
     is_target: np.ndarray
     side: np.ndarray  # records [N], as in `Observations`
+    texts: pa.Table  # with `track` and `label`; it is shared, as text is slow to move
 
-    def take(self, rows: np.ndarray) -> "TrackRows":
-        return TrackRows(*(getattr(self, field.name)[rows] for field in fields(self)))
+    @property
+    def track(self) -> np.ndarray:
+        """str [N]."""
+        return self.text("track").to_numpy()
+
+    @property
+    def label(self) -> np.ndarray:
+        """str [N], the data's own time value."""
+        return self.text("label").to_numpy()
+
+    def text(self, column: str) -> pa.ChunkedArray:
+        return self.texts[column].take(self.row)
+
+    def take(self, rows: np.ndarray | slice) -> "TrackRows":
+        *arrays, texts = vars(self).values()
+        if isinstance(rows, slice):
+            return TrackRows(*(values[rows] for values in arrays), texts)  # type: ignore[call-arg]
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return TrackRows(*(values.take(rows, 0) for values in arrays), texts)  # type: ignore[call-arg]
 
 
-def with_motion(seen: TrackRows, params: TableParams, step: float) -> TrackRows:
-    """Fill in every heading, velocity and size that the data leaves out."""
-    is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
+@dataclass(frozen=True)
+class Grid:
+    """The frames of some scenes, which `TrackRows.scene` counts."""
+
+    names: np.ndarray  # str [S]
+    start: np.ndarray  # [S], the seconds at frame 0
+    max_gap: np.ndarray  # [S], as in `data_params`
+    step: float
+    role: Role  # of a target's rows
+
+
+def with_motion(seen: TrackRows, params: TableParams, step: float, max_gap: np.ndarray | None = None) -> TrackRows:
+    """Fill in every heading, velocity and size that the data leaves out. `max_gap` [N] overrules that of `params`."""
+    is_first = _starts_after_absence(seen, params.max_gap if max_gap is None else max_gap[1:], step)
     if params.history_limit is None:
         heading = motion.travel_heading(seen.position, is_first, params.min_move)
     else:
         reach = (params.history_limit + 0.5) * step
         heading = motion.recent_heading(seen.position, seen.seconds, is_first, params.min_move, reach)
     # The usual sizes are in metres, and would not go with others that are in an unknown unit.
-    usual_size = params.min_move if params.has_sizes and not params.has_metres else motion.USUAL_SIZE[seen.kind]
+    usual_size = params.min_move if params.has_sizes and not params.has_metres else motion.USUAL_SIZE.take(seen.kind, 0)
     velocity = motion.backward_velocity(seen.position, seen.seconds, is_first, step / 2)
     return replace(
         seen,
@@ -61,111 +99,205 @@ def with_motion(seen: TrackRows, params: TableParams, step: float) -> TrackRows:
     )
 
 
-def resample(name: str, seen: TrackRows, params: TableParams, step: float, ending: np.ndarray | None = None) -> Scene:
-    """Make a scene whose frames start at the first row; or end at the last, where the tracks `ending` are forecast."""
-    start = seen.seconds.min()
-    if ending is not None:
-        start = seen.seconds.max() - step * np.floor(np.ptp(seen.seconds) / step + 0.5)
-    frame = frames_from(start, seen.seconds, step)
-    is_last = np.r_[(np.diff(seen.number) != 0) | (np.diff(frame) != 0), True]
-    is_short_gap = (np.diff(seen.number) == 0) & (np.diff(seen.seconds) <= max(params.max_gap, ALWAYS_BRIDGED * step))
-    moved_side = _with_channels_moved(seen, start + frame * step - seen.seconds, params, step)[is_last]
-    seen = seen.take(is_last)
-    frame = frame[is_last]
-    is_short_gap = is_short_gap[is_last[:-1]]
-    if ending is None:
-        role = (seen.is_target & (seen.kind != Kind.CLUTTER)) * Role.CANDIDATE
-    else:
-        role = (np.isin(seen.number, ending) & (frame == frame.max())) * Role.REQUIRED
-    lag = start + frame * step - seen.seconds
-    is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
+def on_frames(seen: TrackRows, grid: Grid, params: TableParams) -> pa.Table:
+    """Keep a row for each track and frame, and bridge short gaps. Each track needs only its own rows for this.
+
+    The columns are those of `FRAME_ORDER`, `track`, `label`, and `numbers`, which packs the rest so that it sorts fast.
+    """
+    step = grid.step
+    max_gap = grid.max_gap[seen.scene]
+    frame = frames_from(grid.start[seen.scene], seen.seconds, step)
+    is_short_gap = (np.diff(seen.number) == 0) & (
+        np.diff(seen.seconds) <= np.maximum(max_gap[1:], ALWAYS_BRIDGED * step)
+    )
+    side = seen.side
+    if params.channel_columns:
+        side = _with_channels_moved(seen, grid.start[seen.scene] + frame * step - seen.seconds, max_gap, step)
+    if not (is_last := ends_of(seen.number, frame)).all():
+        seen, frame, side, max_gap = seen.take(is_last), frame[is_last], side[is_last], max_gap[is_last]
+        is_short_gap = is_short_gap[is_last[:-1]]
+    is_first = _starts_after_absence(seen, max_gap[1:], step)
     # A label goes on from its track, however far ahead it lies.
     is_first[1:] &= (seen.kind[1:] != Kind.CLUTTER) | (np.diff(seen.number) != 0)
-    position = seen.position + seen.velocity * lag[:, None]
-    around = motion.frames_around(frame, is_first)
-    recorded = Observations(
-        frame, seen.track, position, seen.heading, seen.velocity, seen.size, seen.kind, role, *around, moved_side
+    past, future = motion.frames_around(frame, is_first)
+    numbers = side_records(
+        len(frame),
+        seconds=seen.seconds,
+        position=seen.position,
+        yaw=seen.heading,
+        velocity=seen.velocity,
+        size=seen.size,
+        kind=seen.kind,
+        role=(seen.is_target & (seen.kind != Kind.CLUTTER)) * np.uint8(grid.role),
+        past=past.astype(np.int32),
+        future=future.astype(np.int32),
+        **{name: side[name] for name in side.dtype.names or ()},
     )
-    bridges = _bridges(recorded, seen, is_short_gap, start, step)
-    latest = _latest_rows(frame, seen.seconds)
-    lags = np.where(frame[latest] == np.arange(len(latest)), lag[latest], 0)
-    observations = Observations.by_frame(recorded, bridges)
-    return Scene(name, seen.label[latest], observations, recording=_signature(name, seen, params), lags=lags)
+    recorded = _packed(seen, frame, numbers, is_bridge=False)
+    before, place = spread(np.where(is_short_gap, np.diff(frame) - 1, 0))
+    if not len(before):
+        return recorded
+    frame = frame[before] + 1 + place
+    earlier = seen.take(before)
+    bridges = _bridges(numbers[before], earlier, seen.take(before + 1), grid.start[earlier.scene] + frame * step)
+    return pa.concat_tables([recorded, _packed(earlier, frame, bridges, is_bridge=True)])
 
 
-def frames_from(start: float, seconds: np.ndarray, step: float) -> np.ndarray:
+def batches_of(chunks: Iterable[Chunk], grid: Grid, params: TableParams) -> Iterator[tuple[np.ndarray, SceneBatch]]:
+    """Make scenes of the rows of `on_frames`, sorted by `FRAME_ORDER`. Each batch comes with its scenes' numbers."""
+    done = 0  # frames of the scene that goes on
+    last_label = None
+    for rows, goes_on in chunks:
+        scenes, batch = _batch(rows, grid, params, done, last_label)
+        done, last_label = (done + len(batch.timestamps), batch.timestamps[-1]) if goes_on else (0, None)
+        yield scenes, replace(batch, goes_on=goes_on)
+
+
+def frames_from(start: np.ndarray | float, seconds: np.ndarray, step: float) -> np.ndarray:
     return np.floor((seconds - start) / step + 0.5 + 1e-4).astype(np.int64)  # the nudge keeps ties steady
 
 
-def _longest_absence(params: TableParams, step: float) -> float:
-    return max(params.max_gap, LONGEST_ABSENCE * step)
+def targets_of(rows: pd.DataFrame, number: np.ndarray) -> np.ndarray:
+    """Mark the rows [N] of each numbered track from its first row as a target on."""
+    return np.maximum.accumulate((number + 1) * rows["is_target"].to_numpy()) == number + 1
 
 
-def _with_channels_moved(seen: TrackRows, lag: np.ndarray, params: TableParams, step: float) -> np.ndarray:
+def track_rows_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray) -> TrackRows:
+    def columns(*names: str) -> np.ndarray:
+        return np.column_stack(
+            [rows[name].to_numpy() if name in rows else np.full(len(rows), np.nan) for name in names]
+        )
+
+    track = rows["track"].array
+    scene = numbered(rows["scene"].array.codes)
+    number = numbered(scene, track.codes)
+    names = pa.array(track.categories.to_numpy(object), pa.string())
+    return TrackRows(
+        scene=scene,
+        number=number,
+        row=np.arange(len(rows)),
+        seconds=seconds,
+        time=rows["time"].to_numpy(),
+        position=position,
+        heading=columns("heading")[:, 0],
+        velocity=columns("vx", "vy"),
+        size=columns("length", "width"),
+        kind=rows["kind"].to_numpy(),
+        is_target=targets_of(rows, number),
+        side=side_records(len(rows)),
+        texts=pa.table({"track": names.take(track.codes), "label": pa.array(rows["label"].array)}),
+    )
+
+
+def _starts_after_absence(seen: TrackRows, max_gap: np.ndarray | float, step: float) -> np.ndarray:
+    return motion.starts_of_runs(seen.number, seen.seconds, np.maximum(max_gap, LONGEST_ABSENCE * step))
+
+
+def _with_channels_moved(seen: TrackRows, lag: np.ndarray, max_gap: np.ndarray, step: float) -> np.ndarray:
     """Copy the side records, with each channel carried on for `lag` [N] seconds at its rate up to then."""
-    if not params.channel_columns:
-        return seen.side
-    is_first = motion.starts_of_runs(seen.number, seen.seconds, _longest_absence(params, step))
+    is_first = _starts_after_absence(seen, max_gap[1:], step)
     rate = motion.backward_velocity(seen.side["channels"], seen.seconds, is_first, step / 2)
     side = seen.side.copy()
     side["channels"] += np.nan_to_num(rate) * lag[:, None]
     return side
 
 
-def _bridges(
-    recorded: Observations, seen: TrackRows, is_short_gap: np.ndarray, start: float, step: float
-) -> Observations:
-    """Interpolate rows for the frames that fall in short gaps. Only their own track may read them."""
-    span = np.diff(seen.seconds)
-    missing = np.where(is_short_gap, np.diff(recorded.frame) - 1, 0)
-    before = np.repeat(np.arange(len(missing)), missing)
-    frame = recorded.frame[before] + 1 + np.arange(len(before)) - np.repeat(np.cumsum(missing) - missing, missing)
-    velocity = (seen.position[before + 1] - seen.position[before]) / span[before, None]
-    elapsed = (start + frame * step - seen.seconds[before])[:, None]
-    earlier = Observations(*(getattr(recorded, field.name)[before] for field in fields(recorded)))
-    if "channels" in (seen.side.dtype.names or ()):
-        first, last = seen.side["channels"][before], seen.side["channels"][before + 1]
-        earlier.side["channels"] = first + (last - first) * elapsed / span[before, None]
-    return replace(
-        earlier,
-        frame=frame,
-        position=seen.position[before] + velocity * elapsed,
-        velocity=velocity,
-        kind=np.full(len(frame), Kind.CLUTTER),
-        role=np.full(len(frame), Role.CONTEXT),
+def _bridges(numbers: np.ndarray, earlier: TrackRows, later: TrackRows, seconds: np.ndarray) -> np.ndarray:
+    """Move copies of the `earlier` rows' numbers to these times in their gaps. Only their track may read them."""
+    span = (later.seconds - earlier.seconds)[:, None]
+    elapsed = (seconds - earlier.seconds)[:, None]
+    numbers["seconds"] = seconds
+    numbers["velocity"] = (later.position - earlier.position) / span
+    numbers["position"] = earlier.position + numbers["velocity"] * elapsed
+    numbers["kind"] = Kind.CLUTTER
+    numbers["role"] = Role.CONTEXT
+    if "channels" in (earlier.side.dtype.names or ()):
+        first, last = earlier.side["channels"], later.side["channels"]
+        numbers["channels"] = first + (last - first) * elapsed / span
+    return numbers
+
+
+def _packed(seen: TrackRows, frame: np.ndarray, numbers: np.ndarray, is_bridge: bool) -> pa.Table:
+    content = pa.py_buffer(numbers.view(np.uint8))
+    columns = {
+        "scene": seen.scene.astype(np.int32),
+        "frame": frame.astype(np.int32),
+        "is_bridge": np.full(len(frame), is_bridge, np.uint8),
+        "track": seen.text("track"),
+        "label": seen.text("label"),
+        "numbers": pa.Array.from_buffers(pa.binary(numbers.itemsize), len(numbers), [None, content]),
+    }
+    return pa.table(columns, metadata={"fields": json.dumps(numbers.dtype.descr)})
+
+
+def _unpacked(rows: pa.Table) -> np.ndarray:
+    dtype = np.dtype(list(map(tuple, json.loads(rows.schema.metadata[b"fields"]))))
+    packed = rows["numbers"].chunk(0)
+    return np.frombuffer(packed.buffers()[1], dtype, len(packed), packed.offset * dtype.itemsize)
+
+
+def _batch(
+    rows: pa.Table, grid: Grid, params: TableParams, done: int, last_label: str | None
+) -> tuple[np.ndarray, SceneBatch]:
+    """Make one batch. Its scene may go on from `done` frames, the last of which had `last_label`."""
+    rows = rows.combine_chunks()
+    numbers = _unpacked(rows)
+    of_grid, frame, is_bridge = (rows[name].to_numpy() for name in FRAME_ORDER)
+    seconds = numbers["seconds"].copy()
+    lag = grid.start[of_grid] + frame * grid.step - seconds
+    seconds[is_bridge > 0] = -np.inf
+    first_rows = np.flatnonzero(starts_of(of_grid))
+    scenes = of_grid[first_rows]
+    frame_start = np.append(0, np.cumsum(frame[ends_of(of_grid)] + 1 - done, dtype=np.int64))
+    frame = frame - done + frame_start[numbered(of_grid)]
+
+    latest = _latest_rows(frame, seconds)
+    lags = np.zeros(frame_start[-1])
+    lags[frame[latest]] = lag[latest]
+    named_by = np.full(frame_start[-1], -1)  # an empty frame takes the timestamp of the one before
+    named_by[frame_start[:-1]] = -1 if done else first_rows
+    named_by[frame[latest]] = latest
+    named_by = np.maximum.accumulate(named_by)
+    timestamps = rows["label"].take(named_by.clip(0)).to_numpy()
+    timestamps[named_by < 0] = last_label
+
+    tracks = rows["track"].chunk(0).dictionary_encode()
+    order = pc.sort_indices(tracks.dictionary).to_numpy()
+    fields = {name: np.ascontiguousarray(numbers[name]) for name in numbers.dtype.names or () if name != "seconds"}
+    position = fields.pop("position")
+    known = [fields.pop(name) for name in ("yaw", "velocity", "size", "kind", "role", "past", "future")]
+    track = np.argsort(order)[tracks.indices.to_numpy()]
+    seen = Observations(frame, track, position + known[1] * lag[:, None], *known, side_records(len(frame), **fields))
+    names = grid.names[scenes]
+    signatures = names if done else _signatures(names, rows, first_rows, position, seconds, params)
+    track_ids = tracks.dictionary.take(order).to_numpy(zero_copy_only=False)
+    return scenes, SceneBatch(
+        names, signatures, np.full(len(names), -1), frame_start, timestamps, lags, seen, track_ids
     )
 
 
 def _latest_rows(frame: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """Find the latest row in or before each frame."""
-    order = np.argsort(seconds, kind="stable")
-    return order[np.searchsorted(frame[order], np.arange(frame.max() + 1), "right") - 1]
+    """Find the latest row of each frame that has a recorded one. Bridges have -inf for their `seconds`."""
+    latest = np.maximum.reduceat(seconds, np.flatnonzero(starts_of(frame)))
+    rows = np.flatnonzero((seconds == latest[numbered(frame)]) & (seconds > -np.inf))
+    return rows[ends_of(frame[rows])]
 
 
-def _signature(name: str, seen: TrackRows, params: TableParams) -> str:
-    """Name a recording by its first rows too, as train/1.csv and val/1.csv may hold different scenes."""
-    first = seen.seconds == seen.seconds.min()
-    position = seen.position[first].round(3) if params.has_metres else seen.position[first].astype(np.float32)
-    return f"{name} {seen.label[first][0]} {hashlib.sha256(position.tobytes()).hexdigest()[:12]}"
-
-
-def track_rows_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray) -> TrackRows:
-    """Gather one scene's rows. It runs for each scene, so its cost must not grow with the table's categories."""
-    track = rows["track"].array
-    label = rows["label"].array
-    run = np.cumsum(np.diff(track.codes, prepend=-1) != 0)
-    heading, vx, vy, length, width = (rows[name].to_numpy() for name in ("heading", "vx", "vy", "length", "width"))
-    return TrackRows(
-        track=track.categories.take(track.codes).to_numpy(object),
-        number=track.codes.astype(np.int64),
-        seconds=seconds,
-        time=rows["time"].to_numpy(),
-        label=label.categories.take(label.codes).to_numpy(object),
-        position=position,
-        heading=heading,
-        velocity=np.column_stack([vx, vy]),
-        size=np.column_stack([length, width]),
-        kind=rows["kind"].to_numpy(),
-        is_target=np.maximum.accumulate(run * rows["is_target"].to_numpy()) == run,  # from its first such row on
-        side=side_records(len(rows)),
+def _signatures(
+    names: np.ndarray,
+    rows: pa.Table,
+    starts: np.ndarray,
+    position: np.ndarray,
+    seconds: np.ndarray,
+    params: TableParams,
+) -> np.ndarray:
+    """Name each recording by its first rows too, as train/1.csv and val/1.csv may hold different scenes."""
+    earliest = np.minimum.reduceat(np.abs(seconds), starts)
+    first = np.flatnonzero(seconds == earliest.repeat(np.diff(starts, append=len(seconds))))
+    bounds = np.append(np.searchsorted(first, starts), len(first))
+    points = position[first].round(3) if params.has_metres else position[first].astype(np.float32)
+    hashes = (
+        hashlib.sha256(points[start:stop].tobytes()).hexdigest()[:12] for start, stop in pairwise(bounds.tolist())
     )
+    labels = rows["label"].take(first[bounds[:-1]]).to_pylist()
+    return np.array(list(map(" ".join, zip(names, labels, hashes, strict=True))), object)

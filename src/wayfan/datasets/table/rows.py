@@ -1,8 +1,9 @@
-"""From tables as they were saved to one clean, sorted data frame of observations."""
+"""From tables as they were saved to clean, sorted observations."""
 
-import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,23 +16,23 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.scene import Kind
 from wayfan.core.units import axis_scales, metres_in
 from wayfan.datasets.features import read_codes, read_features
-from wayfan.datasets.table.clocks import clock_change, with_steady_clock
+from wayfan.datasets.table.clocks import clock_change, in_utc
+from wayfan.datasets.table.grouping import GatheredRows
 from wayfan.datasets.table.ids import join_ids
 from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.preparing import point_of_box, prepared
+from wayfan.datasets.table.repeats import ConflictError, without_repeats
+from wayfan.datasets.table.runs import numbered
+from wayfan.datasets.table.workers import each, warn
 from wayfan.io.cells import Block, Table, plain_name
 from wayfan.io.reshaping import WideTable
 from wayfan.io.times import read_times
 
-log = logging.getLogger(__name__)
-
-MAX_ROWS = 50_000_000  # that are held at once
 MAX_HORIZON = 1_000_000
 MAX_COORDINATE = 1e12
 CHANNEL_PREFIX = "channel "  # before a number among the rows; no column of a file has a space
 _NO_LATITUDE = 91  # what a ship sends when it has no fix
 _NO_IDS = pa.array(["", "total", "grand total"])  # a spreadsheet may end in a row of sums
-_KEYS = ["scene", "track", "time"]
 _WORDS_OF_KIND = {
     Kind.CYCLIST: r"cycl|bike|motor(?!_?veh)|scooter|moped",
     Kind.PEDESTRIAN: r"(^|_)ped|person|people|human|walk|player|skater|worker",
@@ -40,46 +41,61 @@ _WORDS_OF_KIND = {
 
 
 def read_rows(tables: Mapping[str, Table], params: TableParams, keep_blanks: bool = False) -> pd.DataFrame:
-    """Read the rows of these tables, which are keyed by their files' stems, and sort them by scene, track and time.
+    """Read these tables, which are keyed by their files' stems, into memory, sorted by scene, track and time.
 
-    The columns are `scene`, `track` and `label` (the time as text), which are categories; `time`, `x` and `y` in the
-    data's units; `heading` in radians, and `length`, `width`, `vx` and `vy` in metres, or NaN; `kind`; `is_target`;
-    the features; the channels' numbers; and `file` and `line`, for messages. With `keep_blanks`, rows with no position
-    stay, with NaN for `x` and `y`.
+    The columns are those of `read_parts`, with `scene` and `track` as categories, and NaN for a heading, size or
+    velocity that the tables lack.
     """
-    parts = []
-    count = 0
-    sources = list(tables.values())
-    for file, (name, table) in enumerate(tables.items()):
-        if params.wide and params.x not in table.columns:  # a data frame may come in either shape
-            table = WideTable(table, params.wide, params.x, params.y)
-        table.require(params.columns if params.target in table.columns else params.required_columns)
-        for block in table.blocks():
-            parts.append(_read_block(prepared(block, params), name, file, params, keep_blanks))
-            if (count := count + len(block.lines)) > MAX_ROWS:
-                raise WayfanError(
-                    f"{table.path} takes the rows that must be read together past {MAX_ROWS:,}. Keep each scene in "
-                    f"one of several files, and put '{FILE}' in data_params.scene."
-                )
-    if not sum(map(len, parts)):
-        raise WayfanError(f"{sources[0].path} has no rows with a position and a track id.")
-    joined = pa.concat_tables(parts)
-    for key in ("scene", "track"):  # so that the order of the rows makes no difference
-        joined = joined.set_column(joined.column_names.index(key), key, _with_sorted_names(joined[key]))
-    rows = with_steady_clock(joined.to_pandas(use_threads=False), params, sources)
-    repeated_hour = clock_change(rows, params, sources)
-    keys = (rows["scene"].array.codes, rows["track"].array.codes, rows["time"].to_numpy())
-    order = np.lexsort(keys[::-1])  # stable, so rows that tie stay in the order of their files and lines
-    rows = rows.take(order)
+    gathered = GatheredRows(params, None)
+    gathered.add(tables, read_parts(tables, params, keep_blanks))
+    return in_time_order(gathered.all_rows(), params, gathered.tables)
+
+
+def read_parts(
+    tables: Mapping[str, Table], params: TableParams, keep_blanks: bool = False, first_file: int = 0
+) -> Iterator[pa.Table]:
+    """Read the observations of these tables, a block at a time.
+
+    The columns are `scene` and `track`, dictionary-encoded; `label`, the time as text; `time`, `x` and `y` in the
+    data's units; where the data has them, `heading` in radians, and `length`, `width`, `vx` and `vy` in metres;
+    `kind`; `is_target`; the features; the channels' numbers; and `file` and `line`, for messages. With `keep_blanks`,
+    rows with no position stay, with NaN for `x` and `y`.
+    """
+    blocks = (
+        (block, stem, file)
+        for file, (stem, table) in enumerate(tables.items(), first_file)
+        for block in _blocks_of(table, params)
+    )
+    return each(lambda job: _read_block(*job, params, keep_blanks), blocks)
+
+
+def _blocks_of(table: Table, params: TableParams) -> Iterator[Block]:
+    if params.wide and params.x not in table.columns:  # a data frame may come in either shape
+        table = WideTable(table, params.wide, params.x, params.y)
+    table.require(params.columns if params.target in table.columns else params.required_columns)
+    return table.blocks()
+
+
+def in_time_order(rows: pd.DataFrame, params: TableParams, tables: Sequence[Table]) -> pd.DataFrame:
+    """Give each track one row for each time, in order. The tracks are whole, with their rows as the files had them."""
+    if rows.empty:
+        return rows
+    if params.time_zone:
+        rows = in_utc(rows, params.time_zone, tables)
+    repeated_hour = clock_change(rows, params, tables)
+    track = numbered(rows["scene"].array.codes, rows["track"].array.codes)
+    time = rows["time"].to_numpy()
+    if ((np.diff(time) < 0) & (np.diff(track) == 0)).any():
+        rows = rows.take(np.lexsort((time, track)))  # stable, so rows that tie stay in the order of their lines
     rows.index = pd.RangeIndex(len(rows))
     try:
-        rows = _without_duplicates(rows, [key[order] for key in keys], sources)
+        rows = without_repeats(rows, params, tables)
     except ConflictError:
         if repeated_hour:
             raise WayfanError(repeated_hour) from None
         raise
     if repeated_hour:
-        log.warning(repeated_hour)
+        warn("repeated hour", 1, lambda count: repeated_hour)
     return rows
 
 
@@ -105,41 +121,37 @@ def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
     return np.radians(heading) if unit == "degrees" else heading
 
 
-def _with_sorted_names(column: pa.ChunkedArray) -> pa.DictionaryArray:
-    coded = column.combine_chunks()
-    order = pc.sort_indices(coded.dictionary).to_numpy()
-    codes = np.argsort(order).astype(np.int32)[coded.indices.to_numpy()]
-    return pa.DictionaryArray.from_arrays(codes, coded.dictionary.take(order))
-
-
 def _read_block(block: Block, stem: str, file: int, params: TableParams, keep_blanks: bool) -> pa.Table:
-    block, position = _observations(block, params, keep_blanks)
+    block, position = _observations(prepared(block, params), params, keep_blanks)
     count = len(position)
     along_x, along_y = axis_scales(params.units)
     scale = metres_in(params.units)
 
-    def optional(column: str | None) -> np.ndarray:
-        return np.full(count, np.nan) if column is None else block.numbers(column, may_be_empty=True)
+    def optional(column: str) -> np.ndarray:
+        return block.numbers(column, may_be_empty=True)
 
     def joined(columns: Sequence[str]) -> pa.Array:
-        labels = [pa.repeat(stem, count) if name == FILE else block.labels(name) for name in columns]
-        return join_ids(labels).dictionary_encode()
+        ids, like = block.distinct([name for name in columns if name != FILE])
+        labels = [pa.repeat(stem, len(ids.lines)) if name == FILE else ids.labels(name) for name in columns]
+        return join_ids(labels).dictionary_encode().take(like)
 
     def channel_values(channel: Channel) -> np.ndarray:
         values = optional(channel.column)
         block.refuse_any(np.abs(values) > MAX_COORDINATE, channel.column, "is too large to forecast")
         return values
 
-    heading = in_radians(optional(params.heading), params.heading_unit)
     time, label = read_times(block, params.time, params.time_unit == "datetime", params.time_format)
     columns = {"scene": joined(params.scene), "track": joined(params.track)}
-    columns |= {"time": time, "label": label, "x": position[:, 0], "y": position[:, 1], "heading": heading}
-    columns |= {name: optional(getattr(params, name)) * scale for name in ("length", "width")}
-    columns |= {"vx": optional(params.vx) * along_x, "vy": optional(params.vy) * along_y}
+    columns |= {"time": time, "label": label.dictionary_decode(), "x": position[:, 0], "y": position[:, 1]}
+    if params.heading:
+        columns["heading"] = in_radians(optional(params.heading), params.heading_unit)
+    for name, factor in {"length": scale, "width": scale, "vx": along_x, "vy": along_y}.items():
+        if column := getattr(params, name):
+            columns[name] = optional(column) * factor
     columns |= {"kind": _kinds(block, params), "is_target": _targets(block, params)}
     if params.speed:
         speed = optional(params.speed) * scale
-        columns |= {"vx": speed * np.cos(heading), "vy": speed * np.sin(heading)}
+        columns |= {"vx": speed * np.cos(columns["heading"]), "vy": speed * np.sin(columns["heading"])}
     if params.horizon:
         steps = optional(params.horizon)
         steps = np.where(columns["is_target"] & ~np.isnan(position[:, 0]), steps, np.nan_to_num(steps))
@@ -151,24 +163,30 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams, keep_bl
     columns |= read_features(block, params.features)
     if (numbers := encoded(params.channels, channel_values)) is not None:
         columns |= {f"{CHANNEL_PREFIX}{number}": values for number, values in enumerate(numbers.T)}
-    return pa.table(columns | {"file": np.full(count, file), "line": block.lines})
+    return pa.table(columns | {"file": np.full(count, file, np.int32), "line": block.lines})
 
 
 def _observations(block: Block, params: TableParams, keep_blanks: bool) -> tuple[Block, np.ndarray]:
     """Keep the rows that say where a known agent is, and give those positions."""
     position = _positions(block, params)
-    is_seen = np.isfinite(position).all(1)
+    is_seen = np.isfinite(position[:, 0]) & np.isfinite(position[:, 1])
     if keep_blanks:
         position[~is_seen] = np.nan
         is_seen |= block.is_filled(params.time)
     has_id = np.ones(len(is_seen), bool)
     for column in set(params.track) - {FILE}:
-        has_id &= ~pc.is_in(pc.utf8_lower(block.text(column)), _NO_IDS).to_numpy(zero_copy_only=False)
+        ids, like = block.distinct([column])
+        has_id &= ~pc.is_in(pc.utf8_lower(ids.text(column)), _NO_IDS).to_numpy(zero_copy_only=False)[like]
     for what, is_left_out in (("an empty position", ~is_seen), ("no track id", is_seen & ~has_id)):
         if is_left_out.any():
             first = f"{block.line_word} {block.lines[is_left_out.argmax()]}"
-            log.warning(f"{block.path}: {is_left_out.sum():,} rows with {what} are left out, the first at {first}.")
-    return block.take(is_seen & has_id), position[is_seen & has_id]
+            wording = partial(_left_out, block.path, what, first)
+            warn((block.path, what), int(is_left_out.sum()), wording)
+    return block.take(is_seen & has_id), position.compress(is_seen & has_id, 0)
+
+
+def _left_out(path: Path, what: str, first: str, count: int) -> str:
+    return f"{path}: {count:,} rows with {what} are left out, the first at {first}."
 
 
 def _positions(block: Block, params: TableParams) -> np.ndarray:
@@ -187,39 +205,16 @@ def _positions(block: Block, params: TableParams) -> np.ndarray:
 def _kinds(block: Block, params: TableParams) -> np.ndarray:
     if params.agent_class is None:
         return np.full(len(block.lines), kind_of("", params), np.uint8)
+    block, like = block.distinct([params.agent_class])
     names = block.labels(params.agent_class, may_be_empty=True).dictionary_encode()
     kinds = np.array([kind_of(name, params) for name in names.dictionary.to_pylist()], np.uint8)
-    return kinds[names.indices.to_numpy()]
+    return kinds[names.indices.to_numpy()][like]
 
 
 def _targets(block: Block, params: TableParams) -> np.ndarray:
     if params.target is None or params.target not in block.cells.schema.names:
         return np.ones(len(block.lines), bool)
+    block, like = block.distinct([params.target])
     flags = pc.utf8_lower(block.labels(params.target, may_be_empty=True))
-    return pc.is_in(flags, pa.array([value.lower() for value in params.target_values])).to_numpy(zero_copy_only=False)
-
-
-def _without_duplicates(rows: pd.DataFrame, keys: Sequence[np.ndarray], tables: Sequence[Table]) -> pd.DataFrame:
-    repeats = 1 + np.flatnonzero(np.all([key[1:] == key[:-1] for key in keys], 0))  # the rows are sorted
-    if not len(repeats):
-        return rows
-    values = rows.drop(columns=[*_KEYS, "label", "file", "line"])
-    later, earlier = (values.iloc[chosen].to_numpy(float) for chosen in (repeats, repeats - 1))
-    conflicts = repeats[((later != earlier) & ~(np.isnan(later) & np.isnan(earlier))).any(1)]
-    if len(conflicts):
-        first = rows.iloc[conflicts[0] - 1]
-        second = rows.iloc[conflicts[0]]
-        table = tables[first["file"]]
-        other = tables[second["file"]]
-        also = "" if other is table else f"{other.path}, "
-        more = f", and {len(conflicts) - 1:,} more pairs disagree too" if len(conflicts) > 1 else ""
-        raise ConflictError(
-            f"{table.path}, {table.line_word} {first['line']} and {also}{other.line_word} {second['line']} disagree "
-            f"about track {first['track']} at time {first['label']} in scene {first['scene']}{more}. Remove the wrong "
-            "rows, or add the column that tells them apart to data_params.scene or data_params.track."
-        )
-    return rows.drop(index=repeats).reset_index(drop=True)
-
-
-class ConflictError(WayfanError):
-    """Two rows say different things about one agent at one time."""
+    is_marked = pc.is_in(flags, pa.array([value.lower() for value in params.target_values]))
+    return is_marked.to_numpy(zero_copy_only=False)[like]

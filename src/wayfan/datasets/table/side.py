@@ -1,10 +1,10 @@
-"""From the features of a recording's rows, as they were read, to `Observations.side`."""
+"""From the features of rows, as they were read, to `Observations.side`."""
 
 import numpy as np
 import pandas as pd
 
 from wayfan.core.scene import side_records
-from wayfan.core.units import Units, axis_scales, on_grid_of, to_metres
+from wayfan.core.units import Units, axis_scales, meridians_of, projected
 from wayfan.datasets.features import feature_key
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.rows import CHANNEL_PREFIX, in_radians
@@ -58,6 +58,5 @@ def _in_metres(points: np.ndarray, units: Units, position: np.ndarray) -> np.nda
     pairs = points.reshape(len(points), -1, 2)
     metres = np.full(pairs.shape, np.nan)
     row, column = np.nonzero(np.isfinite(pairs).all(2))
-    if len(row):
-        metres[row, column] = on_grid_of(to_metres(pairs[row, column], units), position[row])
+    metres[row, column] = projected(pairs[row, column], meridians_of(position[row]))
     return metres.reshape(points.shape)

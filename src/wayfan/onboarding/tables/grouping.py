@@ -8,7 +8,8 @@ import pandas as pd
 
 from wayfan.core.errors import WayfanError
 from wayfan.datasets.table.params import FILE
-from wayfan.datasets.table.rows import ConflictError, read_rows
+from wayfan.datasets.table.repeats import ConflictError
+from wayfan.datasets.table.rows import read_rows
 from wayfan.onboarding.tables import names
 from wayfan.onboarding.tables.guess import Guess
 from wayfan.onboarding.tables.sharing import share_a_clock

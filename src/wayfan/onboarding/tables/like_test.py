@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError, first_few
-from wayfan.datasets.table.ends import ends_of
 from wayfan.datasets.table.groups import joined_labels
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import TableSource
@@ -41,7 +40,7 @@ def read_asked(guess: Guess) -> Asked | None:
         return None
     source = TableSource(params, Path(params.root or ""), "test", 0)
     if (template := source.template) is None:
-        ends = ends_of(islice(source.recordings(), SCENES_TO_READ), params)
+        ends = source.first_ends(SCENES_TO_READ)
         asked = _at_scene_ends(guess, ends[ends["@is_target"]])
         if asked.empty:
             return None

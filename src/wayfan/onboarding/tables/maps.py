@@ -17,7 +17,7 @@ from wayfan.datasets.features import FeatureParams
 from wayfan.datasets.table.choosing import track_files
 from wayfan.datasets.table.groups import values_in_scenes
 from wayfan.datasets.table.maps import map_path, map_paths
-from wayfan.datasets.table.source import recordings
+from wayfan.datasets.table.recordings import recordings_in_memory
 from wayfan.io.cells import plain_name
 from wayfan.maps.files import read_map
 from wayfan.maps.fit import Fit, PictureFit, Tracks, fit_of
@@ -108,7 +108,7 @@ class _Chooser:
         file_of = guess.rows.groupby("scene", observed=True)["file"].first()
         self._scenes: dict[tuple[str, Path], Tracks] = {
             (name, tables[file_of[name]].path): (seen.number, seen.kind, seen.position)
-            for name, seen in recordings(guess.rows, guess.params.model_copy(update=_POSITIONS_ALONE), tables)
+            for name, seen in recordings_in_memory(guess.rows, guess.params.model_copy(update=_POSITIONS_ALONE), tables)
         }
 
     def sites(self, files: list[Path], maps: list[Path], is_given: bool) -> list[Site]:

@@ -253,7 +253,7 @@ def _time_split(
 
 def _length_in_parts(recordings: Sequence[TrackRows], params: TableParams, step: float) -> int:
     """Count the frames that tracks span on the training or the validation side, whichever is fewer."""
-    cut = [[part for _, part in parts_of("", seen, params)] for seen in recordings]
+    cut = [parts_of(seen, params) for seen in recordings]
     first_val = first_validation_part(params)
     train = [part for parts in cut for part in parts[:first_val]]
     val = [part for parts in cut for part in parts[first_val:]]

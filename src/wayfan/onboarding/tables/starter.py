@@ -11,8 +11,9 @@ from wayfan.core.units import describe_units
 from wayfan.datasets.table.cutting import first_validation_part
 from wayfan.datasets.table.limits import measure_limits
 from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.recordings import recordings_in_memory
 from wayfan.datasets.table.resampling import TrackRows
-from wayfan.datasets.table.source import TableSource, recordings
+from wayfan.datasets.table.source import TableSource
 from wayfan.experiment.yaml_files import read_yaml
 from wayfan.onboarding.survey import RECIPES, Findings, counted, describe_rate, describe_scenes
 from wayfan.onboarding.tables.ground import choose_place
@@ -75,7 +76,7 @@ def _recordings(guess: Guess) -> list[TrackRows]:
     params = guess.params
     tables = list(guess.tables.values())
     if not (params.labels or params.horizon):
-        return [seen for _, seen in recordings(guess.rows, params, tables)]
+        return [seen for _, seen in recordings_in_memory(guess.rows, params, tables)]
     places = tuple(str(table.path.absolute()) for table in tables)  # read again, as the rows so far have neither
     source = TableSource(params.model_copy(update={"train": places, "val": places}), Path(), "train", 0)
     return [seen for _, seen in source.recordings()]

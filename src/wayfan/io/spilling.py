@@ -1,0 +1,167 @@
+"""Keep and sort more rows than memory holds. DuckDB sorts them, and is imported only then."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from wayfan.core.cores import usable_cores
+from wayfan.core.errors import WayfanError
+from wayfan.core.files import explaining_write_errors
+
+Value = TypeVar("Value")
+
+MEMORY_BYTES = 1 << 27  # that a spool holds before it writes to disk
+CHUNK_ROWS = 1 << 18
+WHOLE_ROWS = 1 << 20  # a group of up to so many is never cut
+MAX_CHUNK_ROWS = 20_000_000
+_SORT_THREADS = 4
+_SORT_MEMORY = "512MB"
+_POSITION = "position in input"
+
+
+class Spool:
+    """Keeps values for later: the first in memory, and the rest in a nameless file that ends with the process.
+
+    With no `folder`, all stay in memory. Threads may share it.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._size = 0
+        self._lock = threading.Lock()
+
+    @property
+    def has_spilled(self) -> bool:
+        return self.folder is not None and self._size > MEMORY_BYTES
+
+    def keep(self, value: Value, size: int) -> Callable[[], Value]:
+        """Take a value of about `size` bytes, and return what gives it back."""
+        with self._lock:
+            self._size += size
+            if self.folder is None or not self.has_spilled:
+                return lambda: value
+            with explaining_write_errors(self.folder):
+                start = self._file.seek(0, 2)
+                pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file.flush()
+        return lambda: self._load(start)
+
+    def _load(self, start: int) -> Value:  # type: ignore[type-var]
+        with self._lock:
+            self._file.seek(start)
+            return pickle.load(self._file)
+
+    @cached_property
+    def _file(self) -> BinaryIO:
+        assert self.folder is not None
+        self.folder.mkdir(parents=True, exist_ok=True)
+        file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+
+class Chunk(NamedTuple):
+    rows: pa.Table
+    goes_on: bool  # whether it is a part of one large group, which the next chunk continues
+
+
+class LongRunError(WayfanError):
+    """More rows than a chunk may hold share their first two keys. `row` is one of them."""
+
+    def __init__(self, row: pa.Table) -> None:
+        super().__init__(f"More than {MAX_CHUNK_ROWS:,} rows would have to be held at once.")
+        self.row = row
+
+
+def sort_in_memory(table: pa.Table, keys: Sequence[str]) -> pa.Table:
+    """Sort by columns of whole numbers from 0. Rows that tie stay in their order."""
+    columns = [np.asarray(table[key]).astype(np.int64) for key in keys]
+    joined = np.ravel_multi_index(columns, [column.max(initial=0) + 1 for column in columns])
+    return table.take(np.argsort(joined, kind="stable"))
+
+
+def sorted_chunks(tables: Iterable[pa.Table], keys: Sequence[str], spool: Spool) -> Iterator[Chunk]:
+    """Sort the `tables`, which come from the spool, as `sort_in_memory` would, and cut them into chunks.
+
+    A chunk holds whole groups of the first key. A large group comes alone, and is cut where the second key changes.
+    """
+    sizes = np.zeros(0, np.int64)  # of the groups; complete once the first sorted row is out
+
+    def counted() -> Iterator[pa.Table]:
+        nonlocal sizes
+        for table in tables:
+            counts = np.bincount(table[keys[0]], minlength=len(sizes))
+            sizes = counts + np.pad(sizes, (0, len(counts) - len(sizes)))
+            yield table
+
+    if spool.has_spilled:
+        assert spool.folder is not None
+        parts = _sort_on_disk(counted(), keys, spool.folder)
+    else:
+        parts = iter([sort_in_memory(pa.concat_tables(counted()), keys)])
+    pending = next(parts)
+    while len(pending):
+        stop, goes_on = _first_cut(pending, keys, sizes)
+        if stop > MAX_CHUNK_ROWS:
+            raise LongRunError(pending.slice(MAX_CHUNK_ROWS, 1))
+        if stop == len(pending) and (more := next(parts, None)) is not None:
+            pending = pa.concat_tables([pending, more])
+        else:
+            yield Chunk(pending[:stop].combine_chunks(), goes_on)
+            pending = pending[stop:]
+
+
+def _first_cut(rows: pa.Table, keys: Sequence[str], sizes: np.ndarray) -> tuple[int, bool]:
+    """Find where the first chunk of sorted rows ends, and whether its group goes on. Their end may be too soon."""
+    group = np.asarray(rows[keys[0]])
+    if sizes[group[0]] <= WHOLE_ROWS:
+        stop = int(np.searchsorted(group, group[:CHUNK_ROWS][-1], "right"))
+        is_large = sizes[group[stop - 1]] > WHOLE_ROWS
+        return int(np.searchsorted(group, group[stop - 1])) if is_large else stop, False
+    end = int(np.searchsorted(group, group[0], "right"))
+    run = np.asarray(rows[keys[1]][:end])
+    stop = int(np.searchsorted(run, run[:CHUNK_ROWS][-1], "right"))
+    return stop, stop < end
+
+
+def _sort_on_disk(tables: Iterator[pa.Table], keys: Sequence[str], folder: Path) -> Iterator[pa.Table]:
+    import duckdb
+
+    def numbered() -> Iterator[pa.RecordBatch]:
+        count = 0
+        for table in chain([first], tables):
+            yield from table.append_column(_POSITION, [np.arange(count, count + len(table))]).to_batches()
+            count += len(table)
+
+    first = next(tables)
+    schema = first.schema
+    reader = pa.RecordBatchReader.from_batches(schema.append(pa.field(_POSITION, pa.int64())), numbered())
+    with explaining_write_errors(folder), tempfile.TemporaryDirectory(prefix="sorting-", dir=folder) as scratch:
+        settings = {
+            "temp_directory": scratch,
+            "memory_limit": _SORT_MEMORY,
+            "threads": min(usable_cores(), _SORT_THREADS),
+        }
+        offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        try:
+            with duckdb.connect(config=settings | offline) as database:
+                database.execute("SET enable_progress_bar = false")
+                database.register("unsorted", reader.__arrow_c_stream__())
+                order = ", ".join(f'"{name}"' for name in (*keys, _POSITION))
+                result = database.sql(f'SELECT * EXCLUDE ("{_POSITION}") FROM unsorted ORDER BY {order}')
+                for batch in result.to_arrow_reader(CHUNK_ROWS):
+                    yield pa.table(batch).cast(schema)
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise WayfanError(
+                f"Cannot sort the rows in {folder}: {str(error).splitlines()[0]} Free some disk space, or set "
+                "WAYFAN_CACHE to a folder on a larger disk."
+            ) from error

@@ -1,0 +1,202 @@
+"""Tables that do not fit in memory. Here a few thousand simulated rows count as that many."""
+
+import gzip
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from wayfan.core.errors import WayfanError
+from wayfan.core.scene_batch import SceneBatch
+from wayfan.data.store import SceneStore
+from wayfan.datasets.table import recordings, source, workers
+from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.source import TableSource
+from wayfan.io import sizes, spilling, text
+from wayfan.io.delimited import TextTable
+
+
+def walks(scenes=6, tracks=8, rows=40):
+    """Shuffled, on a clock that wavers and drops rows, with a long pause in each scene."""
+    rng = np.random.default_rng(0)
+    scene, track, step = np.indices((scenes, tracks, rows)).reshape(3, -1)
+    time = (step + 3 * track + 900 * (track == 5)) / 10 + rng.uniform(-0.02, 0.02, len(step))
+    x, y, z = (step * (1 + track) / 10 + rng.normal(0, 0.01, (3, len(step)))).round(3)
+    table = pd.DataFrame(
+        {"scene": scene * 4, "track_id": track * 3, "timestamp": time.round(3), "x": x, "y": y, "z": z}
+    )
+    return table.sample(frac=0.9, random_state=0)
+
+
+def opened(split, **keys):
+    params = TableParams(**{"train": "tracks.csv", "scene": "scene", "step_seconds": 0.1} | keys)
+    return TableSource(params, Path(), split, 5)
+
+
+def stored(split, **keys):
+    return SceneStore(opened(split, **keys), None)
+
+
+def content(store):
+    return {name: values.tobytes() for name, values in store.columns.arrays.items()}
+
+
+def observations(store):
+    """What a store says of each row, however its tracks are numbered."""
+    columns = store.columns
+    frame = np.arange(len(columns["lag"])).repeat(np.diff(columns["row_start"]))
+    scene = np.searchsorted(columns["scene_frame_start"], frame, "right") - 1
+    track = columns["scene_track_start"][scene] + columns["track"]
+    found = {name: columns[name] for name in ("offset", "yaw", "velocity", "role", "past", "future", "lag")}
+    found |= {"scene": store.names("recording")[scene], "frame": frame, "time": store.timestamps(frame)}
+    return found | {"track": store.track_ids(track), "origin": columns["track_origin"][track]}
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    def shrink(whole_rows=100):
+        for name, value in {"MEMORY_BYTES": 5000, "CHUNK_ROWS": 100, "WHOLE_ROWS": whole_rows}.items():
+            monkeypatch.setattr(spilling, name, value)
+        monkeypatch.setattr(text, "PIECE_LENGTH", 1 << 14)
+        monkeypatch.setattr(workers, "usable_cores", lambda: 3)
+
+    monkeypatch.delenv("WAYFAN_CACHE")
+    return shrink
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_sorting_on_disk_and_on_many_cores_stores_the_same_bytes(split, as_if_large, monkeypatch):
+    walks().to_csv("tracks.csv", index=False)
+    keys = {"z": "z", "max_gap": 0.4, "max_speed_change": 5}
+    with monkeypatch.context() as small:
+        small.setitem(sys.modules, "duckdb", None)  # a small table does without it
+        expected = content(stored(split, **keys))
+    assert not Path(".wayfan").exists()
+    as_if_large(whole_rows=1000)
+    assert content(stored(split, **keys)) == expected
+    assert not list(Path(".wayfan").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("split", "keys"),
+    [("train", {"split_by": "time", "parts": 3}), ("train", {"val": "tracks.csv", "step_by": "rows"}), ("test", {})],
+)
+def test_a_recording_that_is_never_held_whole_gives_the_same_rows(split, keys, as_if_large):
+    walks(scenes=1, rows=80).to_csv("tracks.csv", index=False)
+    expected = observations(stored(split, max_gap=0.4, **keys))
+    ends = opened("test").ends
+    as_if_large()
+    assert split == "test" or any(batch.goes_on for batch in opened(split, **keys).batches())
+    np.testing.assert_equal(observations(stored(split, max_gap=0.4, **keys)), expected)
+    pd.testing.assert_frame_equal(opened("test").ends, ends)
+
+
+def test_a_clock_with_too_many_times_is_thinned_and_no_row_is_lost(as_if_large, monkeypatch):
+    walks(scenes=1, rows=80).to_csv("tracks.csv", index=False)
+    expected = observations(stored("train", val="tracks.csv"))
+    as_if_large()
+    monkeypatch.setattr(recordings, "MOST_TIMES", 10)
+    np.testing.assert_equal(observations(stored("train", val="tracks.csv")), expected)
+
+
+def test_a_scene_passes_midnight_though_most_of_its_tracks_do_not(as_if_large):
+    track, step = np.indices((6, 60)).reshape(2, -1)
+    time = (86_400 - 150 + 50 * track + step) % 86_400
+    pd.DataFrame({"scene": 1, "track_id": track, "timestamp": time, "x": step, "y": track}).to_csv("tracks.csv")
+    as_if_large()
+    ends = opened("test", step_seconds=1, wraps_at_midnight=True).ends
+    assert ends["@frame"].tolist() == [59, 109, 159, 209, 259, 309]
+
+
+def test_faults_are_named_by_line_and_counted_once(as_if_large, caplog, monkeypatch):
+    as_if_large()
+    rows = walks().reset_index(drop=True)
+    rows.assign(x=rows.x.mask(rows.index % 400 == 7)).to_csv("tracks.csv", index=False)
+    stored("train")
+    assert caplog.messages == ["tracks.csv: 5 rows with an empty position are left out, the first at line 9."]
+    for table, message in [
+        (rows.assign(y=rows.y.astype(str).mask(rows.index == 1500, "1.2.3")), "line 1502, column y: '1.2.3'"),
+        (pd.concat([rows, rows[3:4].assign(x=500)]), f"line 5 and line {len(rows) + 2} disagree"),
+    ]:
+        table.to_csv("tracks.csv", index=False)
+        with pytest.raises(WayfanError, match=message):
+            stored("train")
+    monkeypatch.setattr(spilling, "MAX_CHUNK_ROWS", 300)
+    walks(1, 1, 400).to_csv("tracks.csv", index=False)
+    with pytest.raises(WayfanError, match="track 0 of scene 0 has more than 300 rows"):
+        stored("test")
+
+
+def test_a_file_is_read_once_for_both_splits_and_again_when_it_changes(monkeypatch):
+    reads = []
+    blocks = TextTable.blocks
+    monkeypatch.setattr(TextTable, "blocks", lambda table: reads.append(table.path) or blocks(table))
+    monkeypatch.setattr(source, "SHARED_BYTES", 0)
+    walks().to_csv("tracks.csv", index=False)
+    names = [set(stored(split).names()) for split in ("train", "val")]
+    assert (len(reads), len(names[0] | names[1]), names[0] & names[1]) == (1, 6, set())
+    walks(scenes=10).to_csv("tracks.csv", index=False)
+    assert len(set(stored("train").names())) == 8
+
+
+def test_a_build_carries_on_from_any_scene():
+    walks().to_csv("tracks.csv", index=False)
+    tracks = opened("train")
+    whole = SceneStore(tracks, None)
+    first = [SceneBatch.of(scene) for scene in list(tracks.scenes())[:3]]
+    rest = list(tracks.batches_from(3))
+    tracks.batches_from = lambda start: iter(first + rest)
+    assert content(SceneStore(tracks, None)) == content(whole)
+
+
+@pytest.mark.parametrize("name", ["tracks.csv", "tracks.csv.gz", "tracks.parquet"])
+def test_too_many_rows_are_refused_unread(name, monkeypatch):
+    monkeypatch.setattr(sizes, "MAX_ROWS", 30_000)
+    monkeypatch.setattr(sizes, "_WINDOW", 1 << 24)
+    rows = walks(scenes=150)
+    rows.to_parquet(name) if name.endswith("parquet") else rows.to_csv(name, index=False)
+    with pytest.raises(WayfanError, match=r"has (about \d\d,000|43,200) rows, and the limit for one file is 30,000"):
+        next(opened("train", train=name).tables())
+
+
+def test_a_packed_file_that_swells_is_refused_wherever_that_starts(monkeypatch):
+    monkeypatch.setattr(sizes, "_WINDOW", 1 << 24)
+    sound = walks().to_csv(index=False).encode()
+    Path("tracks.csv.gz").write_bytes(gzip.compress(sound + b"0,0,0,0,0,0\n" * 1_500_000))
+    with pytest.raises(WayfanError, match="unpacks to more than 200 times its size"):
+        stored("train", train="tracks.csv.gz")
+
+
+def ships(gaps):
+    """Simulated, with their times cut to the minute."""
+    seconds = np.cumsum(gaps, 1).ravel()
+    ship = np.arange(len(gaps)).repeat(gaps.shape[1])
+    table = pd.DataFrame({"scene": 1, "track_id": ship, "timestamp": seconds // 60, "x": 5 * seconds, "y": 900 * ship})
+    table.to_csv("tracks.csv", index=False)
+    return table
+
+
+MINUTES = {"time_unit": "min", "step_seconds": 300}
+
+
+def test_a_few_rows_that_share_a_rounded_time_are_left_out(caplog):
+    rng = np.random.default_rng(0)
+    table = ships(np.where(rng.random((5, 100)) < 0.05, 20, rng.uniform(200, 400, (5, 100))))
+    is_repeat = table.duplicated(["track_id", "timestamp"])
+    ((_, seen),) = opened("test", **MINUTES).recordings()
+    assert seen.position[:, 0] == pytest.approx(table.x[~is_repeat].to_numpy())
+    assert f"{is_repeat.sum()} rows repeat the time" in caplog.text
+    table.assign(y=table.y + 5000 * is_repeat).to_csv("tracks.csv")  # too far for one minute
+    with pytest.raises(WayfanError, match="disagree about track 0"):
+        stored("test", **MINUTES)
+
+
+def test_a_clock_that_most_rows_share_is_named_but_two_agents_with_one_id_are_not_blamed_on_it():
+    table = ships(np.full((2, 100), 20))
+    with pytest.raises(WayfanError, match=r"The clock is too coarse: \d+% of the rows share their timestamp"):
+        stored("test", **MINUTES)
+    table.assign(track_id=0, timestamp=table.x / 100).to_csv("tracks.csv")
+    with pytest.raises(WayfanError, match="disagree about track 0"):
+        stored("test", **MINUTES)
