@@ -19,6 +19,7 @@ _TORCH_FAILURES = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
+    gc.set_threshold(20_000)  # by default the collector walks PyTorch's objects again and again as they are imported
     atexit.register(gc.freeze)  # collecting PyTorch's objects on the way out takes a second
     from wayfan.core.progress import reporting  # not before --help has been answered
 

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.linalg import orth
 
 from wayfan.core.frames import wrap_angle
 from wayfan.core.units import Units
@@ -149,6 +148,8 @@ def _fit_moves(paths: _Paths, probe: Probe) -> _Fit | None:
     turned = moves * np.exp(-1j * np.angle(course))[:, None]
     aspects = np.stack([moves.real, moves.imag, np.abs(moves), turned.real, turned.imag, np.angle(turned)], 1)
     past = np.column_stack([aspects[..., 1:].reshape(len(now), -1), paths.place[now].real, paths.place[now].imag])
+    from scipy.linalg import orth  # slow to import
+
     basis = orth(_standardised(past), 1e-8)
     coming = aspects[..., 0]
     surprise = _left_by(basis, coming - coming.mean(0))

@@ -6,7 +6,6 @@ from operator import attrgetter
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from wayfan.datasets import motion
 from wayfan.datasets.table.resampling import TrackRows
@@ -116,6 +115,8 @@ def _side_of_oncoming(position: np.ndarray, moment: np.ndarray, course: np.ndarr
         return side
     span = np.hypot(*np.ptp(position, axis=0)) + 1
     points = np.column_stack([position, 2 * span * moment])[moving]  # so that no other moment is within the span
+    from scipy.spatial import KDTree  # slow to import
+
     distance, nearest = KDTree(points).query(points, min(8, len(moving)), distance_upper_bound=span)
     other = moving[np.minimum(nearest, len(moving) - 1)]
     is_oncoming = np.isfinite(distance) & (np.cos(np.angle(course[other] / course[moving, None])) < -0.9)
