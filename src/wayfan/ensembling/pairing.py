@@ -20,9 +20,10 @@ def average_paired(forecasts: Sequence[Forecast], weights: Sequence[float], coun
 
     def pair(points: np.ndarray, confidence: np.ndarray) -> Mixing:
         rows = np.arange(len(points))[:, None]
-        mixes = np.zeros((len(points), count, points.shape[1]))
+        mixes = np.zeros((len(points), count, points.shape[1]), np.float32)
         centres = np.zeros((len(points), count, points.shape[2]))
         masses = np.zeros((len(points), count))
+        parts = []
         for member in heaviest_first:
             modes = slice(starts[member], starts[member + 1])
             paths, shares = points[:, modes].astype(np.float64), confidence[:, modes]
@@ -34,10 +35,12 @@ def average_paired(forecasts: Sequence[Forecast], weights: Sequence[float], coun
                 partners = rows, _partners(centres, paths, are_real=(masses > 0)[:, :, None] & (shares > 0)[:, None])
                 mix, paths, shares = mix[partners], paths[partners], shares[partners]
             masses += shares
-            pull = (shares / np.where(masses > 0, masses, 1))[..., None]
-            centres += pull * (paths - centres)
-            mixes *= 1 - pull
-            mixes[:, :, modes] = pull * mix
+            paths -= centres
+            paths *= (shares / np.where(masses > 0, masses, 1))[..., None]
+            centres += paths
+            parts.append((modes, mix, shares))
+        for modes, mix, shares in parts:
+            mixes[:, :, modes] = (shares / np.where(masses > 0, masses, 1))[..., None] * mix
         return Mixing(mixes, masses)
 
     return mixed_by_world(Forecast.pooled(forecasts, weights), pair)
@@ -45,8 +48,11 @@ def average_paired(forecasts: Sequence[Forecast], weights: Sequence[float], coun
 
 def _partners(centres: np.ndarray, modes: np.ndarray, are_real: np.ndarray) -> np.ndarray:
     """[N, K]: a different mode for each centre, at the least squared distance in all. Pairs with padding are free."""
-    from scipy.optimize import linear_sum_assignment  # slow to import, and most commands do without it
-
-    lengths = np.square(centres).sum(2)[:, :, None] + np.square(modes).sum(2)[:, None]
+    lengths = np.einsum("nkd,nkd->nk", centres, centres)[:, :, None] + np.einsum("nkd,nkd->nk", modes, modes)[:, None]
     costs = (lengths - 2 * centres @ modes.swapaxes(1, 2)) * are_real
-    return np.array([linear_sum_assignment(cost)[1] for cost in costs])
+    partners = costs.argmin(2)
+    if (is_contested := (np.diff(np.sort(partners)) == 0).any(1)).any():
+        from scipy.optimize import linear_sum_assignment  # slow to import, and most commands do without it
+
+        partners[is_contested] = [linear_sum_assignment(cost)[1] for cost in costs[is_contested]]
+    return partners

@@ -1,17 +1,18 @@
 """Reduce many weighted modes to the few that a metric rewards. A joint forecast is reduced by whole worlds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from wayfan.core.forecast import Forecast, Mixing
+from wayfan.core.kernels import fast_kernel, filling_kernel
+from wayfan.forecasts.greedy import pick_greedily
 from wayfan.metrics.hits import REACH, speed_scale
 from wayfan.metrics.top_k import without_ties
 
-_PAIRS_AT_ONCE = 200_000  # of modes, which keeps the temporaries in cache
 _ITERATIONS = 10
 _BLUR = 0.3  # of a cluster's mean distance: the truth lies near a mode, not on it, so no mode pins a median down
 
@@ -80,65 +81,98 @@ def _select(forecast: Forecast, count: int, waypoints: int, reach: np.ndarray | 
     points = forecast.points[np.arange(samples)[:, None], :, at]
     if reach is not None:
         points = points / reach[:, None, None, [0, 1, 1][: points.shape[3]]]
-    pairs = [points[..., 0] + 1j * points[..., 1], *np.moveaxis(points[..., 2:], -1, 0)]
-    points = np.stack(pairs).astype(np.complex64)[:, np.argsort(world, kind="stable")]
-    weights = forecast.confidence[first_rows].astype(np.float32)
-    starts = np.r_[0, np.cumsum(agents)]
-    size = _PAIRS_AT_ONCE // (pooled**2 * waypoints * agents.max()) + 1
-    parts = []
-    for first in range(0, len(agents), size):
-        last = min(first + size, len(agents))
-        pool = _Pool(points[:, starts[first] : starts[last]], agents[first:last], weights[first:last])
-        parts.append(pool.medians(count) if reach is None else pool.cover(count))
-    return tempered(forecast.mixed(Mixing(*(np.concatenate(part)[world] for part in zip(*parts, strict=True)))), 1)
+    by_world = np.zeros((samples, waypoints, 3, pooled), np.float32)
+    by_world[:, :, : points.shape[3]] = points[np.argsort(world, kind="stable")].swapaxes(2, 3)
+    starts = np.r_[0, np.cumsum(agents)] * waypoints
+    weights = np.array(forecast.confidence[first_rows].astype(np.float32), np.float64, order="C")
+    mixes, masses = np.zeros((len(agents), count, pooled), np.float32), np.zeros((len(agents), count))
+    _select_all(by_world.reshape(-1, 3, pooled), starts, weights, reach is not None, mixes, masses)
+    return tempered(forecast.mixed(Mixing(mixes[world], masses[world])), 1)
 
 
-@dataclass(frozen=True)
-class _Pool:
-    """The M modes of G worlds. K new ones are given as mixes [G, K, M] of them, with their masses [G, K]."""
+@fast_kernel
+def _select_all(
+    points: np.ndarray, starts: np.ndarray, weights: np.ndarray, covers: bool, mixes: np.ndarray, masses: np.ndarray
+) -> None:
+    """Give each of G worlds K new modes, as `mixes` [G, K, M] of its M modes, with their `masses` [G, K].
 
-    points: np.ndarray  # complex [1 or 2, N, waypoints, M], world by world: x + iy, and then any height
-    agents: np.ndarray  # int [G]
-    weights: np.ndarray  # [G, M]
-
-    def cover(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        # The chance of a miss rises smoothly through a distance of 1, as the truth lies only near a mode.
-        return self._pick_greedily(1 - 1 / (1 + self._distances(self.points) ** 4), 1, count)
-
-    def medians(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Lloyd's algorithm, with a step of Weiszfeld's in place of each mean."""
-        between = self._distances(self.points)
-        mixes, gains = self._pick_greedily(between, between.max((1, 2))[:, None] + 1, count)
-        for _ in range(_ITERATIONS):
-            distances = self._distances(self.points @ mixes.repeat(self.agents, 0).swapaxes(1, 2))
-            owner = np.where(gains[..., None] > 0, distances, np.inf).argmin(1)
-            claims = (owner[:, None] == np.arange(count)[:, None]) * self.weights[:, None]
-            mass = claims.sum(2, keepdims=True)
-            spread = (claims * distances).sum(2, keepdims=True) / mass.clip(min=1e-30)
-            pulls = claims / (distances + _BLUR * spread + 1e-6)
-            np.divide(pulls, pulls.sum(2, keepdims=True), out=mixes, where=mass > 1e-30)
-        return mixes, mass[..., 0]
-
-    def _distances(self, centres: np.ndarray) -> np.ndarray:
-        """[G, K, M]: from `centres`, like `points`, to each mode, as means over a world's agents and waypoints."""
-        each = reduce(np.hypot, np.abs(centres[..., None] - self.points[..., None, :])).mean(1)
-        if len(each) == len(self.agents):
-            return each
-        return np.add.reduceat(each, np.cumsum(self.agents) - self.agents) / self.agents[:, None, None]
-
-    def _pick_greedily(self, costs: np.ndarray, worst: np.ndarray | float, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Add whichever mode most lowers the weighted costs [G, M, M], by its mass. Slots that none helps get none."""
-        worlds = np.arange(len(costs))
-        nearest = np.ones_like(self.weights) * worst
-        mixes = np.zeros((len(costs), count, costs.shape[1]), np.float32)
-        mass = np.zeros((len(costs), count))
+    `points` [P, 3, M] holds x, y and z at every waypoint of every agent. `starts` [G + 1] divides it among the worlds.
+    """
+    _, count, size = mixes.shape
+    distances = np.empty((size, size), np.float32)
+    costs = np.empty((size, size))
+    for world in range(len(mixes)):
+        places = points[starts[world] : starts[world + 1]]
+        distances[:] = 0
+        for place in range(len(places)):
+            for mode in range(size):
+                x, y, z = places[place, 0, mode], places[place, 1, mode], places[place, 2, mode]
+                _add_distances(places, place, x, y, z, distances, mode)
+        for mode in range(size):
+            for other in range(size):
+                # The chance of a miss rises smoothly through a distance of 1, as the truth lies only near a mode.
+                distance = np.float64(distances[mode, other])
+                costs[mode, other] = 1 - 1 / (1 + distance**4) if covers else distance
+        worst = 1.0 if covers else costs.max() + 1
+        picks, gains = pick_greedily(costs, weights[world], np.full(size, worst), count)
         for slot in range(count):
-            gains = ((nearest[:, None] - costs).clip(min=0) @ self.weights[..., None])[..., 0] * (self.weights > 0)
-            best = gains.argmax(1)
-            mixes[worlds, slot, best] = 1
-            mass[:, slot] = gains[worlds, best]
-            nearest = np.minimum(nearest, costs[worlds, best])
-        return mixes, mass
+            mixes[world, slot, max(picks[slot], 0)] = 1
+            masses[world, slot] = gains[slot]
+        if not covers:
+            _move_to_medians(places, weights[world], int((picks >= 0).sum()), mixes[world], masses[world])
+
+
+@filling_kernel
+def _add_distances(places: np.ndarray, place: int, x: float, y: float, z: float, means: np.ndarray, row: int) -> None:
+    """Add one place's part in the mean distances from a centre to each mode."""
+    share = np.float32(1 / len(places))
+    for mode in range(places.shape[2]):
+        east, north, up = places[place, 0, mode] - x, places[place, 1, mode] - y, places[place, 2, mode] - z
+        means[row, mode] += share * np.sqrt(east * east + north * north + up * up)
+
+
+@fast_kernel
+def _move_to_medians(
+    places: np.ndarray, weights: np.ndarray, count: int, mixes: np.ndarray, masses: np.ndarray
+) -> None:
+    """Run Lloyd's algorithm on the first `count` mixes, with a step of Weiszfeld's in place of each mean."""
+    size = len(weights)
+    distances = np.empty((count, size), np.float32)
+    nearest = np.empty(size, np.float32)
+    owner = np.zeros(size, np.int32)
+    pulls = np.empty(size)
+    spread = np.empty(count)
+    total = np.empty(count)
+    for _ in range(_ITERATIONS if count else 0):
+        distances[:] = 0
+        nearest[:] = np.inf
+        for centre in range(count):
+            for place in range(len(places)):
+                x = y = z = np.float32(0)
+                for mode in range(size):
+                    x += mixes[centre, mode] * places[place, 0, mode]
+                    y += mixes[centre, mode] * places[place, 1, mode]
+                    z += mixes[centre, mode] * places[place, 2, mode]
+                _add_distances(places, place, x, y, z, distances, centre)
+            for mode in range(size):
+                is_nearer = distances[centre, mode] < nearest[mode]
+                owner[mode] = centre if is_nearer else owner[mode]
+                nearest[mode] = distances[centre, mode] if is_nearer else nearest[mode]
+        masses[:] = 0
+        spread[:] = 0
+        total[:] = 0
+        for mode in range(size):
+            masses[owner[mode]] += weights[mode]
+            spread[owner[mode]] += weights[mode] * nearest[mode]
+        for mode, centre in enumerate(owner):
+            pulls[mode] = weights[mode] / (nearest[mode] + _BLUR * spread[centre] / max(masses[centre], 1e-30) + 1e-6)
+            total[centre] += pulls[mode]
+        for centre in range(count):
+            if masses[centre] > 1e-30:
+                mixes[centre] = 0
+        for mode, centre in enumerate(owner):
+            if masses[centre] > 1e-30:
+                mixes[centre, mode] = pulls[mode] / total[centre]
 
 
 class Selection(NamedTuple):
