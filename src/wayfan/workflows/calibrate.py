@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wayfan.analysis.coverage import cross_calibrated
+from wayfan.analysis.traits import MAX_SAMPLES
 from wayfan.core.errors import WayfanError
 from wayfan.forecasts.calibration import Calibration, covered, write_calibration
 from wayfan.metrics.intervals import Interval, scene_interval
@@ -17,6 +18,10 @@ from wayfan.runs.run import Workspace
 from wayfan.workflows.open_run import evaluate
 
 log = logging.getLogger(__name__)
+
+# The samples to fit on are bounded by their points, to keep to about a gigabyte. Labels and radii count as two modes.
+MAX_POINTS = 25_000_000
+MIN_SAMPLES = 5_000  # which measure a coverage of 90% to within one percent
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,9 @@ def calibrate(name: str, workspace: Workspace, coverage: float, data: Path | Non
         raise WayfanError(f"{name} is a file. Calibrate a run, or an ensemble that the file is a member of.")
     path = forecaster.run.calibration_path
     forecaster.calibration = None  # an older one is not read, as it may be stale or damaged
-    run = evaluate(forecaster)
+    first, _ = next(forecaster.held_out_batches(forecaster.refresh_oof()))
+    _, modes, steps, _ = first.modes.shape
+    run = evaluate(forecaster, int(np.clip(MAX_POINTS // ((modes + 2) * steps), MIN_SAMPLES, MAX_SAMPLES)))
     calibration = Calibration.fit(run.forecast, run.truth, coverage, run.metric)
     write_calibration(path, calibration, forecaster.fingerprint)
     if None in calibration.factors:
