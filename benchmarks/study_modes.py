@@ -67,7 +67,7 @@ def reduction_row(name: str, metric: str, wide: str, narrow: str) -> list[str]:
     if case.has_test_labels:
         test = test_forecasts(wide)
         blend = reduced.blender.blend(MemberForecasts([test.forecast]))
-        gains.append(vars(measure_gain(blend, [likeliest(test.forecast, case.modes)], test.truth, scorer)))
+        gains.append(vars(measure_gain([(blend, [likeliest(test.forecast, case.modes)], test.truth)], scorer)))
         rivals.append(test_forecasts(narrow))
     scores = (gains[-1]["members"][0], gains[-1]["blend"], score(rivals[-1].forecast, rivals[-1].truth, scorer)[metric])
     chosen = f"{reduced.blender.reduction}, at {reduced.blender.temperature:g}"

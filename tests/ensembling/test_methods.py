@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from helpers import forecast_of, truth_of
 
-from wayfan.ensembling.blender import BlendOptions, MemberForecasts, cross_fit
+from wayfan.core.forecast import Forecast
+from wayfan.ensembling.blender import BlendOptions, MemberForecasts
+from wayfan.ensembling.crossing import cross_fit
 from wayfan.ensembling.gain import measure_gain
 from wayfan.ensembling.methods import BLENDERS
+from wayfan.ensembling.spilling import Spilled
 from wayfan.metrics.built_in import METRICS
 from wayfan.metrics.scores import score
 from wayfan.research.blenders.learned import BlendNetwork
@@ -60,7 +63,7 @@ def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
         fitted_on.append(set(truth.scene_id))
         return fitted("gmm", seen, truth, weights=(len(fitted_on), 1))
 
-    blend = cross_fit(fit, members, TRUTH)
+    blend = Forecast.concatenate(list(cross_fit(lambda *_: fit, members, Spilled([TRUTH]))[1]))
     np.testing.assert_array_equal(blend.track_id, TRUTH.track_id)
     first, second = (forecast.modes[:, 0] for forecast in members.forecasts)
     for weight, scenes in enumerate(fitted_on, 1):
@@ -72,16 +75,14 @@ def test_cross_fitting_never_blends_a_scene_that_it_was_fitted_on():
 
 def test_the_gain_is_paired_and_against_the_best_member():
     members = [member(0.2, 1), member(0.15, 2)]
-    gain = measure_gain(
-        fitted("gmm", MemberForecasts(members)).blend(MemberForecasts(members)),
-        members,
-        TRUTH,
-        NLL,
-    )
+    blend = fitted("gmm", MemberForecasts(members)).blend(MemberForecasts(members))
+    halves = (slice(100), slice(100, None))
+    chunks = [(blend.take(rows), [one.take(rows) for one in members], TRUTH.take(rows)) for rows in halves]
+    gain = measure_gain(chunks, NLL)
     assert gain.best_member == 1
     assert gain.gain == pytest.approx(gain.members[1] * (1 - 0.04 / (0.04 + 0.0225)), rel=0.15)
     assert 0 < gain.ci95[0] < gain.gain < gain.ci95[1]
-    assert measure_gain(members[1], members, TRUTH, NLL).ci95 == pytest.approx((0, 0), abs=1e-5)
+    assert measure_gain([(members[1], members, TRUTH)], NLL).ci95 == pytest.approx((0, 0), abs=1e-5)
 
 
 def test_with_labels_the_set_transformer_learns_when_to_trust_whom():

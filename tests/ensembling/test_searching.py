@@ -7,8 +7,8 @@ import pytest
 from helpers import forecast_of, truth_of
 
 from wayfan import WayfanError
-from wayfan.ensembling import Blender, spilling
-from wayfan.ensembling.blender import BlendOptions, MemberForecasts, cross_fit
+from wayfan.ensembling import Blender
+from wayfan.ensembling.blender import BlendOptions, MemberForecasts
 from wayfan.ensembling.methods import BLENDERS
 from wayfan.metrics import Metric
 from wayfan.metrics.built_in import METRICS
@@ -91,14 +91,10 @@ def test_a_users_blender_must_give_a_forecast_of_the_right_shape(spoil):
         kind().blend(MemberForecasts([member(1, 1)]))
 
 
-def test_members_on_disk_blend_as_those_in_memory(monkeypatch):
-    monkeypatch.setattr(spilling, "MAX_BYTES_IN_MEMORY", 0)
-    forecasts = [member(0.2, 1), member(0.1, 2)]
-    spilled = spilling.SpilledMembers.of(list(map(spilling.reader_of, forecasts)), COUNT)
-
-    def fit(members, truth):
-        return BLENDERS["kmeans"].fit(members, truth, BlendOptions(METRICS["rmse"](), 1))
-
-    first, second = (cross_fit(fit, own, TRUTH) for own in (spilled, MemberForecasts(forecasts)))
-    np.testing.assert_array_equal(first.modes, second.modes)
-    np.testing.assert_array_equal(first.track_id, second.track_id)
+def test_a_search_on_some_samples_sees_every_kind_of_track():
+    """Rows take turns among ten tracks, and the first member is the better for one of them only."""
+    is_odd_one = (np.arange(COUNT) % 10 == 0)[:, None, None]
+    sides = [np.where(exact, TRUTH.target, TRUTH.target + 1) for exact in (is_odd_one, ~is_odd_one)]
+    members = MemberForecasts([forecast_of(side[:, None], 1, 6) for side in sides])
+    options = BlendOptions(METRICS["rmse"](), 1, search_samples=COUNT // 10)
+    assert BLENDERS["hill_climb"].fit(members, TRUTH, options).weights[0] == pytest.approx(0.1, abs=0.08)

@@ -1,16 +1,13 @@
 """The one blend of weighted members. The six built-in methods are presets, which differ in what they search."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import ClassVar, Self, cast
 
-from wayfan.core.cores import usable_cores
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.core.prefetch import prefetch
 from wayfan.ensembling.blender import Blender, BlendOptions, Fit, MemberForecasts
 from wayfan.ensembling.pairing import average_paired
-from wayfan.ensembling.searching import fitted_weights, reduction_search
+from wayfan.ensembling.searching import reduction_search, weight_search
 from wayfan.forecasts.mixture import Reducer, reduce_forecast
 from wayfan.forecasts.selection import SELECTIONS, tempered
 from wayfan.metrics.base import Metric
@@ -26,6 +23,7 @@ class Blend(Blender):
 
     takes_weights = True
     keeps_worlds = True
+    is_thread_safe = True
     # A preset sets these.
     named_reduction: ClassVar[str | None] = None  # the metric's usual one if not given
     fits_weights: ClassVar[bool] = False
@@ -42,8 +40,8 @@ class Blend(Blender):
         start = cls._unfitted(members, options, has_labels=True)
         fits_weights = cls.fits_weights and not options.weights
         if cls.searches_reduction:
-            return reduction_search(start, members, truth, options.metric, fits_weights)
-        return partial(fitted_weights, start, options.metric) if fits_weights else lambda *_: start
+            return reduction_search(start, members, truth, options, fits_weights)
+        return weight_search(start, members, truth, options) if fits_weights else lambda *_: start
 
     @classmethod
     def _unfitted(cls, members: MemberForecasts, options: BlendOptions, has_labels: bool) -> Self:
@@ -66,8 +64,8 @@ class Blend(Blender):
             return SELECTIONS[self.reduction].choose(Forecast.pooled(forecasts, weights), self.modes)
         return reduce_forecast(Forecast.pooled(forecasts, weights), self.modes, cast(Reducer, self.reduction))
 
-    def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
-        return prefetch(self.merge, members.chunks(), workers=min(usable_cores(), 8))
+    def blend_chunk(self, chunk: MemberForecasts) -> Forecast:
+        return self.merge(chunk)  # which needs no check, and reads only the members that have a weight
 
 
 _PRESETS: dict[str, dict[str, object]] = {

@@ -2,22 +2,27 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from wayfan.core.cores import usable_cores
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
-from wayfan.data.folds import assign_folds
+from wayfan.core.prefetch import prefetch
+from wayfan.core.seeding import keyed_bits
 from wayfan.forecasts.worlds import are_joint, whole_slices
 from wayfan.metrics.base import Metric
 
-ROWS_AT_ONCE = 2048
-CROSS_FIT_PARTS = 4
+ROWS_AT_ONCE = 1024
+MAX_THREADS = 8
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -34,16 +39,36 @@ class MemberForecasts:
         embedding = None if self.embedding is None else self.embedding[rows]
         return type(self)([forecast.take(rows) for forecast in self.forecasts], embedding)
 
+    def compact(self) -> Self:
+        """Give the same rows, laid out to be read many times."""
+        return self
+
+    def slices(self) -> Iterator[slice]:
+        """Cut the rows into chunks, between worlds."""
+        return whole_slices(self.groups(), ROWS_AT_ONCE)
+
     def chunks(self) -> Iterator[Self]:
-        return map(self.take, whole_slices(self.groups(), ROWS_AT_ONCE))
+        return map(self.take, self.slices())
+
+    @property
+    def world(self) -> np.ndarray | None:
+        """Each row's world [N], if all the members are joint."""
+        return self.forecasts[0].world if are_joint(self.forecasts) else None
 
     @property
     def is_joint(self) -> bool:
-        return are_joint(self.take(slice(1)).forecasts)
+        return self.world is not None
 
     def groups(self) -> np.ndarray:
         """int [N], from 0: rows with one number stay together. They are a world's, if all the members are joint."""
-        return pd.factorize(self.forecasts[0].world)[0] if self.is_joint else np.arange(len(self))
+        return np.arange(len(self)) if (world := self.world) is None else pd.factorize(world)[0]
+
+    def some_rows(self, limit: int) -> np.ndarray:
+        """Choose about `limit` rows, or all if there are no more: whole groups, by a seeded draw, in order."""
+        groups = self.groups()
+        sizes = np.bincount(groups)
+        order = np.argsort(keyed_bits(0, "rows to fit a blend on", np.arange(len(sizes))))
+        return np.flatnonzero(np.isin(groups, order[: np.searchsorted(sizes[order].cumsum(), limit) + 1]))
 
 
 @dataclass(frozen=True)
@@ -52,6 +77,7 @@ class BlendOptions:
     modes: int  # of the blend
     weights: tuple[float, ...] | None = None  # given, in place of fitted ones
     length_scale: float = 1.0  # the first member's, for a blender that is a network
+    search_samples: int | None = None  # the most that a search scores each blend on, if not its usual number
 
 
 class Blender(ABC):
@@ -62,6 +88,7 @@ class Blender(ABC):
     needs_labels: ClassVar[bool] = False  # whether it is refused members that have no held-out forecasts
     may_ignore_labels: ClassVar[bool] = False  # whether it takes --no-labels
     needs_embedding: ClassVar[bool] = False  # then it is fitted on the training split
+    is_thread_safe: ClassVar[bool] = False  # whether it may merge several chunks at once
 
     @classmethod
     @abstractmethod
@@ -75,7 +102,7 @@ class Blender(ABC):
 
     @abstractmethod
     def merge(self, members: MemberForecasts) -> Forecast:
-        """Blend a few thousand rows, in the members' frame."""
+        """Blend up to about a thousand rows, in the members' frame."""
 
     def state(self) -> dict[str, Any]:
         """Numbers, text and tensors, as nothing else is ever unpickled."""
@@ -85,35 +112,32 @@ class Blender(ABC):
     def restore(cls, state: dict[str, Any]) -> Self:
         return cls(**state)
 
+    def for_each(self, work: Callable[[Job], Result], chunks: Iterable[Job]) -> Iterator[Result]:
+        """Work on each chunk in turn, on several threads if it may merge so."""
+        return prefetch(work, chunks, min(usable_cores(), MAX_THREADS) if self.is_thread_safe else 0)
+
+    def blend_chunk(self, chunk: MemberForecasts) -> Forecast:
+        """Merge, check the result, and give it channels if it has none."""
+        blend = self.merge(chunk)
+        if not isinstance(blend, Forecast):
+            raise WayfanError(f"{type(self).__name__}.merge gave a {type(blend).__name__}, not a Forecast.")
+        rows, _, steps, _ = chunk.forecasts[0].modes.shape
+        shape = blend.log_confidence.shape
+        if len(shape) != 2 or shape[0] != rows or blend.modes.shape != (*shape, steps, 2):
+            raise WayfanError(
+                f"{type(self).__name__}.merge gave modes of the shape {blend.modes.shape} and log_confidence of "
+                f"{shape}, not ({rows}, K, {steps}, 2) and ({rows}, K)."
+            )
+        return _with_channels(blend, chunk)
+
     def blend_chunks(self, members: MemberForecasts) -> Iterator[Forecast]:
-        for chunk in members.chunks():
-            blend = self.merge(chunk)
-            if not isinstance(blend, Forecast):
-                raise WayfanError(f"{type(self).__name__}.merge gave a {type(blend).__name__}, not a Forecast.")
-            rows, _, steps, _ = chunk.forecasts[0].modes.shape
-            shape = blend.log_confidence.shape
-            if len(shape) != 2 or shape[0] != rows or blend.modes.shape != (*shape, steps, 2):
-                raise WayfanError(
-                    f"{type(self).__name__}.merge gave modes of the shape {blend.modes.shape} and log_confidence of "
-                    f"{shape}, not ({rows}, K, {steps}, 2) and ({rows}, K)."
-                )
-            yield _with_channels(blend, chunk)
+        return self.for_each(self.blend_chunk, members.chunks())
 
     def blend(self, members: MemberForecasts) -> Forecast:
         return Forecast.concatenate(list(self.blend_chunks(members)))
 
 
 Fit = Callable[[MemberForecasts, Truth], Blender]
-
-
-def cross_fit(fit: Fit, members: MemberForecasts, truth: Truth) -> Forecast:
-    """Blend every sample with a blender that was fitted on other scenes only."""
-    part_of_row = assign_folds(truth.scene_id, CROSS_FIT_PARTS)
-    blends = []
-    for part in np.unique(part_of_row):
-        is_held_out = part_of_row == part
-        blends.append(fit(members.take(~is_held_out), truth.take(~is_held_out)).blend(members.take(is_held_out)))
-    return Forecast.concatenate(blends).take(np.argsort(np.argsort(part_of_row, kind="stable")))
 
 
 def _with_channels(blend: Forecast, members: MemberForecasts) -> Forecast:

@@ -1,6 +1,6 @@
 """Compare a blend with its members, sample by sample."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,7 +9,7 @@ import numpy as np
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.metrics.base import Metric
 from wayfan.metrics.intervals import Interval
-from wayfan.metrics.scores import sample_errors
+from wayfan.metrics.scores import metric_values
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,16 @@ class Gain:
     ci95: Interval | None  # of the gain, paired, by scene
 
 
-def measure_gain(blend: Forecast, members: Iterable[Forecast], truth: Truth, metric: Metric) -> Gain:
-    blended, *theirs = (sample_errors(forecast, truth, metric)[metric.name] for forecast in chain([blend], members))
-    steps = truth.valid.sum(1)
+def measure_gain(chunks: Iterable[tuple[Forecast, Iterable[Forecast], Truth]], metric: Metric) -> Gain:
+    """Score chunks of the blend, of each member and of the labels. For a joint metric they hold whole moments."""
+    rows: list[Sequence[np.ndarray]] = []
+    for blend, members, truth in chunks:
+        scored = (metric_values(forecast, truth, metric) for forecast in chain([blend], members))
+        rows.append([truth.scene_id, truth.valid.sum(1), *scored])
+    scene_id, steps, blended, *theirs = map(np.concatenate, zip(*rows, strict=True))
     scores = [metric.total(values, steps) for values in theirs]
     best = int(np.argmin(metric.sign * np.array(scores)))
-    interval = metric.interval(blended, steps, truth.scene_id, rival=theirs[best])
+    interval = metric.interval(blended, steps, scene_id, rival=theirs[best])
     return Gain(
         metric.name, scores, metric.total(blended, steps), best, metric.gain(blended, theirs[best], steps), interval
     )

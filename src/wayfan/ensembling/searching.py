@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from wayfan.core.forecast import Truth
-from wayfan.ensembling.blender import Fit, MemberForecasts
+from wayfan.core.forecast import Forecast, Truth
+from wayfan.ensembling.blender import BlendOptions, Fit, MemberForecasts
 from wayfan.forecasts.selection import SELECTIONS
 from wayfan.metrics.base import Metric
 from wayfan.metrics.intervals import resampled_scenes
-from wayfan.metrics.scores import sample_errors
+from wayfan.metrics.scores import metric_values
 
 if TYPE_CHECKING:
     from wayfan.ensembling.blend import Blend
@@ -29,51 +29,74 @@ _SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16)  # of the blend, that each sweep of a cl
 _LEAST_GAIN = 1e-6  # of the score: anything less is rounding
 
 
-def fitted_weights(start: "Blend", metric: Metric, members: MemberForecasts, truth: Truth) -> "Blend":
-    """Search the weights one member at a time, then shrink them towards equality by how much they vary."""
-    rows = np.flatnonzero(members.groups() % -(-len(truth) // MAX_ROWS_FOR_WEIGHTS) == 0)
-    members = members.take(rows)
-    truth = truth.take(rows)
-    steps = truth.valid.sum(1)
-    errors: dict[tuple[float, ...], np.ndarray] = {}  # of each sample, under all the weights that were tried
+class _Trials:
+    """Scores blends on a seeded choice of the samples. Each is scored once, however many of the fits try it."""
 
-    def cost(weights: tuple[float, ...], rows: np.ndarray | slice = slice(None)) -> float:
-        if weights not in errors:
-            errors[weights] = sample_errors(replace(start, weights=weights).blend(members), truth, metric)[metric.name]
-        return metric.sign * metric.total(errors[weights][rows], steps[rows])
+    def __init__(self, members: MemberForecasts, truth: Truth, metric: Metric, limit: int) -> None:
+        rows = members.some_rows(limit)
+        self._members = members.take(rows).compact() if len(rows) < len(members) else members
+        self._truth = truth.take(rows)
+        self._metric = metric
+        self._steps = self._truth.valid.sum(1)
+        self._values = lru_cache(1024)(self._score)
+        self.scene = np.unique(self._truth.scene_id, return_inverse=True)[1]
 
-    best = _normalised(np.array(start.weights))
-    for move, member in product(_MOVES, range(len(best))):
-        is_member = np.arange(len(best)) == member
-        best = min(best, *(_normalised(np.where(is_member, factor, 1) * best) for factor in (move, 1 / move)), key=cost)
-    # A member that only drags the blend down is dropped, which no finite number of moves achieves.
-    for member in np.argsort(best)[:-1]:
-        best = min(best, _normalised((np.arange(len(best)) != member) * best), key=cost)
-    winners = [min(errors, key=partial(cost, rows=rows)) for rows in resampled_scenes(truth.scene_id, _RESAMPLES)]
-    return replace(start, weights=_shrunk(np.array(best), np.array(winners), len(set(truth.scene_id))))
+    def rows_of(self, seen: Truth) -> np.ndarray:
+        """Number the rows that are in these scenes."""
+        return np.flatnonzero(pd.Index(self._truth.scene_id, object).isin(seen.scene_id))
+
+    def cost(self, blend: "Blend", rows: np.ndarray) -> float:
+        return self._metric.sign * self._metric.total(self._values(blend)[rows], self._steps[rows])
+
+    def _score(self, blend: "Blend") -> np.ndarray:
+        def merged(rows: slice) -> tuple[Forecast, Truth]:
+            return blend.merge(self._members.take(rows)), self._truth.take(rows)
+
+        # The metric may be a user's, so it is called from one thread.
+        chunks = blend.for_each(merged, self._members.slices())
+        return np.concatenate([metric_values(*chunk, self._metric) for chunk in chunks])
 
 
-def reduction_search(start: "Blend", members: MemberForecasts, truth: Truth, metric: Metric, climbs: bool) -> Fit:
-    """Give what finds the best reduction and temperature on any of these scenes; with `climbs`, the weights first.
-
-    Each blend is scored once, however many of the fits try it.
-    """
-    moment = pd.factorize(truth.moments())[0]
-    rows = np.flatnonzero(moment % -(-len(truth) // MAX_ROWS_FOR_REDUCTION) == 0)
-    members = members.take(rows)
-    truth = truth.take(rows)
-    steps = truth.valid.sum(1)
-
-    @lru_cache(256)
-    def values(blend: "Blend") -> np.ndarray:
-        return sample_errors(blend.blend(members), truth, metric)[metric.name]
+def weight_search(start: "Blend", members: MemberForecasts, truth: Truth, options: BlendOptions) -> Fit:
+    """Give what searches the weights on any of these scenes, a member at a time, and shrinks them by how they vary."""
+    trials = _Trials(members, truth, options.metric, options.search_samples or MAX_ROWS_FOR_WEIGHTS)
 
     def fit(_: MemberForecasts, seen: Truth) -> "Blend":
-        is_seen = pd.Index(truth.scene_id).isin(seen.scene_id)
+        if not len(rows := trials.rows_of(seen)):
+            return start
+        tried: dict[tuple[float, ...], Blend] = {}
+
+        def cost(weights: tuple[float, ...], rows: np.ndarray = rows) -> float:
+            return trials.cost(tried.setdefault(weights, replace(start, weights=weights)), rows)
+
+        best = _normalised(np.array(start.weights))
+        for move, member in product(_MOVES, range(len(best))):
+            is_member = np.arange(len(best)) == member
+            moved = (_normalised(np.where(is_member, factor, 1) * best) for factor in (move, 1 / move))
+            best = min(best, *moved, key=cost)
+        # A member that only drags the blend down is dropped, which no finite number of moves achieves.
+        for member in np.argsort(best)[:-1]:
+            best = min(best, _normalised((np.arange(len(best)) != member) * best), key=cost)
+        scene = trials.scene[rows]
+        winners = [min(tried, key=partial(cost, rows=rows[drawn])) for drawn in resampled_scenes(scene, _RESAMPLES)]
+        return replace(start, weights=_shrunk(np.array(best), np.array(winners), len(np.unique(scene))))
+
+    return fit
+
+
+def reduction_search(
+    start: "Blend", members: MemberForecasts, truth: Truth, options: BlendOptions, climbs: bool
+) -> Fit:
+    """Give what finds the best reduction and temperature on any of these scenes; with `climbs`, the weights first."""
+    metric = options.metric
+    trials = _Trials(members, truth, metric, options.search_samples or MAX_ROWS_FOR_REDUCTION)
+
+    def fit(_: MemberForecasts, seen: Truth) -> "Blend":
+        rows = trials.rows_of(seen)
 
         def better(held: "Blend", rival: "Blend") -> "Blend":
-            old, new = (metric.total(values(blend)[is_seen], steps[is_seen]) for blend in (held, rival))
-            return rival if metric.sign * (old - new) > _LEAST_GAIN * abs(old) else held
+            old, new = trials.cost(held, rows), trials.cost(rival, rows)
+            return rival if old - new > _LEAST_GAIN * abs(old) else held
 
         best = _climbed(start, better) if climbs else start
         selections = [name for name in SELECTIONS if metric.has_metres or not name.startswith("cover_")]

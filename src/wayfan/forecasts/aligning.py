@@ -28,6 +28,11 @@ def aligned(
     order = match_rows(forecast, rows, name, rows_name, may_have_more)
     if not np.array_equal(order, np.arange(len(forecast))):  # most are in order, and a copy costs as much as scoring
         forecast = forecast.take(order)
+    return shaped_like(forecast, rows, name, rows_name, units)
+
+
+def shaped_like(forecast: Forecast, rows: Forecast | Truth, name: str, rows_name: str, units: Units | None) -> Forecast:
+    """Do the rest of `aligned`, for a forecast that is already in the order of the rows."""
     steps = rows.valid.shape[1] if isinstance(rows, Truth) else rows.modes.shape[2]
     if forecast.horizon is not None:  # what lies past a horizon never counts, so it is cut or padded
         is_past = np.arange(steps) >= forecast.horizon[:, None]

@@ -19,9 +19,11 @@ def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str, may
     if given.knows_places and wanted.knows_places:
         keys.append((without_part(given.scene_id), without_part(wanted.scene_id)))
     given_keys, wanted_keys = zip(*keys, strict=True)
-    order = _unique(given_keys, given, given_name).get_indexer(_unique(wanted_keys, wanted, wanted_name))
+    index = _unique(given_keys, given, given_name)
+    is_in_order = all(map(np.array_equal, given_keys, wanted_keys))
+    order = np.arange(len(given)) if is_in_order else index.get_indexer(_unique(wanted_keys, wanted, wanted_name))
     missing = np.flatnonzero(order < 0)
-    extra = np.setdiff1d(np.arange(len(given)), order)
+    extra = np.flatnonzero(np.bincount(order[order >= 0], minlength=len(given)) == 0)
     faults = []
     if len(missing):
         faults.append(

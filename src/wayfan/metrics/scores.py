@@ -25,20 +25,33 @@ def agent_errors(
     forecast: Forecast, truth: Truth, metric: Metric | None = None, distances: Distances | None = None
 ) -> dict[str, np.ndarray]:
     """Give the built-in metrics and this one, unless joint: each as float64 [N], or as its `per_sample` has it."""
+    truth = _labels_for(metric, truth)
+    others = {name: other for name, other in other_metrics(metric).items() if not other.is_joint}
+    errors = _measurable(mode_errors(forecast, truth, distances), metric)
+    return errors | {name: _values_in_chunks(other, forecast, truth) for name, other in others.items()}
+
+
+def metric_values(forecast: Forecast, truth: Truth, metric: Metric) -> np.ndarray:
+    """Give each sample's value of this metric alone. For a joint one, moments must be whole."""
+    if metric.is_joint:
+        return sample_errors(forecast, truth, metric)[metric.name]
+    return _values_in_chunks(metric, forecast, _labels_for(metric, truth))
+
+
+def _labels_for(metric: Metric | None, truth: Truth) -> Truth:
     if metric and (missing := [name for name in metric.needs if name not in truth.arrays()]):
         raise WayfanError(
             f"{metric.name} needs the agents' {', '.join(missing)}, which these labels lack. Score against the OOF "
             "file of a run with that metric."
         )
-    truth = metric.placed(truth) if metric else truth
-    others = other_metrics(metric)
-    parts = []
-    for start in range(0, len(truth), ROWS_AT_ONCE):
-        labels = truth.take(slice(start, start + ROWS_AT_ONCE))
-        turned = forecast.take(slice(start, start + ROWS_AT_ONCE)).turned_to(labels.yaw)
-        parts.append({name: _values(other, turned, labels) for name, other in others.items() if not other.is_joint})
-    errors = _measurable(mode_errors(forecast, truth, distances), metric)
-    return errors | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return metric.placed(truth) if metric else truth
+
+
+def _values_in_chunks(metric: Metric, forecast: Forecast, truth: Truth) -> np.ndarray:
+    chunks = (slice(start, start + ROWS_AT_ONCE) for start in range(0, len(truth), ROWS_AT_ONCE))
+    return np.concatenate(
+        [_values(metric, forecast.take(rows).turned_to(truth.yaw[rows]), truth.take(rows)) for rows in chunks]
+    )
 
 
 def sample_errors(

@@ -1,9 +1,9 @@
 """Fit a blend on what its members did not train on, and measure its gain on scenes that the fit did not see."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from itertools import chain
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,17 +13,21 @@ from wayfan.core.channels import number_names
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.registry import absolute_spec, short_name
-from wayfan.ensembling.blender import Blender, BlendOptions, MemberForecasts, cross_fit
+from wayfan.ensembling.blender import ROWS_AT_ONCE, Blender, BlendOptions, Fit, MemberForecasts
+from wayfan.ensembling.crossing import MAX_ROWS_TO_FIT, cross_fit
 from wayfan.ensembling.gain import Gain, measure_gain
 from wayfan.ensembling.methods import BLENDERS
+from wayfan.ensembling.spilling import Spilled
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
 from wayfan.forecasts.selection import likeliest
+from wayfan.forecasts.worlds import whole_slices
 from wayfan.metrics.base import Metric
 from wayfan.metrics.scores import Scores
 from wayfan.runs.ensemble import gather, join
-from wayfan.runs.forecaster import Forecaster, HeldOut, NoHeldOutError
+from wayfan.runs.forecaster import Forecaster, NoHeldOutError
 from wayfan.runs.lineage import validated_parent
+from wayfan.runs.oof import Fold
 from wayfan.runs.opening import open_together
 from wayfan.runs.run import Workspace
 from wayfan.runs.submission_file import FilePair, SubmissionFile
@@ -36,10 +40,16 @@ MAX_MODES = 1000
 _NO_LABELS = "a member has no held-out forecasts, as a file of test forecasts never has"
 
 
+class HeldOut(NamedTuple):
+    members: MemberForecasts
+    labels: Spilled[Truth]
+    rows_in_folds: dict[Fold, int]  # in the order of the rows
+
+
 class Fitted(NamedTuple):
     blender: Blender  # to predict with
     forecasts: MemberForecasts  # those that it was fitted on
-    blend: Forecast | None  # of the held-out samples, none by a blender that was fitted on its scene
+    blend: Spilled[Forecast] | None  # of the held-out samples, none by a blender that was fitted on its scene
 
 
 class Members:
@@ -56,7 +66,14 @@ class Members:
             self.parents = open_together([parent.name for parent in self.parents], workspace, data)
         self.held_out = _held_out(self.parents, self.experiment.task.metric)
 
-    def fit(self, method: str, weights: Sequence[float] | None, modes: int | None, no_labels: bool) -> Fitted:
+    def fit(
+        self,
+        method: str,
+        weights: Sequence[float] | None,
+        modes: int | None,
+        no_labels: bool,
+        search_samples: int | None,
+    ) -> Fitted:
         kind = BLENDERS[method]
         if no_labels and not kind.may_ignore_labels:
             raise WayfanError("--no-labels goes with --method set_transformer.")
@@ -67,15 +84,16 @@ class Members:
             )
         if kind.needs_embedding and self.has_refits:
             raise WayfanError(f"{method} cannot blend refits, whose embeddings are not their parents'. Use gmm.")
-        forecasts, labels = self.held_out or (gather(self.forecasters, "test", self.experiment.task.metric)[0], None)
+        held_out = self.held_out
+        forecasts = held_out.members if held_out else gather(self.forecasters, "test", self.experiment.task.metric)[0]
         if forecasts.is_joint and not kind.keeps_worlds:
             raise WayfanError(f"{short_name(method)} blends agent by agent, and would mix up worlds. Use kmeans.")
-        options = _options(kind, self.experiment, forecasts, weights, modes)
-        if labels is None:
+        options = replace(_options(kind, self.experiment, forecasts, weights, modes), search_samples=search_samples)
+        if held_out is None:
             log.warning(f"The gain cannot be measured, nor weights fitted: {_NO_LABELS}.")
             return Fitted(kind.fit(forecasts, None, options), forecasts, None)
-        blender, blend = _fit(kind, options, self.parents, forecasts, labels, no_labels)
-        return Fitted(blender, forecasts, blend)
+        blender, blend = _fit(kind, options, self.parents, held_out, no_labels)
+        return Fitted(blender, forecasts, Spilled(blend, ids=held_out.labels.ids))
 
 
 def _shared_experiment(members: Sequence[Forecaster], metric: str | None) -> Experiment:
@@ -100,8 +118,8 @@ def _shared_experiment(members: Sequence[Forecaster], metric: str | None) -> Exp
     return experiment.model_copy(update={"data_params": data_params})
 
 
-def _held_out(members: Sequence[Forecaster], metric: Metric) -> tuple[MemberForecasts, HeldOut] | None:
-    """Join the members' held-out forecasts, if all have them, and give the first member's too."""
+def _held_out(members: Sequence[Forecaster], metric: Metric) -> HeldOut | None:
+    """Join the members' held-out forecasts, if all have them, and give the first member's labels."""
     folds = {}
     for member in sorted(members, key=lambda member: member.has_frames):  # those that may have none come first
         try:
@@ -124,14 +142,28 @@ def _held_out(members: Sequence[Forecaster], metric: Metric) -> tuple[MemberFore
                 f"'{member.name}' cannot be blended with '{members[0].name}': {'; '.join(faults)}. "
                 "Give them the same data_params."
             )
-    lead = members[0].held_out(folds[members[0]])
-    if not set(metric.needs) <= lead.truth.arrays().keys():  # OOF files hold only what their run's metric reads
-        splits = (open_held_out(members[0].experiment, fold) for fold in lead.rows_in_folds)
-        batches = (replace(part, needs=metric.needs).batch(part.evenly_spaced(), inputs=()) for part in splits)
-        lead = replace(lead, truth=Truth.concatenate(list(map(truth_of, batches))))
-    parts = chain([lead], (member.held_out(folds[member]) for member in members[1:]))
-    wholes = (Prediction(part.forecast, part.truth) for part in parts)
-    return join(members, wholes, members[0], Prediction(lead.forecast, lead.truth), metric), lead
+    for member in members:
+        if not member.oof.is_scored(folds[member]):
+            member.score_oof(folds[member])
+    lead = members[0]
+
+    def batches_of(member: Forecaster) -> Iterator[Prediction]:
+        return (
+            batch for fold in folds[member] for batch in _read(member, fold, metric.needs if member is lead else ())
+        )
+
+    return HeldOut(*join(members, batches_of, lead, metric), {fold: lead.oof.rows(fold) for fold in folds[lead]})
+
+
+def _read(member: Forecaster, fold: Fold, needs: tuple[str, ...]) -> Iterator[Prediction]:
+    """Read a fold's OOF file. It holds only the facts that its run's metric needs, so any others come from the data."""
+    samples = cache(lambda: replace(open_held_out(member.experiment, fold), needs=needs))
+    start = 0
+    for forecast, truth in member.held_out_batches([fold]):
+        if not set(needs) <= truth.arrays().keys():
+            truth = truth_of(samples().batch(np.arange(start, start + len(truth)), inputs=()))
+        start += len(truth)
+        yield Prediction(forecast, truth)
 
 
 def _options(
@@ -159,50 +191,52 @@ def _options(
 
 
 def _fit(
-    kind: type[Blender],
-    options: BlendOptions,
-    members: Sequence[Forecaster],
-    forecasts: MemberForecasts,
-    first: HeldOut,
-    no_labels: bool,
-) -> tuple[Blender, Forecast]:
+    kind: type[Blender], options: BlendOptions, members: Sequence[Forecaster], held_out: HeldOut, no_labels: bool
+) -> tuple[Blender, Iterator[Forecast]]:
     """Fit the blender to predict with, and blend each held-out sample with one that did not see its scene."""
-    truth = first.truth
+    forecasts, labels, rows_in_folds = held_out
     if kind.needs_embedding:
-        if None not in first.rows_in_folds:
+        if None not in rows_in_folds:
             raise WayfanError("stack cannot use these runs: their folds' embeddings are not comparable. Use gmm.")
-        blender = kind.fit(*gather(members, "train", options.metric, True, MAX_ROWS_TO_STACK), options)
-        return blender, blender.blend(gather(members, "val", options.metric, True)[0])
+        trained_on, truth = gather(members, "train", options.metric, True, MAX_ROWS_TO_STACK)
+        blender = kind.fit(trained_on, truth.take(slice(None)), options)
+        return blender, blender.blend_chunks(gather(members, "val", options.metric, True)[0])
     has_nothing_to_fit = options.weights and not kind.needs_labels
-    if has_nothing_to_fit or len(set(truth.scene_id)) < 2:
+    if has_nothing_to_fit or np.all(labels.ids.scene_id == labels.ids.scene_id[0]):
         if not has_nothing_to_fit:
             log.warning("One held-out scene is too few to both fit and measure, so the blend uses no labels.")
-        blender = kind.fit(forecasts, None, options)
-        return blender, blender.blend(forecasts)
+        blender = kind.fit(forecasts.take(forecasts.some_rows(MAX_ROWS_TO_FIT)), None, options)
+        return blender, blender.blend_chunks(forecasts)
 
-    def fit_without_labels(part: MemberForecasts, _: Truth) -> Blender:
-        return kind.fit(part, None, options)
+    def fitter_without_labels(*_: object) -> Fit:
+        return lambda part, _: kind.fit(part, None, options)
 
-    fit = fit_without_labels if no_labels else kind.fitter(forecasts, truth, options)
-    log.info(f"Fitting the blend on {len(truth):,} held-out samples.")
-    return fit(forecasts, truth), cross_fit(fit, forecasts, truth)
+    log.info(f"Fitting the blend on {len(labels):,} held-out samples.")
+    return cross_fit(fitter_without_labels if no_labels else partial(kind.fitter, options=options), forecasts, labels)
 
 
 def score_blend(
-    kept: Forecaster, blend: Forecast, members: MemberForecasts, first: HeldOut, modes: int | None, seconds: float
+    kept: Forecaster, blend: Spilled[Forecast], held_out: HeldOut, modes: int | None, seconds: float
 ) -> tuple[Gain, Scores]:
     """Write the ensemble's OOF files and scores, and measure its gain over its best member."""
     task = kept.experiment.task
-    rivals = (likeliest(member, modes) if modes else task.finish(member) for member in members.forecasts)
-    gain = measure_gain(task.finish(blend), rivals, first.truth, task.metric)
+    members, labels, rows_in_folds = held_out
+
+    def rivals(rows: slice) -> Iterator[Forecast]:
+        return (likeliest(one, modes) if modes else task.finish(one) for one in members.take(rows).forecasts)
+
+    # Any joint member is reduced by whole worlds.
+    has_worlds = any(member.world is not None for member in members.take(slice(1)).forecasts)
+    slices = whole_slices(labels.ids.moments(), ROWS_AT_ONCE) if has_worlds else members.slices()
+    chunks = ((task.finish(blend.take(rows)), rivals(rows), labels.take(rows)) for rows in slices)
+    gain = measure_gain(chunks, task.metric)
     if gain.gain <= 1e-6 * abs(gain.blend):
         log.warning(f"The blend is no better than its best member, '{kept.members()[gain.best_member].name}'.")
-    provenance = kept.provenance(open_held_out(kept.experiment, next(iter(first.rows_in_folds))).store)
+    provenance = kept.provenance(open_held_out(kept.experiment, next(iter(rows_in_folds))).store)
     start = 0
-    for fold, count in first.rows_in_folds.items():
-        rows = slice(start, start + count)
-        kept.oof.write(fold, [(blend.take(rows), first.truth.take(rows))], provenance, task)
+    for fold, count in rows_in_folds.items():
+        slices = members.take(slice(start, start + count)).slices()
+        in_fold = [slice(start + rows.start, start + rows.stop) for rows in slices]
+        kept.oof.write(fold, ((blend.take(rows), labels.take(rows)) for rows in in_fold), provenance, task)
         start += count
-    return gain, kept.score_oof(
-        list(first.rows_in_folds), {"train_seconds": round(seconds, 1), "ensemble": asdict(gain)}
-    )
+    return gain, kept.score_oof(list(rows_in_folds), {"train_seconds": round(seconds, 1), "ensemble": asdict(gain)})

@@ -8,18 +8,18 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import digest_of
-from wayfan.core.forecast import Truth
+from wayfan.core.forecast import Forecast, Truth
 from wayfan.core.registry import names_code
 from wayfan.core.staleness import stale_sources
 from wayfan.datasets.base import Split
 from wayfan.ensembling.blender import MemberForecasts
 from wayfan.ensembling.methods import BLENDERS
-from wayfan.ensembling.spilling import SpilledMembers, reader_of
+from wayfan.ensembling.spilling import MAX_BYTES_IN_MEMORY, Spilled, SpilledMembers
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_held_out
-from wayfan.forecasts.aligning import aligned
+from wayfan.forecasts.aligning import shaped_like
 from wayfan.forecasts.joining import match_rows
-from wayfan.forecasts.worlds import as_joint
+from wayfan.forecasts.worlds import as_joint, whole_slices
 from wayfan.metrics.base import Metric
 from wayfan.metrics.scores import Scores
 from wayfan.runs.forecaster import Forecaster, NoHeldOutError
@@ -91,7 +91,7 @@ class Ensemble(Forecaster):
     def predict(
         self, source: Split | PredictorInput, ranks: Ranks = SOLO, limit: int | None = None
     ) -> Iterator[Prediction]:
-        gathered: list[tuple[MemberForecasts, Truth]] = []
+        gathered: list[tuple[MemberForecasts, Spilled[Truth]]] = []
         metric = self.experiment.task.metric
         with_embedding = self.blender.needs_embedding
         ranks.on_first(lambda: gathered.append(gather(self._members, source, metric, with_embedding, limit)))
@@ -126,46 +126,67 @@ def gather(
     metric: Metric,
     with_embedding: bool = False,
     limit: int | None = None,
-) -> tuple[MemberForecasts, Truth]:
+) -> tuple[MemberForecasts, Spilled[Truth]]:
     """Predict with each member, join their forecasts by id, and give the truth too."""
 
-    def predicted(member: Forecaster) -> Prediction:
-        batches = member.predict(source, limit=limit)
-        whole = Prediction.concatenate([part if with_embedding else replace(part, embedding=None) for part in batches])
-        if with_embedding and whole.embedding is None:
-            raise WayfanError(
-                f"'{member.name}' gives no embedding to stack: only one trained network without folds can. Use gmm."
-            )
-        return whole
+    def predicted(member: Forecaster) -> Iterator[Prediction]:
+        for batch in member.predict(source, limit=limit):
+            if with_embedding and batch.embedding is None:
+                raise WayfanError(
+                    f"'{member.name}' gives no embedding to stack: only one trained network without folds can. Use gmm."
+                )
+            yield batch if with_embedding else replace(batch, embedding=None)
 
     lead = next((member for member in members if member.has_frames), members[0])
-    first = predicted(lead)
-    wholes = (first if member is lead else predicted(member) for member in members)
-    files = [member for member in members if not member.has_frames]
-    return join(members, wholes, lead, first, metric, files), first.truth
+    return join(members, predicted, lead, metric, [member for member in members if not member.has_frames])
 
 
 def join(
     members: Sequence[Forecaster],
-    wholes: Iterable[Prediction],
+    batches_of: Callable[[Forecaster], Iterable[Prediction]],
     lead: Forecaster,
-    first: Prediction,
     metric: Metric,
     files: Container[Forecaster] = (),
-) -> MemberForecasts:
-    """Align each member's forecasts to the lead's, `first`. Only one other is in memory at a time.
+) -> tuple[MemberForecasts, Spilled[Truth]]:
+    """Align each member's forecasts to the lead's, and give the lead's labels. Each member is read once, in batches.
 
     Under a joint metric all are given worlds, as a blend of single agents would mix up those that a file holds.
     """
-    readers = []
+    labels: Spilled[Truth] = Spilled()
+    first, first_embeddings = _spilled(batches_of(lead), labels)
+    rows = first.ids
+    groups = rows.moments() if metric.is_joint else np.arange(len(rows))
+    chunks = list(whole_slices(groups, first.rows_in(MAX_BYTES_IN_MEMORY)))
+
+    def in_leads_order(member: Forecaster, given: Spilled[Forecast], order: np.ndarray) -> Iterator[Forecast]:
+        units = lead.experiment.task.units if member in files else None
+        for chunk in chunks:
+            like = first.take(chunk)
+            forecast = shaped_like(given.take(order[chunk]), like, f"'{member.name}'", f"'{lead.name}'", units)
+            forecast = forecast.with_paths(lambda paths: paths.astype(np.float32, copy=False), **like.identity())
+            yield replace(as_joint(forecast) if metric.is_joint and forecast.world is None else forecast, radius=None)
+
+    joined = []
     embeddings = []
-    units = lead.experiment.task.units
-    for member, whole in zip(members, wholes, strict=True):
-        file_units = units if member in files else None
-        forecast = aligned(whole.forecast, first.forecast, f"'{member.name}'", f"'{lead.name}'", file_units)
-        ids = first.forecast.identity()
-        forecast = forecast.with_paths(lambda paths: paths.astype(np.float32, copy=False), **ids, radius=None)
-        readers.append(reader_of(as_joint(forecast) if metric.is_joint and forecast.world is None else forecast))
-        if whole.embedding is not None:
-            embeddings.append(whole.embedding[match_rows(whole.forecast, first.truth, member.name, lead.name)])
-    return SpilledMembers.of(readers, len(first.truth), np.hstack(embeddings) if embeddings else None)
+    for member in members:
+        given, embedding = (first, first_embeddings) if member is lead else _spilled(batches_of(member))
+        order = match_rows(given.ids, rows, f"'{member.name}'", f"'{lead.name}'")
+        joined.append(Spilled(in_leads_order(member, given, order), ids=rows))
+        if embedding:
+            embeddings.append(np.concatenate(embedding)[order])
+    return SpilledMembers.of(joined, np.hstack(embeddings) if embeddings else None), labels
+
+
+def _spilled(
+    batches: Iterable[Prediction], labels: Spilled[Truth] | None = None
+) -> tuple[Spilled[Forecast], list[np.ndarray]]:
+    """Keep the forecasts and any embeddings, and add the labels to `labels`."""
+    forecasts: Spilled[Forecast] = Spilled()
+    embeddings = []
+    for batch in batches:
+        forecasts.add(batch.forecast)
+        if labels is not None:
+            labels.add(batch.truth)
+        if batch.embedding is not None:
+            embeddings.append(batch.embedding)
+    return forecasts, embeddings

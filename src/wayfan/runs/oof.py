@@ -61,9 +61,18 @@ class OofFolder:
         try:
             recorded = read_provenance(path).made_from
             is_stale = stale_sources(recorded, provenance.made_from, lambda: _has_rows_of(path, samples))
-            return not is_stale and sum(len(truth) for _, truth in read_oof(path)) == len(samples)
+            if is_stale or self.rows(fold) != len(samples):
+                return False
+            # Scoring reads a file whole, so one that has not been written since is sound.
+            scores = self.folder / "metrics.json"
+            was_read = scores.exists() and scores.stat().st_mtime_ns > path.stat().st_ctime_ns
+            return was_read or all(len(truth) for _, truth in read_oof(path))
         except WayfanError:
             return False
+
+    def rows(self, fold: Fold) -> int:
+        with open_parquet(self.file(fold)) as file:
+            return file.metadata.num_rows
 
     def rows_in_pieces(self, fold: Fold, provenance: Provenance) -> int:
         """Count the rows so far, and delete any piece that is damaged, out of place or of other weights."""

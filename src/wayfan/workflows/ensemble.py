@@ -55,6 +55,7 @@ def ensemble(
     no_labels: bool = False,
     modes: int | None = None,
     metric: str | None = None,
+    search_samples: int | None = None,
     folder: str | Path = ".",
     verbose: bool = True,
 ) -> EnsembleResult:
@@ -71,6 +72,8 @@ def ensemble(
         no_labels: Whether set_transformer is fitted on the members' forecasts alone.
         modes: How many modes the blend has. By default it has as many as a submission holds.
         metric: The metric to fit and score it by, in place of the first run's.
+        search_samples: The most held-out samples on which weights and reductions are tried. The search takes time in
+            proportion. By default it is 10,000 for reduce and hill_climb, and 20,000 for paired, gmm and kmeans.
         folder: The workspace, which holds `checkpoints/`, `oof/` and `submissions/`.
         verbose: Whether to show progress and notices.
 
@@ -82,6 +85,8 @@ def ensemble(
     """
     if isinstance(members, str) or not members or (len(members) < 2 and not (modes or metric or method)):
         raise WayfanError("An ensemble needs at least two members; or one, with --modes to choose for the metric.")
+    if search_samples is not None and search_samples < 1:
+        raise WayfanError(f"search_samples must be at least 1, not {search_samples}.")
     workspace = Workspace(Path(folder))
     data = workspace.data_path(data)
     with reporting(verbose):
@@ -94,11 +99,11 @@ def ensemble(
             _refuse_to_replace(run, blended.forecasters)
             refuse_to_overwrite(path, blended.forecasters, workspace)
             began = time.monotonic()
-            fitted = blended.fit(method, weights, modes, no_labels)
+            fitted = blended.fit(method, weights, modes, no_labels, search_samples)
             kept = _keep(run, blended, method, fitted.blender, data)
             gain, metrics = None, None
             if blended.held_out and fitted.blend and not blended.has_refits:
-                gain, metrics = score_blend(kept, fitted.blend, *blended.held_out, modes, time.monotonic() - began)
+                gain, metrics = score_blend(kept, fitted.blend, blended.held_out, modes, time.monotonic() - began)
             elif blended.held_out:
                 parents = ", ".join(parent.name for parent in blended.parents)
                 log.info(f"The blend is fitted on {parents}, and has no score.")

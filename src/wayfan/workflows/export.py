@@ -110,8 +110,8 @@ class _GraphBuilder:
         used = [member for member, weight in zip(members, weights, strict=True) if weight > 0]
         networks, predictions = zip(*map(self.add, used), strict=True)
         # A member of no weight is left out of the graph, so another's forecast fills its place in the blend.
-        every = [predictions[used.index(member) if member in used else 0] for member in members]
-        forecasts = join(members, every, used[0], predictions[0], forecaster.experiment.task.metric)
+        batches = {member: [predictions[used.index(member) if member in used else 0]] for member in members}
+        forecasts, _ = join(members, batches.__getitem__, used[0], forecaster.experiment.task.metric)
         blend = Prediction(blender.blend(forecasts), predictions[0].truth)
         if blender.needs_embedding and (head := getattr(blender, "network", None)):
             return Stacked(networks, head), blend
