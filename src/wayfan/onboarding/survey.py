@@ -54,12 +54,14 @@ def survey_scenes(data_format: Format, paths: Sequence[Path], given: Mapping[str
 
 
 def describe_scenes(
-    scene_count: int, read: int, scenes: Iterable[tuple[np.ndarray, np.ndarray]], unit: str = "m"
+    scene_count: int, read: int, scenes: Iterable[tuple[np.ndarray, np.ndarray]], unit: str = "m", is_cut: bool = False
 ) -> list[str]:
     """Describe the data's size, from each scene's track ids [N] and positions [N, 2]."""
     tracks, rows, extents = zip(*((len(set(ids)), len(ids), np.ptp(xy, axis=0)) for ids, xy in scenes), strict=True)
     width, height = (f"{side:{',.0f' if side >= 10 else '.2g'}} {unit}" for side in np.max(extents, 0))
     where = f"The {read:,} that were read hold" if read < scene_count else "In all,"
+    if is_cut:
+        where = f"In the sample, {read:,} of them {'holds' if read == 1 else 'hold'}"
     return [
         f"{counted(scene_count, 'scene')}. {where} {counted(sum(tracks), 'track')} and {sum(rows):,} rows.",
         f"Extent of a scene: up to {width} by {height}.",

@@ -18,6 +18,7 @@ from wayfan.onboarding.tables.opening import open_files, skip_left_out
 from wayfan.onboarding.tables.organiser import note_unused
 from wayfan.onboarding.tables.origins import apply_origin
 from wayfan.onboarding.tables.outputs import choose_height_unit, choose_outputs
+from wayfan.onboarding.tables.sampling import sample_by_settled_ids, take_sample
 from wayfan.onboarding.tables.sharing import choose_folders
 
 
@@ -28,6 +29,7 @@ def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
         guess.keys.setdefault("time_unit", "datetime")
     open_files(guess, paths)
     choose_layout(guess)
+    take_sample(guess)
     choose_position(guess)
     apply_origin(guess)
     choose_box(guess)
@@ -36,6 +38,7 @@ def guess_params(paths: Sequence[Path], given: Mapping[str, Any]) -> Guess:
     choose_grouping(guess)
     if "scene" not in given:
         choose_folders(guess)
+    sample_by_settled_ids(guess)
     choose_outputs(guess)
     choose_asked(guess)
     measure(guess)

@@ -1,12 +1,12 @@
 """Read what the test's own rows ask for: blank rows to fill in, or a flag that only the test has."""
 
 from itertools import islice
-from pathlib import Path
 
 import pandas as pd
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.datasets.table.blanks import asked_by_blanks, asked_steps
+from wayfan.datasets.table.drawing import draw
 from wayfan.datasets.table.groups import joined_labels
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.rows import by_scene, read_rows
@@ -25,7 +25,9 @@ def choose_asked(guess: Guess) -> None:
     if not guess.params.test:
         return
     params = guess.params.model_copy(update={"step_seconds": 1, "template": None, "map": None})
-    tables = dict(islice(TableSource(params, Path(params.root or ""), "test", 0).tables(), FILES_TO_READ))
+    every = TableSource(params, guess.root, "test", 0).tables()
+    tables = draw(islice(every, None if guess.has_scattered_tracks else FILES_TO_READ), guess.ids).tables
+    guess.test_tables = tables
     guess.test_rows = read_rows(tables, params, keep_blanks=True)
     if guess.keys.get("template"):
         return

@@ -50,7 +50,7 @@ def choose_cleaning(guess: Guess) -> None:
     if guess.setting("compose_accents"):
         guess.sample = guess.sample.composed()
     needed = {*standing, *guess.unannotated, *(name for columns in counts for name in columns)}
-    if kept := {name: list(values) for name, values in rules.items() if name in needed}:
+    if kept := {name: list(values) for name, values in rules.items() if name in needed or guess.is_cut}:
         guess.keys.setdefault("leave_out", kept)
     if not counts:
         return
@@ -60,7 +60,9 @@ def choose_cleaning(guess: Guess) -> None:
     )
     if not total:
         raise WayfanError(f"Every row of {table.path} is left out: {reasons}. To keep them, set data_params.leave_out.")
-    guess.notes.append(f"These rows are left out: {reasons}. To keep them, change leave_out.")
+    guess.notes.append(
+        f"These rows{' of the sample' * guess.is_cut} are left out: {reasons}. To keep them, change leave_out."
+    )
 
 
 def _describe(column: str, rules: Rules) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wayfan.datasets.table.drawing import draw
 from wayfan.datasets.table.files import open_tracks
 from wayfan.datasets.table.labels import label_params, require_label_file
 from wayfan.datasets.table.rows import read_rows
@@ -24,7 +25,9 @@ def choose_labels(guess: Guess) -> None:
     settings = label_params(params)
     tables = {name: open_tracks(require_label_file(path, params), settings) for name, path in paths.items()}
     inputs = guess.rows.groupby(_KEYS, observed=True)[["time", "x", "y"]]
-    futures = read_rows(tables, settings).groupby(_KEYS, observed=True)[["time", "x", "y"]]
+    futures = read_rows(draw(tables.items(), guess.ids).tables, settings).groupby(_KEYS, observed=True)[
+        ["time", "x", "y"]
+    ]
     labels = futures.first()
     from_first = (labels - inputs.first()).dropna()
     from_last = (labels - inputs.last()).dropna()

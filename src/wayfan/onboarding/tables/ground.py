@@ -1,15 +1,11 @@
 """Find the column that names a scene's site, and tell whether forecasts are asked for on the training ground."""
 
-from itertools import islice
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from wayfan.datasets.table.rows import read_rows
-from wayfan.datasets.table.source import TableSource
 from wayfan.onboarding.tables import names
-from wayfan.onboarding.tables.guess import FILES_TO_READ, Guess
+from wayfan.onboarding.tables.guess import Guess
 
 MAX_ROWS = 500_000  # that are compared
 SHARED = 0.8  # of the rows to forecast must lie where training's do
@@ -26,10 +22,7 @@ def choose_place(guess: Guess) -> bool:
         return False  # the maps' coordinates may overlap
     trained = (read_rows(guess.tables, params) if params.site else guess.rows)[:MAX_ROWS]
     if params.test:
-        source = TableSource(
-            params.model_copy(update={"template": None, "map": None}), Path(params.root or ""), "test", 0
-        )
-        tables = dict(islice(source.tables(), FILES_TO_READ))
+        tables = guess.test_tables
         if params.site and not all(params.site in table.columns for table in tables.values()):
             return False
         asked = (read_rows(tables, params) if params.site else guess.test_rows.dropna(subset=["x", "y"]))[:MAX_ROWS]

@@ -88,7 +88,7 @@ def _scenes(guess: Guess, columns: Columns) -> list[Columns]:
         return [list(guess.params.scene)]
     if not columns:
         return [[FILE]]
-    return [columns, [FILE, *columns]] if len(guess.tables) > 1 else [columns]
+    return [columns, [FILE, *columns]] if len(guess.tables) > 1 and not guess.has_scattered_tracks else [columns]
 
 
 def _tracks(guess: Guess, scene: Columns, time: str) -> list[Columns]:
@@ -122,6 +122,8 @@ def _distinct(guess: Guess, columns: Columns) -> pd.DataFrame:
 
 def _mixes_recordings(guess: Guess, rows: pd.DataFrame) -> bool:
     """Tell whether most scenes are in several files, as `period` 1 is in every match. One table's parts may be."""
+    if guess.has_scattered_tracks:
+        return False
     if any(table.path.name.startswith("part") or "=" in table.path.parent.name for table in guess.tables.values()):
         return False
     is_spread = (rows.groupby("scene", observed=True)["file"].nunique() > 1).mean() > 0.5

@@ -1,16 +1,18 @@
 """What is known of a table so far."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.settings import validated
+from wayfan.datasets.table.drawing import Drawn, Ids
 from wayfan.datasets.table.params import TableParams
 from wayfan.io.cells import Block, Table, plain_name
 from wayfan.onboarding.tables import names
@@ -25,8 +27,14 @@ class Guess:
     keys: dict[str, Any]  # of `data_params`
     notes: list[str] = field(default_factory=list)
     facts: list[str] = field(default_factory=list)  # beside those that every table has
-    tables: dict[str, Table] = field(default_factory=dict)  # those that were read, by stem
-    file_count: int = 0  # of all training files
+    files: dict[str, Path] = field(default_factory=dict)  # all those of training, by stem
+    chosen: list[str] = field(default_factory=list)  # those of them that are read
+    open_file: Callable[[Path], Table] | None = None
+    changes: list[Callable[[Table], Table]] = field(default_factory=list)  # to each table, once it is open
+    tables: dict[str, Table] = field(default_factory=dict)  # the chosen files; once `drawn`, its rows of them
+    drawn: Drawn | None = None
+    has_scattered_tracks: bool = False  # each lies in many files
+    test_tables: dict[str, Table] = field(default_factory=dict)  # drawn likewise
     rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # as `read_rows` gives them
     test_rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # likewise, with the blank ones
     left_out: list[Path] = field(default_factory=list)  # tables that are not read as tracks, but for wayfan's own
@@ -44,6 +52,20 @@ class Guess:
     @property
     def root(self) -> Path:
         return Path(self.keys["root"])
+
+    @property
+    def file_count(self) -> int:
+        return len(self.files)
+
+    @property
+    def ids(self) -> Ids:
+        params = self.params
+        return Ids(params.scene, params.track, params.time, params.time_format)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the chosen files have more rows than are held."""
+        return self.drawn is not None and self.drawn.kept < self.drawn.rows
 
     def params_with(self, keys: dict[str, Any]) -> TableParams:
         return validated(TableParams, keys | self.keys, "data_params")
@@ -73,7 +95,15 @@ class Guess:
         return read_sheet(path, self.setting("encoding")) if self.keys.get("template") and path.is_file() else None
 
     def replace_tables(self, change: Callable[[Table], Table]) -> None:
-        self.tables = {name: change(table) for name, table in self.tables.items()}
+        self.changes.append(change)
+        self.set_tables({name: change(table) for name, table in self.tables.items()})
+
+    def open(self, stem: str) -> Table:
+        assert self.open_file is not None
+        return reduce(lambda table, change: change(table), self.changes, self.open_file(self.files[stem]))
+
+    def set_tables(self, tables: dict[str, Table]) -> None:
+        self.tables = tables
         for cached in ("columns", "sample"):
             vars(self).pop(cached, None)
 
@@ -83,7 +113,10 @@ class Guess:
 
     def values(self, column: str) -> set[str]:
         """Gather the distinct cells of the sample, in lower case."""
-        return {value.removesuffix(".0") for value in pc.unique(pc.utf8_lower(self.sample.text(column))).to_pylist()}
+        cells = self.sample.cells[column]
+        distinct = cells if pa.types.is_nested(cells.type) else pc.unique(cells)
+        text = replace(self.sample, cells=pa.record_batch({column: distinct})).text(column)
+        return {value.removesuffix(".0") for value in pc.utf8_lower(text).to_pylist()}
 
     def options(self, role: str) -> list[str]:
         """List the columns that may hold something that no table can do without, likeliest first."""

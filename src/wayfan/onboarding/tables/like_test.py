@@ -9,7 +9,6 @@ import pandas as pd
 
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.datasets.table.groups import joined_labels
-from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import TableSource
 from wayfan.onboarding.survey import SCENES_TO_READ, counted
 from wayfan.onboarding.tables.guess import Guess
@@ -77,7 +76,7 @@ def read_asked(guess: Guess) -> Asked | None:
     asked = _at_scene_ends(guess, template.ends.assign(**{"@horizon": horizons}))
     _choose_targets(guess, source, template, asked["@past"].min())
     if "horizon" not in guess.keys and asked["@horizon"].nunique() > 1:
-        _choose_horizon(guess, source, asked)
+        _choose_horizon(guess, asked)
     steps = _choose_steps(guess, template.leads[asked.index])
     ids = ", ".join(f"{column} = {pattern}" for column, pattern in template.params.template_ids.items())
     fact = (
@@ -138,7 +137,7 @@ def _choose_targets(guess: Guess, source: TableSource, template: Template, least
         return
     params = guess.params
     columns = [name for name in guess.columns if len(guess.values(name)) <= _MOST_ROLES and name not in params.scene]
-    rows = _first_cells(source, params, columns).join(ends["@is_asked"], on=_IDS, how="inner")
+    rows = _first_cells(guess, columns).join(ends["@is_asked"], on=_IDS, how="inner")
     for column in sorted(
         set(columns) & set(rows), key=lambda name: (name != params.agent_class, name in params.track, name)
     ):
@@ -157,12 +156,12 @@ def _choose_targets(guess: Guess, source: TableSource, template: Template, least
     )
 
 
-def _choose_horizon(guess: Guess, source: TableSource, asked: pd.DataFrame) -> None:
+def _choose_horizon(guess: Guess, asked: pd.DataFrame) -> None:
     """Look for a column that says how many steps the template asks of each track."""
     params = guess.params
     columns = [name for name in guess.columns if name not in (*params.scene, *params.track)]
     columns = [name for name in columns if all(map(str.isdecimal, guess.values(name)))]
-    rows = _first_cells(source, params, columns).merge(asked[[*_IDS, "@horizon"]], "left", _IDS)
+    rows = _first_cells(guess, columns).merge(asked[[*_IDS, "@horizon"]], "left", _IDS)
     is_asked = rows["@horizon"].notna()
     for column in sorted(set(columns) & set(rows)):
         steps = pd.to_numeric(rows[column], errors="coerce")
@@ -172,8 +171,9 @@ def _choose_horizon(guess: Guess, source: TableSource, asked: pd.DataFrame) -> N
             return
 
 
-def _first_cells(source: TableSource, params: TableParams, columns: list[str]) -> pd.DataFrame:
+def _first_cells(guess: Guess, columns: list[str]) -> pd.DataFrame:
     """Read the text of those columns in the first rows of each file, beside each row's scene and track."""
+    params = guess.params
     return pd.concat(
         pd.DataFrame(
             {name: block.labels(name, may_be_empty=True).to_pandas() for name in columns if name in table.columns}
@@ -182,6 +182,6 @@ def _first_cells(source: TableSource, params: TableParams, columns: list[str]) -
                 for key, ids in zip(_IDS, (params.scene, params.track), strict=True)
             }
         )
-        for stem, table in islice(source.tables(), SCENES_TO_READ)
+        for stem, table in (guess.test_tables or guess.tables).items()
         for block in islice(table.blocks(), 1)
     )

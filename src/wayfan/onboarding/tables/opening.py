@@ -11,14 +11,13 @@ from pathlib import Path
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.datasets.places import sort_into_splits, split_named
 from wayfan.datasets.table.choosing import is_filled_template, is_output, is_skipped, numbers_as_stars, those_that
-from wayfan.datasets.table.files import by_stem, find_files, folder_names, template_path, unread_containers_in
+from wayfan.datasets.table.files import by_stem, find_files, template_path, unread_containers_in
 from wayfan.datasets.table.labels import label_file, without_label_files
 from wayfan.datasets.table.params import FOLDER, TableParams
 from wayfan.io.cells import Table, plain_name
 from wayfan.io.containers import is_text, refuse_unread_container
 from wayfan.io.delimited import NoHeaderError
 from wayfan.io.lists import ListTable
-from wayfan.io.reshaping import TableWithConstant
 from wayfan.io.text import guess_encoding, is_ascii, is_unicode
 from wayfan.io.typed_tables import open_table
 from wayfan.onboarding.tables import names
@@ -27,6 +26,7 @@ from wayfan.onboarding.tables.organiser import set_aside
 from wayfan.onboarding.tables.origins import supply_header
 from wayfan.onboarding.tables.packing import choose_lists, settle_packed
 from wayfan.onboarding.tables.placing import SPLITS, from_root, given_from_root, patterns_for, places_of_splits
+from wayfan.onboarding.tables.sampling import add_folders
 
 GO_ON = "they seem to go on from the input files"
 _SUBMITTED = "they are laid out as the sample submission is"
@@ -49,14 +49,14 @@ def open_files(guess: Guess, paths: Sequence[Path]) -> None:
         _choose_encoding(guess, [*tracks, *(file for file in guess.left_out if file.suffix != ".txt")], root)
     found = find_files(root, guess.setting("train"))
     chosen = set(tracks)
-    files = by_stem([file for file in found if file in chosen] or found)
-    guess.tables = {name: _open(guess, files[name]) for name in _some_of(files)}
-    guess.file_count = len(files)
+    guess.files = by_stem([file for file in found if file in chosen] or found)
+    guess.chosen = _some_of(guess.files)
+    guess.open_file = partial(_open, Guess(dict(guess.keys)))  # by the keys of now, as later ones name new columns
+    guess.tables = {stem: guess.open(stem) for stem in guess.chosen}
     guess.units = dict(next(iter(guess.tables.values())).units)
     settle_packed(guess)
-    if FOLDER in guess.setting("scene") and FOLDER not in guess.columns:
-        folders = folder_names(list(files.values()))
-        guess.replace_tables(lambda table: TableWithConstant(table, FOLDER, folders[table.path]))
+    if FOLDER in guess.setting("scene"):
+        add_folders(guess)
 
 
 def skip_left_out(guess: Guess) -> None:

@@ -6,9 +6,9 @@ from wayfan.datasets.places import split_named
 from wayfan.datasets.table.files import folder_names
 from wayfan.datasets.table.params import FILE, FOLDER
 from wayfan.datasets.table.rows import read_rows
-from wayfan.io.reshaping import TableWithConstant
 from wayfan.onboarding.tables.guess import FILES_IN_SCENE, Guess
 from wayfan.onboarding.tables.irregular import FEW_SCENES
+from wayfan.onboarding.tables.sampling import add_folders
 
 MOST = 0.8  # of the files
 
@@ -30,7 +30,7 @@ def choose_folders(guess: Guess) -> None:
         if ids_repeat and FILE not in guess.params.track:
             guess.keys["track"] = [FILE, *guess.params.track]
         guess.keys["scene"] = [FOLDER if name == FILE else name for name in scene]
-        guess.replace_tables(lambda table: TableWithConstant(table, FOLDER, folders[table.path]))
+        add_folders(guess)
         guess.rows = read_rows(guess.tables, guess.params)
         guess.notes.append("The files of a folder share a clock, so each folder is a scene. If not, set scene to file.")
     elif _may_be_trials(files, len({path.name for path in paths})) and "fold_group" not in guess.keys:

@@ -107,14 +107,20 @@ def _least_like_asked(
     return least if np.sum(1 / lengths[lengths >= least]) >= asked.share / 2 * np.sum(1 / lengths) else 0
 
 
-def choose_folds(sizing: Sizing, recordings: Sequence[TrackRows], scene_count: int, params: TableParams) -> None:
-    """Add folds to the sizing where one split would rest on a few scenes, unless the user has chosen a split."""
+def choose_folds(
+    sizing: Sizing, recordings: Sequence[TrackRows], scene_count: int, params: TableParams, sizes: np.ndarray | None
+) -> None:
+    """Add folds to the sizing where one split would rest on a few scenes, unless the user has chosen a split.
+
+    `sizes` are the rows [S] of the scenes, where the `recordings` are only a sample, in which large ones are cut.
+    """
     if sizing.keys["split_by"] == "time" or not _SPLIT_KEYS.isdisjoint(params.model_fields_set):
         return
     samples = np.array([_count_samples(seen, sizing, params) for seen in recordings], float)
     if not samples.any():
         return
-    evenness = samples.mean() ** 2 / np.square(samples).mean()  # Kish's effective size, over the count
+    # Kish's effective size, over the count
+    evenness = min(each.mean() ** 2 / np.square(each).mean() for each in (samples, sizes) if each is not None)
     is_even = evenness > 0.7
     worth = round(evenness * scene_count * params.val_share)
     if worth >= (ENOUGH_EQUAL_SCENES if is_even else ENOUGH_UNEQUAL_SCENES):

@@ -9,6 +9,7 @@ from wayfan.core.errors import first_few
 from wayfan.core.settings import rounded
 from wayfan.core.units import describe_units
 from wayfan.datasets.table.cutting import first_validation_part
+from wayfan.datasets.table.drawing import MAX_ROWS
 from wayfan.datasets.table.limits import measure_limits
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.recordings import recordings_in_memory
@@ -19,8 +20,11 @@ from wayfan.onboarding.survey import RECIPES, Findings, counted, describe_rate, 
 from wayfan.onboarding.tables.ground import choose_place
 from wayfan.onboarding.tables.guess import Guess
 from wayfan.onboarding.tables.like_test import read_asked, show_horizon
+from wayfan.onboarding.tables.sampling import describe_sample
 from wayfan.onboarding.tables.sizing import Sizing, choose_folds, size_for
 from wayfan.onboarding.tables.symmetry import choose_augmentation
+
+MOST_SCENES = 2000  # that are measured
 
 
 def survey_table(guess: Guess) -> Findings:
@@ -29,9 +33,12 @@ def survey_table(guess: Guess) -> Findings:
     params = guess.params
     step = params.step or 0
     seen = _recordings(guess)
-    scene_count = round(len(seen) * guess.file_count / len(guess.tables))
+    assert guess.drawn is not None
+    in_sample = guess.rows["scene"].nunique()
+    scene_count = round(in_sample / guess.drawn.scene_share * guess.file_count / len(guess.chosen))
+    seen = seen[:: -(-len(seen) // MOST_SCENES)]
     sizing = size_for(seen, scene_count, params, step, asked)
-    choose_folds(sizing, seen, scene_count, params)
+    choose_folds(sizing, seen, scene_count, params, guess.drawn.scene_sizes)
     limits = measure_limits(seen, step)
     uses_place = choose_place(guess)
     keys = {key: value for key, value in (sizing.keys | limits | guess.keys).items() if value is not None}
@@ -54,8 +61,9 @@ def survey_table(guess: Guess) -> Findings:
         )
     facts = [
         f"Found a table of tracks in {params.root}: {counted(guess.file_count, 'file')}.",
+        *describe_sample(guess),
         *describe_scenes(
-            scene_count, len(seen), ((rows.number, rows.position) for rows in seen), params.symbols.length
+            scene_count, len(seen), ((rows.number, rows.position) for rows in seen), params.symbols.length, guess.is_cut
         ),
         describe_rate(step, params.symbols.time) + f" Time is in {clock}, and positions are in {units}.",
         f"Columns: {columns}.",
@@ -79,7 +87,13 @@ def _recordings(guess: Guess) -> list[TrackRows]:
         return [seen for _, seen in recordings_in_memory(guess.rows, params, tables)]
     places = tuple(str(table.path.absolute()) for table in tables)  # read again, as the rows so far have neither
     source = TableSource(params.model_copy(update={"train": places, "val": places}), Path(), "train", 0)
-    return [seen for _, seen in source.recordings()]
+    kept = []
+    rows = 0
+    for _, seen in source.recordings():
+        kept.append(seen)
+        if (rows := rows + len(seen.number)) > 2 * MAX_ROWS:  # with their labels
+            break
+    return kept
 
 
 def _held_out(params: TableParams, scene_count: int) -> str:
