@@ -131,14 +131,3 @@ def strides_of(scene: np.ndarray, track: np.ndarray, time: np.ndarray) -> np.nda
     is_usual = np.abs(gaps / short[scene] - 1) < 0.1
     sizes = np.bincount(scene[is_usual], minlength=count)
     return np.bincount(scene[is_usual], gaps[is_usual], count) / np.where(sizes, sizes, np.nan)
-
-
-def stride_of(time: np.ndarray, track: np.ndarray) -> float:
-    """Measure the stride of one scene."""
-    return float(strides_of(np.zeros(len(time), np.int64), track, time)[0])
-
-
-def time_in_step(time: np.ndarray, track: np.ndarray, params: TableParams) -> float:
-    """Give the length of a model's step on one scene's clock, in the time column's unit."""
-    stride = stride_of(time, track) if params.step_by == "stride" else np.nan
-    return stride if np.isfinite(stride) else (params.step or 1) / params.seconds_in_unit

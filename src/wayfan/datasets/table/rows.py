@@ -1,10 +1,9 @@
 """From tables as they were saved to clean, sorted observations."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +24,7 @@ from wayfan.datasets.table.repeats import ConflictError, without_repeats
 from wayfan.datasets.table.runs import numbered
 from wayfan.datasets.table.workers import each, warn
 from wayfan.io.cells import Block, Table, plain_name
+from wayfan.io.lists import STEP, ListTable
 from wayfan.io.reshaping import WideTable
 from wayfan.io.times import read_times
 
@@ -70,6 +70,8 @@ def read_parts(
 
 
 def _blocks_of(table: Table, params: TableParams) -> Iterator[Block]:
+    if params.lists and STEP not in table.columns and params.lists.keys() <= set(table.columns):
+        table = ListTable(table, params.lists)
     if params.wide and params.x not in table.columns:  # a data frame may come in either shape
         table = WideTable(table, params.wide, params.x, params.y)
     table.require(params.columns if params.target in table.columns else params.required_columns)
@@ -97,12 +99,6 @@ def in_time_order(rows: pd.DataFrame, params: TableParams, tables: Sequence[Tabl
     if repeated_hour:
         warn("repeated hour", 1, lambda count: repeated_hour)
     return rows
-
-
-def by_scene(rows: pd.DataFrame) -> Iterable[tuple[Any, pd.DataFrame]]:
-    """Group the rows by scene. A lone scene skips the grouping, which takes milliseconds."""
-    names = rows["scene"].dtype.categories
-    return [(names[0], rows)] if len(names) == 1 and len(rows) else rows.groupby("scene", observed=True)
 
 
 def usual_kind(name: str) -> Kind | None:

@@ -9,7 +9,7 @@ from wayfan.datasets.table.blanks import asked_by_blanks, asked_steps
 from wayfan.datasets.table.drawing import draw
 from wayfan.datasets.table.groups import joined_labels
 from wayfan.datasets.table.params import TableParams
-from wayfan.datasets.table.rows import by_scene, read_rows
+from wayfan.datasets.table.rows import read_rows
 from wayfan.datasets.table.source import TableSource
 from wayfan.io.cells import Block, Table
 from wayfan.onboarding.tables import names
@@ -45,8 +45,8 @@ def note_blanks_off_steps(guess: Guess) -> None:
     params = guess.params
     if params.test_windows != "blanks" or guess.test_rows.empty:
         return
-    scenes = by_scene(asked_by_blanks(guess.test_rows))
-    if any((asked_steps(scene, params) != scene["asked_rows"]).any() for _, scene in scenes):
+    rows = asked_by_blanks(guess.test_rows)
+    if (asked_steps(rows, params) != rows["asked_rows"]).any():
         guess.notes.append(
             f"The test's blank rows are not one step of {params.step:g} {params.symbols.time} apart. Forecasts have "
             "every step up to the last of them. To make each row a step, set step_by to rows."

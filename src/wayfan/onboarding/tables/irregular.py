@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.settings import rounded
-from wayfan.datasets.table.clocks import time_in_step
+from wayfan.datasets.table.clocks import strides_of
 from wayfan.datasets.table.jumps import describe_wild, speeds_of, wild_rows
 from wayfan.datasets.table.resampling import ALWAYS_BRIDGED
-from wayfan.datasets.table.rows import by_scene
+from wayfan.datasets.table.runs import numbered, starts_of
 from wayfan.onboarding.tables.guess import Guess
 
 FEW_SCENES = 5
@@ -22,6 +22,13 @@ def choose_remedies(guess: Guess, given: Mapping[str, Any]) -> None:
     _choose_clock(guess, "step_seconds" in given)
     _bridge_dropped_rows(guess)
     _choose_max_speed(guess)
+
+
+def gaps_of(rows: pd.DataFrame) -> pd.DataFrame:
+    """List the times between a track's rows as `gap`, each with its `scene` and that scene's usual `stride`."""
+    scene, track, time = numbered(rows["scene"].array.codes), rows["track"].array.codes, rows["time"].to_numpy()
+    gaps = {"gap": np.diff(time, prepend=0), "stride": strides_of(scene, track, time)[scene]}
+    return rows[["scene"]].assign(**gaps)[~starts_of(scene, track)]
 
 
 def _choose_clock(guess: Guess, is_step_given: bool) -> None:
@@ -52,9 +59,8 @@ def _choose_clock(guess: Guess, is_step_given: bool) -> None:
 def _bridge_dropped_rows(guess: Guess) -> None:
     params = guess.params
     step = params.step or 1
-    scenes = ((scene["time"].to_numpy(), scene["track"].array.codes) for _, scene in by_scene(guess.rows))
-    steps = [np.diff(time)[np.diff(track) == 0] / time_in_step(time, track, params) for time, track in scenes]
-    gaps = pd.Series(np.concatenate(steps))
+    found = gaps_of(guess.rows)
+    gaps = found["gap"] / (found["stride"] if params.step_by == "stride" else step / params.seconds_in_unit)
     dropped = gaps[gaps.between(ALWAYS_BRIDGED, LONGEST_BRIDGE + 0.5)]
     if "max_gap" not in guess.keys and len(dropped) > 0.01 * len(gaps):
         # As long a gap as chance makes once in 100,000 rows. A longer one is a track that was lost.

@@ -11,12 +11,13 @@ import pandas as pd
 from wayfan.core.errors import WayfanError
 from wayfan.core.settings import rounded
 from wayfan.core.units import METRES
-from wayfan.datasets.table.clocks import DAY, spans_midnight, stride_of
+from wayfan.datasets.table.clocks import DAY, spans_midnight
 from wayfan.datasets.table.jumps import moves_of
 from wayfan.datasets.table.params import SECONDS_IN, HeadingUnit
-from wayfan.datasets.table.rows import by_scene, in_radians, read_rows
+from wayfan.datasets.table.rows import in_radians, read_rows
 from wayfan.onboarding.tables import names
 from wayfan.onboarding.tables.guess import Guess
+from wayfan.onboarding.tables.irregular import gaps_of
 from wayfan.submissions.template.inference import IN_SECONDS
 
 FASTEST_RATE = 50  # Hz; faster data is thinned
@@ -104,18 +105,12 @@ def _moves(guess: Guess) -> Moves:
 
 def _different_strides(*splits: pd.DataFrame) -> pd.Series:
     """Give each scene's time between rows, if the scenes are regular, but not all alike. Otherwise give none."""
-    strides = []
-    misses = count = 0
-    for rows in filter(len, splits):
-        for name, scene in by_scene(rows[["scene", "track", "time"]]):
-            time, track = scene["time"].to_numpy(), scene["track"].array.codes
-            if len(gaps := np.diff(time)[np.diff(track) == 0]) >= FEW_MOVES:
-                steps = gaps / (stride := stride_of(time, track))
-                strides.append((name, stride))
-                misses += int(np.sum(np.abs(steps - np.maximum(np.rint(steps), 1)) >= 0.03))
-                count += len(steps)
-    found = pd.Series([stride for _, stride in strides], [name for name, _ in strides], float)
-    return found if misses < 0.02 * count and found.max() > 1.05 * found.min() else found.iloc[:0]
+    gaps = pd.concat(gaps_of(rows).assign(split=split) for split, rows in enumerate(splits) if len(rows))
+    gaps = gaps[gaps.groupby(["split", "scene"], observed=True)["gap"].transform("size") >= FEW_MOVES]
+    steps = gaps["gap"] / gaps["stride"]
+    misses = (np.abs(steps - np.maximum(np.rint(steps), 1)) >= 0.03).mean()
+    found = gaps.groupby(["split", "scene"], observed=True)["stride"].first().droplevel("split")
+    return found if misses < 0.02 and found.max() > 1.05 * found.min() else found.iloc[:0]
 
 
 def _keep_strides(guess: Guess) -> None:
