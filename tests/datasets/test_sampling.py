@@ -25,6 +25,7 @@ def _small_limits(monkeypatch):
     monkeypatch.setattr(drawing, "LEAST_SCENES", 8)
     monkeypatch.setattr(typed_tables, "_ROWS_IN_BLOCK", 4000)
     monkeypatch.setattr(opening, "FILES_TO_READ", 5)
+    monkeypatch.setattr(opening, "FILES_IN_SCENE", 5)
 
 
 def tracks(scenes, agents, steps):
@@ -55,9 +56,8 @@ def test_the_sample_is_the_same_in_any_order_and_has_no_holes(shape):
     np.testing.assert_array_equal(samples[0], samples[2])
 
 
-@pytest.mark.parametrize(("order", "files"), [("none", 1), ("track", 15), ("time", 15), ("none", 15)])
-def test_many_small_scenes_are_counted_and_sized_from_a_sample(order, files, monkeypatch):
-    monkeypatch.setattr(opening, "FILES_TO_READ", 15 if order == "time" else 5)
+@pytest.mark.parametrize(("order", "files"), [("none", 1), ("track", 15), ("time", 4), ("time", 15), ("none", 15)])
+def test_many_small_scenes_are_counted_and_sized_from_a_sample(order, files):
     found = survey("table", save(ORDERS[order](tracks(300, 2, 50)), files), {})
     keys = found.tree["data_params"]
     assert (keys["scene"], keys["split_by"], keys["step_seconds"], keys["usual_speed"]) == (
@@ -70,8 +70,9 @@ def test_many_small_scenes_are_counted_and_sized_from_a_sample(order, files, mon
     assert "300 scenes. In the sample" in " ".join(found.facts)
 
 
-def test_one_recording_that_is_scattered_over_files_stays_one():
-    found = survey("table", save(ORDERS["none"](tracks(1, 450, 60).drop(columns="scene_id")), 15), {})
+@pytest.mark.parametrize(("order", "shape"), [("none", (450, 60)), ("time", (27, 1000))])
+def test_one_recording_that_is_scattered_over_files_stays_one(order, shape):
+    found = survey("table", save(ORDERS[order](tracks(1, *shape).drop(columns="scene_id")), 15), {})
     keys = found.tree["data_params"]
     assert (keys["scene"], keys["split_by"], keys["step_seconds"]) == (["folder"], "time", 0.1)
     assert "It has 27,000 rows. What follows is measured on a sample of 6,000. 1 scene." in " ".join(found.facts)

@@ -80,7 +80,7 @@ def _draw(guess: Guess, tables: Iterable[tuple[str, Table]], ids: Ids) -> None:
 
 
 def _are_scattered(guess: Guess, ids: Ids, x: str, y: str) -> bool:
-    """Tell whether tracks pass from file to file all the time, as smoothly as they go on within one."""
+    """Tell whether tracks often pass from file to file, as smoothly as they go on within one."""
     columns = [name for name in (*ids.scene, *ids.track) if name != FILE]
     try:
         parts = [
@@ -103,9 +103,15 @@ def _are_scattered(guess: Guess, ids: Ids, x: str, y: str) -> bool:
 
     merged = moves("track")
     crossing = merged[merged["file"] != 0]
-    if len(crossing) <= 0.2 * len(merged) or (crossing["time"] == 0).mean() > 0.02:
+    share = len(crossing) / max(len(merged), 1)
+    may_be_clips = FILE in ids.scene and guess.keys.get("test")  # whose files an organiser meant as scenes
+    if share <= (0.2 if may_be_clips else 0.005) or (crossing["time"] == 0).mean() > 0.02:
         return False
-    return not crossing["length"].median() > 3 * moves("track", "file")["length"].median()
+    assert guess.drawn is not None
+    thinning = guess.file_count / len(guess.chosen) * (guess.drawn.rows / guess.drawn.kept if FILE in ids.scene else 1)
+    steps = 1 + (thinning - 1) / share  # of a crossing, over the rows that are not held
+    usual = moves("track", "file")[["time", "length"]].median()
+    return not (crossing[["time", "length"]].median() > 3 * steps * usual).any()
 
 
 def _one_block(guess: Guess) -> Block:

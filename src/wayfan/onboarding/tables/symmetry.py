@@ -44,7 +44,7 @@ def _asymmetries(guess: Guess, recordings: Sequence[TrackRows], future: int) -> 
         if any(map(_SIDES.search, (name, *(guess.values(name) if name in features.categories else ())))):
             yield f"{name} tells left from right"
     ends = np.cumsum([len(seen.number) for seen in recordings])
-    kept = recordings[: int(np.searchsorted(ends, MAX_ROWS)) + 1]
+    kept = [seen.take(slice(2 * MAX_ROWS)) for seen in recordings[: int(np.searchsorted(ends, MAX_ROWS)) + 1]]
     scene = np.repeat(np.arange(len(kept)), [len(seen.number) for seen in kept])
     number, seconds, position = (np.concatenate(field) for field in zip(*map(_TRACK_FIELDS, kept), strict=True))
     track = np.cumsum((np.diff(number, prepend=-1) != 0) | (np.diff(scene, prepend=-1) != 0))
