@@ -87,14 +87,12 @@ class Block:
 
         What is worked out for them then holds for every row, and a fault is still found at its first line.
         """
-        if len(self.lines) < _FEW_ROWS or any(pa.types.is_nested(self.cells[name].type) for name in columns):
+        if len(self.lines) < _FEW_ROWS or not all(_is_plain(self.cells[name].type) for name in columns):
             return self, np.arange(len(self.lines))
         like = np.zeros(len(self.lines), np.int64)
         for name in columns:
-            codes = self.cells[name].dictionary_encode()
-            value = codes.indices.cast(pa.int64()).fill_null(len(codes.dictionary)).to_numpy()
-            pairs = like * (len(codes.dictionary) + 1) + value
-            like = pa.array(pairs).dictionary_encode().indices.to_numpy().astype(np.int64)
+            values = _numbered(self.cells[name])
+            like = _numbered(pa.array(like * len(like) + values)) if like.any() else values
         first = np.flatnonzero(np.diff(np.maximum.accumulate(like), prepend=-1))
         cells = pa.record_batch({name: self.cells[name].take(first) for name in columns})
         return replace(self, cells=cells, lines=self.lines[first]), like
@@ -197,6 +195,21 @@ def composed(text: pa.Array) -> pa.Array:
     """Each letter and its accent as one character, as in Unicode's NFC. macOS may save them as two."""
     coded = text.dictionary_encode()
     return pa.array([normalize("NFC", each) for each in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    return (
+        kind in (pa.string(), pa.large_string(), pa.float32(), pa.float64(), pa.bool_())
+        or pa.types.is_integer(kind)
+        or pa.types.is_temporal(kind)
+        or pa.types.is_dictionary(kind)
+    )
+
+
+def _numbered(cells: pa.Array) -> np.ndarray:
+    """int64 [N]: a number for each value, in the order in which they first come."""
+    plain = cells.indices if pa.types.is_dictionary(cells.type) else cells
+    return plain.dictionary_encode("encode").indices.to_numpy().astype(np.int64)
 
 
 def _float_text(cells: pa.Array) -> pa.Array:

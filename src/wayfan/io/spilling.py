@@ -1,14 +1,15 @@
 """Keep and sort more rows than memory holds. DuckDB sorts them, and is imported only then."""
 
+import os
 import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +25,12 @@ CHUNK_ROWS = 1 << 18
 WHOLE_ROWS = 1 << 20  # a group of up to so many is never cut
 MAX_CHUNK_ROWS = 20_000_000
 _SORT_THREADS = 4
-_SORT_MEMORY = "512MB"
+_SORT_MEMORY = "384MB"
 _POSITION = "position in input"
 
 
 class Spool:
-    """Keeps values for later: the first in memory, and the rest in a nameless file that ends with the process.
+    """Keeps values for later: in memory while they are few, and then in a nameless file that ends with the process.
 
     With no `folder`, all stay in memory. Threads may share it.
     """
@@ -37,6 +38,8 @@ class Spool:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._size = 0
+        self._held: dict[int, Any] = {}  # by number
+        self._starts: list[int] = []  # in the file, of those before
         self._lock = threading.Lock()
 
     @property
@@ -46,18 +49,23 @@ class Spool:
     def keep(self, value: Value, size: int) -> Callable[[], Value]:
         """Take a value of about `size` bytes, and return what gives it back."""
         with self._lock:
+            number = len(self._starts) + len(self._held)
+            self._held[number] = value
             self._size += size
-            if self.folder is None or not self.has_spilled:
-                return lambda: value
-            with explaining_write_errors(self.folder):
-                start = self._file.seek(0, 2)
-                pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
-                self._file.flush()
-        return lambda: self._load(start)
+            if self.folder is not None and self.has_spilled:
+                with explaining_write_errors(self.folder):
+                    for held in self._held.values():
+                        self._starts.append(self._file.seek(0, os.SEEK_END))
+                        pickle.dump(held, self._file, pickle.HIGHEST_PROTOCOL)
+                    self._file.flush()
+                self._held.clear()
+        return partial(self._load, number)
 
-    def _load(self, start: int) -> Value:  # type: ignore[type-var]
+    def _load(self, number: int) -> Any:
         with self._lock:
-            self._file.seek(start)
+            if number in self._held:
+                return self._held[number]
+            self._file.seek(self._starts[number])
             return pickle.load(self._file)
 
     @cached_property

@@ -6,7 +6,7 @@ and only the sums over the whole table are rounded. Noise cancels, and a centime
 """
 
 import hashlib
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import pairwise, starmap
 
 import numpy as np
@@ -34,9 +34,8 @@ def append_checksums(out: ColumnWriter, name: str, exact: Iterable[Ragged], meas
     hashed = [_exact_bytes(values, _spans(bounds)) for values, bounds in exact]
     sums = []
     for values, bounds in measured:
-        spans = _spans(bounds)
         is_missing = np.isnan(values)
-        hashed.append([np.packbits(is_missing[span]).tobytes() for span in spans])
+        hashed.append([np.packbits(is_missing[span]).tobytes() for span in _spans(bounds)])
         sums.append(_weighted_sums(np.where(is_missing, 0, values).clip(-_LARGEST, _LARGEST), bounds))
     digests = b"".join(hashlib.sha256(b"".join(parts)).digest()[:8] for parts in zip(*hashed, strict=True))
     out.append(**{f"{name}_hash": np.frombuffer(digests, np.uint8), f"{name}_sums": np.hstack(sums)})
@@ -59,11 +58,11 @@ def joined(*parts: str) -> str:
     return VERSION + hashlib.sha256(" ".join(parts).encode()).hexdigest()[:14]
 
 
-def _spans(bounds: np.ndarray) -> list[slice]:
-    return list(starmap(slice, pairwise(bounds.tolist())))
+def _spans(bounds: np.ndarray) -> Iterator[slice]:
+    return starmap(slice, pairwise(bounds.tolist()))
 
 
-def _exact_bytes(values: np.ndarray, spans: list[slice]) -> list[bytes]:
+def _exact_bytes(values: np.ndarray, spans: Iterator[slice]) -> list[bytes]:
     if values.dtype.kind in "OU":
         contents = (repr(values[span].tolist()).encode() for span in spans)
     else:

@@ -40,10 +40,13 @@ def padding_points(scene: np.ndarray, track: np.ndarray, position: np.ndarray) -
     `scene` and `track` [N] are numbers, and `position` is [N, 2]. The rows are sorted by track and time.
     """
     place = position @ [1, 1j]
-    visits = pd.DataFrame({"track": track, "place": place}).drop_duplicates()["place"].value_counts()
+    rows = np.flatnonzero(_may_repeat(position) | (position[:, 0] == position[:, 1]))
+    visits = pd.DataFrame({"track": track[rows], "place": place[rows]}).drop_duplicates()["place"].value_counts()
     shared = visits.index[visits > 1]
     fillers = [value * (1 + 1j) for value in USUAL_FILLERS if value * (1 + 1j) in visits.index]
     candidates = dict.fromkeys([*fillers, *shared[:_CANDIDATES], *shared[np.real(shared) == np.imag(shared)][:1]])
+    if not candidates:
+        return []
     follows = np.diff(track) == 0
     length = np.abs(np.diff(place))
     is_candidate = np.isin(place, list(candidates))
@@ -62,6 +65,11 @@ def padding_points(scene: np.ndarray, track: np.ndarray, position: np.ndarray) -
         if is_padding:
             points.append((float(point.real), float(point.imag)))
     return points
+
+
+def _may_repeat(position: np.ndarray) -> np.ndarray:
+    """Mark at least the points [N, 2] that occur twice. One number is far quicker to look up than a pair."""
+    return pd.Index(position[:, 0] + np.pi * position[:, 1]).duplicated(keep=False)
 
 
 def _is_often(tracks: int, is_there: np.ndarray) -> bool:
