@@ -141,6 +141,29 @@ def test_a_file_is_read_once_for_both_splits_and_again_when_it_changes(monkeypat
     assert len(set(stored("train").names())) == 8
 
 
+def test_small_files_are_read_together_but_judged_and_named_one_by_one(caplog):
+    def write(name, xs):
+        rows = (f"1,{step / 10},{x},0" for step, x in enumerate(xs))
+        Path(f"{name}.csv").write_text("\n".join(["track_id,timestamp,x,y", *rows]))
+
+    def positions():
+        return {
+            name: seen.position[:, 0].tolist() for name, seen in opened("test", train=".", scene="file").recordings()
+        }
+
+    write("1.0", ["1.234", "1.235"])
+    write("b", ["2", "3"])
+    assert positions() == {"1.0": [1.234, 1.235], "b": [2, 3]}
+    write("b", ['"2,5"', '"3,5"'])
+    assert positions() == {"1.0": [1.234, 1.235], "b": [2.5, 3.5]}
+    write("b", ["2", "", "4"])
+    positions()
+    assert caplog.messages == ["b.csv: 1 rows with an empty position are left out, the first at line 3."]
+    write("b", ["2", "3", "far"])
+    with pytest.raises(WayfanError, match=r"b\.csv, line 4, column x"):
+        positions()
+
+
 def test_a_build_carries_on_from_any_scene():
     walks().to_csv("tracks.csv", index=False)
     tracks = opened("train")

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,11 @@ from wayfan.io.text import read_head, read_pieces
 HEADER_LINES = 100
 SEPARATORS = ",;\t|"
 _NUMBER_CELL = rf"""(^|[{SEPARATORS} "'])[-+.\N{{MINUS SIGN}}]*(?!1/[a-z])\d"""  # 1/s is a unit
+
+# A line that is a number with this decimal mark, and none with the other
+_NEEDS_MARK = {
+    mark: re.compile(f"(?m)^(?={NUMBER_WITH[mark]})(?!{NUMBER_WITH[other]})") for mark, other in (".,", ",.")
+}
 
 HeaderTest = Callable[[list[str]], bool]
 
@@ -141,9 +146,9 @@ def _with_header(path: Path, first_line: str, header: Sequence[str]) -> tuple[in
 
 def _decimal_mark(lines: list[str], separator: str) -> str | None:
     """The only mark that some cell of these lines must have; failing that, the one that goes with the separator."""
-    cells = list(islice((cell.strip() for line in lines for cell in _split(line, separator)), 2000))
-    fits = ([mark for mark, pattern in NUMBER_WITH.items() if re.match(pattern, cell)] for cell in cells)
-    certain = {marks[0] for marks in fits if len(marks) == 1}
+    cells = list(islice(chain.from_iterable(_split(line, separator) for line in lines), 2000))
+    text = "\n".join(map(str.strip, cells))
+    certain = {mark for mark, pattern in _NEEDS_MARK.items() if pattern.search(text)}
     if len(certain) == 1:
         return certain.pop()
     return "," if separator == ";" and any("," in cell for cell in cells) else None

@@ -78,8 +78,9 @@ def ending_scenes(
 
     def asked_ends(seen: TrackRows) -> np.ndarray:
         rows = _track_ends(seen)
-        last = seen.take(rows)
-        return rows[is_asked(recordings.names[last.scene], last.track) if is_asked else last.is_target]
+        if is_asked is None:
+            return rows[seen.is_target[rows]]
+        return rows[is_asked(recordings.names[seen.scene[rows]], seen.take(rows).track)]
 
     def survey(seen: TrackRows) -> tuple[np.ndarray, np.ndarray]:
         follows = np.flatnonzero(~runs.starts_of(seen.number))
@@ -135,7 +136,7 @@ def refuse_other_rate(path: Path, parts: Iterable[np.ndarray], params: TablePara
 def _track_ends(seen: TrackRows) -> np.ndarray:
     """Find each track's last row. Of a track that was split at a jump, only the last part counts."""
     last_rows = np.flatnonzero(runs.ends_of(seen.number))
-    names = seen.take(last_rows).track
+    names = seen.texts["track"].take(seen.row[last_rows]).to_numpy()
     return last_rows[without_part(names) == names]
 
 

@@ -42,11 +42,11 @@ class GatheredRows:
         params = self._params
         first_file = len(self.tables)
         self.tables += tables.values()
-        filled = set()
+        filled: set[int] = set()
         for part in filter(len, parts):
             columns = part.column_names
-            filled.add(file := part["file"][0].as_py())
-            part = self._coded(part, file)
+            filled |= set(part["file"].unique().to_pylist())
+            part = self._coded(part)
             if params.wraps_at_midnight:
                 self._hours.append(hourly_extremes(self._clock_of(part, first_file), part["time"].to_numpy(), params))
             self._parts.append((first_file, self._spool.keep(part, part.nbytes)))
@@ -57,7 +57,7 @@ class GatheredRows:
 
     def all_rows(self) -> pd.DataFrame:
         """Give them all at once, grouped as `chunks` does."""
-        return self.as_frame(spilling.sort_in_memory(pa.concat_tables(self._unsorted()), _IDS))
+        return self.as_frame(spilling.sort_in_memory(pa.concat_tables(self._unsorted()), _IDS), _OPTIONAL)
 
     def _unsorted(self) -> Iterator[pa.Table]:
         """Yield the rows as they were read. `scene` and `track` are numbers, in the order that their names sort in."""
@@ -81,8 +81,8 @@ class GatheredRows:
                 "data_params.scene."
             ) from None
 
-    def as_frame(self, rows: pa.Table) -> pd.DataFrame:
-        """Convert some sorted rows. The categories are just those that they use."""
+    def as_frame(self, rows: pa.Table, filled: Iterable[str] = ()) -> pd.DataFrame:
+        """Convert some sorted rows. The categories are just those that they use. `filled` columns default to NaN."""
         columns = {name: rows[name].to_numpy() for name in rows.column_names if name != "label"}
         columns["label"] = pd.arrays.ArrowExtensionArray(rows["label"])
         for key in _IDS:
@@ -90,16 +90,19 @@ class GatheredRows:
             names = pd.Index(self._sorted_names[key][0].take(used).to_numpy(zero_copy_only=False))
             columns[key] = pd.Categorical.from_codes(codes, names, validate=False)
         missing = np.broadcast_to(np.nan, len(rows))
-        return pd.DataFrame({name: missing for name in _OPTIONAL if name not in columns} | columns, copy=False)
+        return pd.DataFrame(dict.fromkeys(filled, missing) | columns, copy=False)
 
-    def _coded(self, part: pa.Table, file: int) -> pa.Table:
+    def _coded(self, part: pa.Table) -> pa.Table:
         """Number the ids in the order in which they are first met, and give the part the first one's columns."""
         coded = {}
         for key, known in self._codes.items():
             ids = part[key].chunk(0)
             codes = [known.setdefault(name, len(known)) for name in ids.dictionary.to_pylist()]
             coded[key] = np.array(codes, np.int32)[ids.indices.to_numpy()]
-        self._file_of_scene += [file] * (len(self._codes["scene"]) - len(self._file_of_scene))
+        if self._by_file:
+            file_of_scene = np.zeros(len(self._codes["scene"]), np.int64)
+            file_of_scene[coded["scene"]] = part["file"].to_numpy()
+            self._file_of_scene += file_of_scene[len(self._file_of_scene) :].tolist()
         part = _with_columns(part, coded)
         self._schema = schema = self._schema or part.schema
         if part.schema == schema:

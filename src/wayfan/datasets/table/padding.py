@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from wayfan.datasets.table.runs import numbered, starts_of
 from wayfan.datasets.table.workers import warn
 from wayfan.io.cells import Table
 
@@ -17,8 +18,8 @@ LEAP = 4  # times a long step
 def without_padding(rows: pd.DataFrame, tables: Sequence[Table]) -> pd.DataFrame:
     """Drop and count the padding of tracks to forecast, which `init` may never have seen. `rows` are `read_rows`'s."""
     scene = rows["scene"].array.codes
-    track = np.cumsum((np.diff(scene, prepend=-1) != 0) | (np.diff(rows["track"].array.codes, prepend=-1) != 0))
-    position = np.column_stack([rows["x"], rows["y"]])
+    track = numbered(scene, rows["track"].array.codes)
+    position = np.column_stack([rows["x"].to_numpy(), rows["y"].to_numpy()])
     for point in padding_points(scene, track, position):
         is_padding = (rows["x"] == point[0]) & (rows["y"] == point[1])
         first = rows[is_padding].iloc[0]
@@ -41,10 +42,10 @@ def padding_points(scene: np.ndarray, track: np.ndarray, position: np.ndarray) -
     """
     place = position @ [1, 1j]
     rows = np.flatnonzero(_may_repeat(position) | (position[:, 0] == position[:, 1]))
-    visits = pd.DataFrame({"track": track[rows], "place": place[rows]}).drop_duplicates()["place"].value_counts()
-    shared = visits.index[visits > 1]
-    fillers = [value * (1 + 1j) for value in USUAL_FILLERS if value * (1 + 1j) in visits.index]
-    candidates = dict.fromkeys([*fillers, *shared[:_CANDIDATES], *shared[np.real(shared) == np.imag(shared)][:1]])
+    places, visits = _visits(track[rows], place[rows])
+    shared = places[visits > 1]
+    fillers = [value * (1 + 1j) for value in USUAL_FILLERS if value * (1 + 1j) in places]
+    candidates = dict.fromkeys([*fillers, *shared[:_CANDIDATES], *shared[shared.real == shared.imag][:1]])
     if not candidates:
         return []
     follows = np.diff(track) == 0
@@ -59,7 +60,7 @@ def padding_points(scene: np.ndarray, track: np.ndarray, position: np.ndarray) -
         is_there = place == point
         crossings = length[follows & (is_there[1:] != is_there[:-1])]
         if len(crossings):
-            is_padding = np.mean(crossings > leap) > 0.6 and (point in fillers or _is_often(visits[point], is_there))
+            is_padding = np.mean(crossings > leap) > 0.6 and (point in fillers or _is_often(track[is_there]))
         else:  # slots that are padded from end to end: no two agents of a scene stand on one point
             is_padding = point in fillers and len(np.unique(track[is_there])) > len(np.unique(scene[is_there]))
         if is_padding:
@@ -72,6 +73,15 @@ def _may_repeat(position: np.ndarray) -> np.ndarray:
     return pd.Index(position[:, 0] + np.pi * position[:, 1]).duplicated(keep=False)
 
 
-def _is_often(tracks: int, is_there: np.ndarray) -> bool:
-    """Tell padding from a point at which a few tracks happen to jump."""
-    return bool(tracks >= 3 and is_there.sum() >= 10)
+def _visits(track: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List the distinct places, with the most visited first, and count the tracks that come to each."""
+    number, places = pd.factorize(place)
+    order = np.argsort(number, kind="stable")
+    visits = np.bincount(number[order][starts_of(number[order], track[order])], minlength=len(places))
+    order = np.argsort(-visits, kind="stable")
+    return places[order], visits[order]
+
+
+def _is_often(tracks: np.ndarray) -> bool:
+    """Tell padding from a point at which a few tracks happen to jump, by the track of each row there."""
+    return len(tracks) >= 10 and len(np.unique(tracks)) >= 3

@@ -96,7 +96,6 @@ class Reading:
             rows = gathered.as_frame(chunk.rows)
             names = rows["scene"].cat.categories.tolist()
             rows = self._cleaned(rows, gathered.tables, label_columns)
-            rows = rows.drop(columns=[name for name in rows if name not in (*chunk.rows.column_names, "horizon")])
             return KeptRows(self._spool.keep(rows, chunk.rows.nbytes), len(rows)), names, chunk.goes_on
 
         groups: list[list[KeptRows]] = [[]]

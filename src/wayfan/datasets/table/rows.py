@@ -1,9 +1,13 @@
 """From tables as they were saved to clean, sorted observations."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +26,7 @@ from wayfan.datasets.table.params import FILE, TableParams
 from wayfan.datasets.table.preparing import point_of_box, prepared
 from wayfan.datasets.table.repeats import ConflictError, without_repeats
 from wayfan.datasets.table.runs import numbered
-from wayfan.datasets.table.workers import each, warn
+from wayfan.datasets.table.workers import each, warn, with_findings
 from wayfan.io.cells import Block, Table, plain_name
 from wayfan.io.lists import STEP, ListTable
 from wayfan.io.reshaping import WideTable
@@ -31,6 +35,8 @@ from wayfan.io.times import read_times
 MAX_HORIZON = 1_000_000
 MAX_COORDINATE = 1e12
 CHANNEL_PREFIX = "channel "  # before a number among the rows; no column of a file has a space
+_JOB = "number of job"  # a column that says which of the blocks that are read together a row is from
+_ROWS_TOGETHER = 1 << 16
 _NO_LATITUDE = 91  # what a ship sends when it has no fix
 _NO_IDS = pa.array(["", "total", "grand total"])  # a spreadsheet may end in a row of sums
 _WORDS_OF_KIND = {
@@ -61,12 +67,55 @@ def read_parts(
     `kind`; `is_target`; the features; the channels' numbers; and `file` and `line`, for messages. With `keep_blanks`,
     rows with no position stay, with NaN for `x` and `y`.
     """
-    blocks = (
-        (block, stem, file)
+    jobs = (
+        _Job(block, stem, file)
         for file, (stem, table) in enumerate(tables.items(), first_file)
         for block in _blocks_of(table, params)
     )
-    return each(lambda job: _read_block(*job, params, keep_blanks), blocks)
+
+    def read(alike: list[_Job]) -> list[pa.Table]:
+        joined = _read_together(alike, params, keep_blanks) if len(alike) > 1 else None
+        return [_read_blocks([job], params, keep_blanks) for job in alike] if joined is None else [joined]
+
+    return chain.from_iterable(each(read, _small_ones_together(jobs)))
+
+
+class _Job(NamedTuple):
+    block: Block
+    stem: str
+    file: int
+
+
+def _small_ones_together(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
+    """Group the blocks of small files that have the same columns, as a block costs milliseconds however short."""
+    group: list[_Job] = []
+    rows = 0
+    for job in jobs:
+        count = len(job.block.lines)
+        if group and (rows + count > _ROWS_TOGETHER or job.block.cells.schema != group[0].block.cells.schema):
+            yield group
+            group, rows = [], 0
+        group.append(job)
+        rows += count
+    if group:
+        yield group
+
+
+def _read_together(jobs: Sequence[_Job], params: TableParams, keep_blanks: bool) -> pa.Table | None:
+    """Read several blocks as one. Give None if there is anything to say about a file, or to guess from it."""
+    blocks = [job.block for job in jobs]
+    if any(block.decimal_mark == "," for block in blocks):
+        return None
+    cells = pa.Table.from_batches([block.cells for block in blocks])
+    wanted = params.columns
+    for name, column in zip(cells.column_names, cells.columns, strict=True):
+        is_text = name in wanted and "string" in str(column.type) and not column.type.num_fields
+        if is_text and pc.any(pc.match_substring_regex(column.combine_chunks().cast(pa.string()), r",|\..*\.")).as_py():
+            return None  # what parts a number's thousands is judged file by file
+    with suppress(WayfanError):
+        part, findings = with_findings(lambda jobs: _read_blocks(jobs, params, keep_blanks), jobs)
+        return None if findings else part
+    return None
 
 
 def _blocks_of(table: Table, params: TableParams) -> Iterator[Block]:
@@ -117,9 +166,16 @@ def in_radians(heading: np.ndarray, unit: str) -> np.ndarray:
     return np.radians(heading) if unit == "degrees" else heading
 
 
-def _read_block(block: Block, stem: str, file: int, params: TableParams, keep_blanks: bool) -> pa.Table:
+def _read_blocks(jobs: Sequence[_Job], params: TableParams, keep_blanks: bool) -> pa.Table:
+    """Read blocks that have the same columns. A message is right about the file only if there is just one."""
+    blocks = [job.block for job in jobs]
+    block = blocks[0]
+    if len(blocks) > 1:
+        (cells,) = pa.Table.from_batches([block.cells for block in blocks]).combine_chunks().to_batches()
+        block = replace(block, cells=cells, lines=np.concatenate([block.lines for block in blocks]))
+    block = block.with_columns({_JOB: pa.array(np.arange(len(jobs)).repeat([len(block.lines) for block in blocks]))})
+    stems = pa.array([job.stem for job in jobs])
     block, position = _observations(prepared(block, params), params, keep_blanks)
-    count = len(position)
     along_x, along_y = axis_scales(params.units)
     scale = metres_in(params.units)
 
@@ -127,8 +183,8 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams, keep_bl
         return block.numbers(column, may_be_empty=True)
 
     def joined(columns: Sequence[str]) -> pa.Array:
-        ids, like = block.distinct([name for name in columns if name != FILE])
-        labels = [pa.repeat(stem, len(ids.lines)) if name == FILE else ids.labels(name) for name in columns]
+        ids, like = block.distinct([_JOB if name == FILE else name for name in columns])
+        labels = [stems.take(ids.cells[_JOB]) if name == FILE else ids.labels(name) for name in columns]
         return join_ids(labels).dictionary_encode().take(like)
 
     def channel_values(channel: Channel) -> np.ndarray:
@@ -159,7 +215,8 @@ def _read_block(block: Block, stem: str, file: int, params: TableParams, keep_bl
     columns |= read_features(block, params.features)
     if (numbers := encoded(params.channels, channel_values)) is not None:
         columns |= {f"{CHANNEL_PREFIX}{number}": values for number, values in enumerate(numbers.T)}
-    return pa.table(columns | {"file": np.full(count, file, np.int32), "line": block.lines})
+    files = np.array([job.file for job in jobs], np.int32)
+    return pa.table(columns | {"file": files[block.cells[_JOB].to_numpy()], "line": block.lines})
 
 
 def _observations(block: Block, params: TableParams, keep_blanks: bool) -> tuple[Block, np.ndarray]:

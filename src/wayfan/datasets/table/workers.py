@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from itertools import chain, groupby, islice
 from typing import TypeVar
 
@@ -29,24 +30,25 @@ def warn(topic: Hashable, count: int, wording: Wording) -> None:
         found.append((topic, count, wording))
 
 
+def with_findings(work: Callable[[Job], Result], job: Job) -> tuple[Result, list[Finding]]:
+    """Do a job, and hold back its warnings."""
+    token = _found.set([])
+    try:
+        return work(job), _found.get()
+    finally:
+        _found.reset(token)
+
+
 def each(
     work: Callable[[Job], Result], jobs: Iterable[Job], is_heavy: Callable[[Job], bool] = lambda job: False
 ) -> Iterator[Result]:
     """Give `map(work, jobs)`, working ahead on every core. A heavy job runs alone, in the caller's thread."""
-
-    def with_findings(job: Job) -> tuple[Result, list[Finding]]:
-        token = _found.set([])
-        try:
-            return work(job), _found.get()
-        finally:
-            _found.reset(token)
-
     totals: dict[Hashable, tuple[int, Wording]] = {}
     try:
         for are_heavy, alike in groupby(jobs, is_heavy):
             first = [] if are_heavy else list(islice(alike, 2))
             workers = min(usable_cores(), MAX_WORKERS) if len(first) == 2 else 0
-            for result, found in prefetch(with_findings, chain(iter(first), alike), workers):
+            for result, found in prefetch(partial(with_findings, work), chain(iter(first), alike), workers):
                 for topic, count, wording in found:
                     earlier, wording = totals.get(topic, (0, wording))
                     totals[topic] = earlier + count, wording
