@@ -51,7 +51,7 @@ class Sheet:
     def lines(self) -> np.ndarray:
         return np.concatenate([part.lines for part in self.parts])
 
-    def place(self, row: int) -> str:
+    def place(self, row: int | np.intp) -> str:
         return f"{self.table.path}, {self.table.line_word} {self.lines[row]}"
 
     def spans(self) -> Iterator[tuple[slice, Part]]:

@@ -281,7 +281,7 @@ def _asked_once(sheet: Sheet, place: Places, shape: tuple[int, ...], quantities:
     return is_asked
 
 
-def _refuse_repeated(sheet: Sheet, row: int) -> NoReturn:
+def _refuse_repeated(sheet: Sheet, row: int | np.intp) -> NoReturn:
     raise WayfanError(
         f"{sheet.place(row)} asks for a point that another cell asks for too. "
         "What tells them apart? Say so in data_params.template_ids or template_values, as {step} or {mode}."
