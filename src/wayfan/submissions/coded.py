@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 
 from wayfan.core.ids import as_text
-from wayfan.io.cells import Block
 
 Labels: TypeAlias = pd.Series | np.ndarray
 
@@ -40,19 +39,6 @@ class Coded:
 
     def decoded(self) -> pa.Array:
         return self.values.take(self.codes)
-
-
-def distinct_cells(block: Block, column: str) -> tuple[Block, np.ndarray]:
-    """Give a block of the column's distinct cells, each on the line where it first is, and each row's place in it."""
-    cells = block.cells[column]
-    if pa.types.is_string_view(cells.type):  # Arrow cannot take rows of these
-        cells = cells.cast(pa.string())
-    try:
-        codes = Coded.of(cells.indices if pa.types.is_dictionary(cells.type) else cells).codes
-    except pa.ArrowNotImplementedError:  # nor hash lists and the like
-        codes = np.arange(len(cells))
-    first = first_rows(codes)
-    return replace(block, cells=pa.record_batch({column: cells.take(first)}), lines=narrowed(block.lines[first])), codes
 
 
 def first_rows(codes: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from wayfan.io.cells import Block, Table, composed, plain_name
 from wayfan.io.times import read_times
 from wayfan.io.typed_tables import guess_encoding_of_table, open_table
 from wayfan.submissions.base import Submission
-from wayfan.submissions.coded import distinct_cells, texts_of
+from wayfan.submissions.coded import texts_of
 from wayfan.submissions.writing import FORMULA, in_chunks, names_parquet, write_table
 
 KEYS = ("scene_id", "track_id", "timestamp")
@@ -118,7 +118,7 @@ class LongTable(Submission):
         table = self.open(path)
         table.require(["step"])
         return np.array(
-            sorted({step for block in table.blocks() for step in distinct_cells(block, "step")[0].integers("step")})
+            sorted({step for block in table.blocks() for step in block.distinct(["step"])[0].integers("step")})
         )
 
     def open(self, path: Path) -> Table:
@@ -232,7 +232,7 @@ def _in_metres(rows: pd.DataFrame, units: Units) -> np.ndarray:
 
 def _parsed_once(block: Block, column: str, parse: Callable[[Block, str], Any]) -> Any:
     """Parse just the distinct cells of a column, and give each row's."""
-    distinct, codes = distinct_cells(block, column)
+    distinct, codes = block.distinct([column])
     return parse(distinct, column).take(codes)
 
 

@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 from wayfan.core.errors import WayfanError
 from wayfan.io.cells import Block, Table
 from wayfan.io.parquet import is_parquet, open_parquet
+from wayfan.io.sizes import Unpacked
 from wayfan.io.typed_tables import guess_encoding_of_table, open_table
-from wayfan.submissions.coded import Coded, distinct_cells, narrowed
+from wayfan.submissions.coded import Coded, narrowed
 
 MAX_CELLS = 200_000_000
 
@@ -26,11 +27,18 @@ class Part:
     """A few megabytes of rows."""
 
     lines: np.ndarray  # int [R], each row's line in the file
-    columns: dict[str, tuple[Block, np.ndarray]]  # as `distinct_cells` gives them
+    columns: dict[str, tuple[Block, np.ndarray]]  # as `Block.distinct` gives them
 
     @classmethod
     def of(cls, block: Block, columns: Iterable[str]) -> Self:
-        return cls(narrowed(block.lines), {name: distinct_cells(block, name) for name in columns})
+        def compact(name: str) -> tuple[Block, np.ndarray]:
+            cells = block.cells[name]
+            cells = cells.cast(pa.string()) if pa.types.is_string_view(cells.type) else cells  # which has no `take`
+            distinct, codes = replace(block, cells=pa.record_batch({name: cells}), lines=lines).distinct([name])
+            return distinct, narrowed(codes)
+
+        lines = narrowed(block.lines)
+        return cls(lines, {name: compact(name) for name in columns})
 
     def cells(self, column: str, rows: np.ndarray | slice = slice(None)) -> pa.Array:
         """Give a column's cells just as the file has them."""
@@ -134,6 +142,6 @@ def _rows_so_far(path: Path) -> Iterator[int]:
             yield file.metadata.num_rows
         return
     rows = -1  # for the header
-    with suppress(OSError), pa.input_stream(path) as stream:  # reading the rows explains any fault
+    with suppress(OSError), Unpacked(path) as stream:  # reading the rows explains any damage
         while piece := stream.read(1 << 22):
             yield (rows := rows + (piece.count(b"\n") or piece.count(b"\r")))
