@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,7 @@ class Places:
         return tuple(axis[cells] for axis in np.broadcast_arrays(self.sample, self.mode, self.point, self.quantity))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Template:
     sheet: Sheet
     params: TemplateParams  # with every `template_` key settled
@@ -88,8 +89,24 @@ class Template:
         return Rows(scene_id=scene, **labels, origin=np.zeros((len(scene), 2)), yaw=np.zeros(len(scene)))
 
 
+_in_use: WeakKeyDictionary[Template, tuple[tuple, pd.DataFrame]] = WeakKeyDictionary()  # and what each came from
+
+
 def read_template(path: Path, params: TemplateParams, ends: pd.DataFrame) -> Template:
-    """Read a template, and guess the keys that are not set. `ends` is the test split's, as `ends_of` gives it."""
+    """Read a template, and guess the keys that are not set. `ends` is the test split's, as `ends_of` gives it.
+
+    One that is still in use is shared, as building the test's store and writing the submission both need it.
+    """
+    stat = path.stat()
+    state = (path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, params)
+    for template, (known_state, known_ends) in list(_in_use.items()):
+        if known_state == state and known_ends.equals(ends):
+            return template
+    _in_use[template := _read(path, params, ends)] = state, ends
+    return template
+
+
+def _read(path: Path, params: TemplateParams, ends: pd.DataFrame) -> Template:
     sheet = read_sheet(path, params.encoding, params.compose_accents)
     params = guess_layout(sheet, params, ends)
     header = header_of(sheet, params)

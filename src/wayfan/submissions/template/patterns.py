@@ -61,7 +61,7 @@ def find_tracks(patterns: Mapping[str, str], sheet: Sheet, ends: pd.DataFrame) -
     Where the ids leave a choice, as a scene's id alone does, the one target among the tracks is meant.
     """
     # Rows and tracks share a key if they agree in all the columns so far. A row that no track agrees with has -1.
-    track_key, row_key = np.zeros(len(ends), np.int64), np.zeros(len(sheet), np.int64)
+    track_key, row_key = np.zeros(len(ends), np.int64), np.zeros(len(sheet), np.int32)
     counters: dict[str, Coded] = {}
     for column, pattern in patterns.items():
         counters |= parse_column(pattern, sheet, column)
@@ -69,9 +69,12 @@ def find_tracks(patterns: Mapping[str, str], sheet: Sheet, ends: pd.DataFrame) -
             offered = Coded.of(_render(pattern, ends))
             unknown = len(offered.values)
             track_key, known = pd.factorize(track_key * (unknown + 1) + offered.codes)
-            row_key *= unknown + 1
-            row_key += pc.index_in(asked.values, offered.values).fill_null(unknown).to_numpy()[asked.codes]
-            row_key = pd.Index(known).get_indexer(row_key)
+            code = pc.index_in(asked.values, offered.values).fill_null(unknown).to_numpy()
+            keys = pd.Index(known)
+            for rows, _ in sheet.spans():  # which keeps the 64-bit arrays small
+                row_key[rows] = keys.get_indexer(
+                    row_key[rows].astype(np.int64) * (unknown + 1) + code[asked.codes[rows]]
+                )
     is_target = ends["@is_target"].to_numpy(bool)
     meant = np.flatnonzero(is_target | (np.bincount(track_key, is_target) == 0)[track_key])
     places = np.full(len(ends) + 1, -1, np.int32)
