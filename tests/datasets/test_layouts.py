@@ -112,6 +112,11 @@ def test_a_faulty_line_of_json_is_named(line):
         guessed("walks.jsonl")
 
 
+def test_nan_in_json_is_an_empty_cell():
+    Path("walks.jsonl").write_text(json.dumps({"timestamp": 1, "track_id": "NaN", "x": np.nan, "y": 2}))
+    assert cells("walks.jsonl").isna().iloc[0].tolist() == [False, False, True, False]
+
+
 def as_points(rows):
     return rows[["x", "y"]].to_numpy().tolist()
 

@@ -18,10 +18,10 @@ FOOTBALL = ",,Home,,Home,,,\n,,11,,4,,,\nPeriod,Frame,Player11,,Player4,,Ball,\n
 )
 def test_the_rows_of_a_header_are_joined_into_names(tmp_path, text, last, count):
     (path := tmp_path / "wide.csv").write_text(text)
-    table = TextTable(path, ["frame", f"{last}_x", f"{last}_y"])
+    table = TextTable(path, [f"{last}_x", f"{last}_y"])
     (block,) = table.blocks()
     assert len(set(table.columns)) == count
-    assert [block.numbers(name).tolist() for name in ("frame", f"{last}_x", f"{last}_y")] == [[0], [7], [8]]
+    assert [block.numbers(name).tolist() for name in (f"{last}_x", f"{last}_y")] == [[7], [8]]
     assert block.lines.tolist() == [text.count("\n")]
 
 

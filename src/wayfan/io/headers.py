@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from itertools import accumulate, islice
 
 MOST_ROWS_ABOVE = 6
-ROW_LABELS = "frame"  # the first column, where the header's rows have their own titles in it
 _NUMBER = re.compile(r"[-+]?[\d.,]+$")
 
 
@@ -31,10 +30,7 @@ def joined_header(cells: list[str], rows_above: Iterable[list[str]]) -> list[str
         ]
         if len(set(longer)) > len(set(names)):
             names = longer
-    if len(set(filter(None, names))) < sum(map(bool, names)):
-        return cells
-    titles = {row[0] for row in (cells, *above)}
-    return [ROW_LABELS, *names[1:]] if len(titles - {""}) > len(above) and cells[0] not in repeated else names
+    return cells if len(set(filter(None, names))) < sum(map(bool, names)) else names
 
 
 def _with_pairs(cells: list[str], above: list[list[str]]) -> list[str]:

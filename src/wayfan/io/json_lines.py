@@ -82,7 +82,8 @@ class JsonLinesTable(Table):
 
 def _parsed(text: str) -> pa.Table | str:
     """Give the records, or what is wrong with them."""
-    content = pa.array([text]).buffers()[2]
+    lenient = pc.replace_substring_regex(pa.array([text]), r"([:,\[] ?)NaN\b", r"\1null")  # as Python writes it
+    content = lenient.buffers()[2][: pc.binary_length(lenient)[0].as_py()]
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1)
     try:
         return pyarrow.json.read_json(pa.BufferReader(content), options)

@@ -17,14 +17,14 @@ def _with(words: str, endings: Sequence[str]) -> str:
     return " ".join(word + ending for ending in endings for word in words.split())
 
 
-# In lower case, without a unit and without underscores
+# In lower case, without a unit and without underscores. Pose tools number the frames under `coords`.
 _USUAL = {
     "scene": f"{_with(_SCENES, _ID_ENDINGS)} date day",
     "track": f"""{_with(_AGENTS, _ID_ENDINGS[:2])} targetid id uid uuid tid mmsi icao24 icao hex callsign
         {_with(_AGENTS, _ID_ENDINGS[2:])} individuallocalidentifier individual identity name jersey jerseynumber""",
     "time": f"""timestamp time t ts datetime basedatetime globaltime unixtime epoch stamp utc recordedat eventtime
         gpstime elapsed elapsedtime seconds sec millis ms
-        {_with("frame timestep step tick", ("id", "", "no", "num", "number", "idx", "index"))} fr date f""",
+        {_with("frame timestep step tick", ("id", "", "no", "num", "number", "idx", "index"))} fr date f coords""",
     "x": f"{_POSITIONS.replace('#', 'x')} easting east longitude lon lng long locationlong {_CORNERS['x']}",
     "y": f"{_POSITIONS.replace('#', 'y')} northing north latitude lat locationlat {_CORNERS['y']}",
     "z": f"{_POSITIONS.replace('#', 'z')} altitude alt geoaltitude baroaltitude elevation depth height",
@@ -96,7 +96,7 @@ def unit_in(column: str) -> str | None:
         return unit
     if re.search(r"(^|_)(lat|latitude|lon|long|lng|longitude)$", column):
         return "degrees"
-    return "frame" if re.search(r"frame|step|tick", column) and not column.endswith("time") else None
+    return "frame" if re.search(r"frame|step|tick|^coords$", column) and not column.endswith("time") else None
 
 
 def is_corner(x: str) -> bool:

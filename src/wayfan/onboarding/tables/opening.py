@@ -127,19 +127,17 @@ def _choose_tracks(guess: Guess, every: list[Path], root: Path) -> list[Path]:
     tracks = those_that(lambda file: bool(columns_of(file)), files)
     largest = sorted(tracks or files, key=lambda file: -file.stat().st_size)[: 1 if tracks else 3]
     settled = set(guess.keys)
-    for file in largest:
-        if not tracks:
-            supply_header(guess, file)
-        with suppress(WayfanError):  # reading it will say what is wrong
-            choose_lists(guess, _open(guess, file))
+    faults = _look_inside(guess, largest, has_columns=bool(tracks))
     if set(guess.keys) != settled:
         columns_of.cache_clear()
         tracks = those_that(lambda file: bool(columns_of(file)), files)
     containers = unread_containers_in(root) if root.is_dir() and "." in _places(guess) else []
     if not tracks:
-        is_larger = containers and containers[0].stat().st_size > largest[0].stat().st_size
-        if is_larger or (containers and "template" in guess.keys and len(every) == 1):
+        has_only_template = "template" in guess.keys and len(every) == 1
+        if containers and (has_only_template or containers[0].stat().st_size > largest[0].stat().st_size):
             refuse_unread_container(containers[0])
+        if largest[0] in faults:
+            raise faults[largest[0]]
         tracks = largest[:1]  # which will say what it lacks
     if splits := [from_root(file, root) for file in containers if split_named(file.name)]:
         guess.notes.append(f"Not read, as wayfan reads no such files: {first_few(splits)}.")
@@ -160,6 +158,19 @@ def _choose_tracks(guess: Guess, every: list[Path], root: Path) -> list[Path]:
     outputs = {file for file, its_input in inputs.items() if its_input.exists()}
     guess.have_outputs = {inputs[file].resolve() for file in outputs}
     return keep([file for file in files if file not in outputs], GO_ON)
+
+
+def _look_inside(guess: Guess, files: list[Path], has_columns: bool) -> dict[Path, WayfanError]:
+    """Settle `header` and `lists` by the files' rows. Give the faults of those that cannot be read."""
+    faults = {}
+    for file in files:
+        if not has_columns:
+            supply_header(guess, file)
+        try:
+            choose_lists(guess, _open(guess, file))
+        except WayfanError as error:
+            faults[file] = error
+    return faults
 
 
 def _main_file(guess: Guess, tracks: list[Path], root: Path) -> Path:
@@ -241,6 +252,8 @@ def _open_as_stored(guess: Guess, path: Path) -> Table:
     for least in (3, 2):  # a comment above the header may name a column or two
         with suppress(NoHeaderError):
             return open_table(path, partial(has_usual_names, least), **options)
+    with suppress(NoHeaderError):
+        return open_table(path, lambda cells: has_usual_names(1, cells) and has_no_numbers(cells), **options)
     try:
         return open_table(path, has_no_numbers, **options)
     except NoHeaderError as error:
