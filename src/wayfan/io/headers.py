@@ -23,7 +23,7 @@ def joined_header(cells: list[str], rows_above: Iterable[list[str]]) -> list[str
         return _with_pairs(cells, above)
     names = cells
     for row in above:
-        spanning = accumulate(row, lambda before, cell: cell or before)  # a merged cell is saved in its first column
+        spanning = accumulate(row, _filled)
         longer = [
             f"{group}_{name}" if cell and cell in repeated else name
             for group, name, cell in zip(spanning, names, cells, strict=True)
@@ -31,6 +31,11 @@ def joined_header(cells: list[str], rows_above: Iterable[list[str]]) -> list[str
         if len(set(longer)) > len(set(names)):
             names = longer
     return cells if len(set(filter(None, names))) < sum(map(bool, names)) else names
+
+
+def _filled(before: str, cell: str) -> str:
+    """Fill an empty cell from its left, as a merged cell is saved in its first column."""
+    return cell or before
 
 
 def _with_pairs(cells: list[str], above: list[list[str]]) -> list[str]:

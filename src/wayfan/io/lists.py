@@ -35,7 +35,7 @@ class ListTable(Table):
 
     def blocks(self) -> Iterator[Block]:
         for block in self._table.blocks():
-            values = {}
+            values: dict[str, pa.Array] = {}
             counts = None
             for column, names in self._lists.items():
                 found, lengths = _points(block, column, len(names))

@@ -128,7 +128,7 @@ class _Sample:
         """Give the blocks of each table."""
         if self.is_cut:
             self._thin(is_last=True)
-        blocks = defaultdict(list)
+        blocks: dict[str, list[Block]] = defaultdict(list)
         for (stem, _), run in groupby(self._blocks, lambda each: (each[0], each[1].cells.schema)):
             parts = [block for _, block in run]
             blocks[stem] += [_joined(parts)] if self.is_cut else parts
