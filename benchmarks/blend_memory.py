@@ -108,12 +108,12 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; by default all")
     parser.add_argument("--release", type=Path, metavar="DIR")
     args = parser.parse_args()
-    rows = []
     for case in (CASES[name] for name in args.cases or CASES):
+        rows = []
         if args.release and case.suits_release:
             rows += measure(case, "c0ee0c1", args.release.resolve() / "src")
         rows += measure(case, "now", Path(__file__).resolve().parents[1] / "src")
-    print_table(["Blending", "Version", "CPU", "Peak memory"], rows)
+        print_table(["Blending", "Version", "CPU", "Peak memory"], rows)
 
 
 if __name__ == "__main__":
