@@ -80,7 +80,8 @@ class Spilled(Generic[Kind]):
             self._arrays.setdefault(name, _SpilledArray(array)).append(array)
         # They are copied, as a view would keep all that was read with it.
         small = {name: array.copy() for name, array in batch.arrays().items() if name not in {*large, *self._shared}}
-        self._rest.append(replace(batch, **small, **dict.fromkeys([*large, *self._shared])))
+        fields: dict[str, Any] = small | dict.fromkeys([*large, *self._shared])
+        self._rest.append(replace(batch, **fields))
 
     @cached_property
     def ids(self) -> Kind:

@@ -31,7 +31,7 @@ def cluster(paths: np.ndarray, weights: np.ndarray, count: int, reducer: Reducer
     shares = np.array(weights / weights.sum(1, keepdims=True), np.float64, order="C")
     if count == 1:
         return Mixing(shares[:, None].astype(np.float32), shares.sum(1, keepdims=True))
-    points = np.require(paths, np.float32, "CW").reshape(*weights.shape, -1)
+    points = np.require(paths, np.float32, ["C", "W"]).reshape(*weights.shape, -1)
     mixing = Mixing(np.zeros((len(points), count, points.shape[1]), np.float32), np.zeros((len(points), count)))
     # But for gmm, lengths have no unit, so short paths are stretched to suit the tolerances.
     reach = np.ones(len(points)) if reducer == "gmm" else np.maximum(points.max((1, 2)), -points.min((1, 2)))

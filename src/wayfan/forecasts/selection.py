@@ -123,7 +123,9 @@ def _select_all(
 
 
 @filling_kernel
-def _add_distances(places: np.ndarray, place: int, x: float, y: float, z: float, means: np.ndarray, row: int) -> None:
+def _add_distances(
+    places: np.ndarray, place: int, x: np.float32, y: np.float32, z: np.float32, means: np.ndarray, row: int
+) -> None:
     """Add one place's part in the mean distances from a centre to each mode."""
     share = np.float32(1 / len(places))
     for mode in range(places.shape[2]):
@@ -164,13 +166,15 @@ def _move_to_medians(
         for mode in range(size):
             masses[owner[mode]] += weights[mode]
             spread[owner[mode]] += weights[mode] * nearest[mode]
-        for mode, centre in enumerate(owner):
+        for mode in range(size):
+            centre = owner[mode]
             pulls[mode] = weights[mode] / (nearest[mode] + _BLUR * spread[centre] / max(masses[centre], 1e-30) + 1e-6)
             total[centre] += pulls[mode]
         for centre in range(count):
             if masses[centre] > 1e-30:
                 mixes[centre] = 0
-        for mode, centre in enumerate(owner):
+        for mode in range(size):
+            centre = owner[mode]
             if masses[centre] > 1e-30:
                 mixes[centre, mode] = pulls[mode] / total[centre]
 
