@@ -164,6 +164,12 @@ def test_small_files_are_read_together_but_judged_and_named_one_by_one(caplog):
         positions()
 
 
+def test_a_store_that_is_opened_twice_is_mapped_once():
+    walks().to_csv("tracks.csv", index=False)
+    first, second = (SceneStore(opened("test"), Path()) for _ in range(2))
+    assert np.shares_memory(first.columns["offset"], second.columns["offset"])
+
+
 def test_a_build_carries_on_from_any_scene():
     walks().to_csv("tracks.csv", index=False)
     tracks = opened("train")

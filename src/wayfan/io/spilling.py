@@ -154,7 +154,7 @@ def _sort_on_disk(tables: Iterator[pa.Table], keys: Sequence[str], folder: Path)
     schema = first.schema
     reader = pa.RecordBatchReader.from_batches(schema.append(pa.field(_POSITION, pa.int64())), numbered())
     with explaining_write_errors(folder), tempfile.TemporaryDirectory(prefix="sorting-", dir=folder) as scratch:
-        settings = {
+        settings: dict[str, Any] = {
             "temp_directory": scratch,
             "memory_limit": _SORT_MEMORY,
             "threads": min(usable_cores(), _SORT_THREADS),

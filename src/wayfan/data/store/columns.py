@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,9 @@ SECONDS_BETWEEN_SAVES = 2.0  # the most work that an interruption can lose
 _WRITE_BYTES = 1 << 24  # Linux caches large writes in huge pages, which shuffled reads then reach faster
 _MANIFEST = "manifest.json"
 _TOTALS = ("_start", ".bounds")  # end the names of columns of running totals, each of which opens with a lone 0
+
+# A file that is mapped twice counts twice in the memory of the process, so stores share their maps.
+_mapped: WeakValueDictionary[tuple, np.memmap] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -203,7 +207,11 @@ def _map(path: Path, dtype: str, shape: list[int]) -> np.ndarray:
         return np.frombuffer(b"", dtype).reshape(shape)
     if _size_on_disk(path) != _size(dtype, shape):
         raise WayfanError(f"{path} is missing or has the wrong size.")
-    return np.asarray(np.memmap(str(path), dtype, "r", shape=tuple(shape)))  # a Path is resolved, which is slow
+    file = path.stat()
+    key = (file.st_dev, file.st_ino, dtype, *shape)
+    if (mapped := _mapped.get(key)) is None:
+        mapped = _mapped[key] = np.memmap(str(path), dtype, "r", shape=tuple(shape))  # resolving a Path is slow
+    return np.asarray(mapped)
 
 
 def _size(dtype: str, shape: list[int]) -> int:

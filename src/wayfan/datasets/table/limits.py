@@ -112,7 +112,9 @@ def _steady(velocity: np.ndarray) -> np.ndarray:
 def _median_of_five(values: np.ndarray, is_known: np.ndarray) -> np.ndarray:
     medians = np.full(len(values), np.nan)
     window = np.empty(5)
-    for row in np.flatnonzero(is_known):
+    for row in range(len(values)):
+        if not is_known[row]:
+            continue
         first = last = row
         while first > max(row - 2, 0) and is_known[first - 1]:
             first -= 1

@@ -264,10 +264,13 @@ def _batch(
     tracks = rows["track"].chunk(0).dictionary_encode()
     order = pc.sort_indices(tracks.dictionary).to_numpy()
     fields = {name: np.ascontiguousarray(numbers[name]) for name in numbers.dtype.names or () if name != "seconds"}
-    position = fields.pop("position")
-    known = [fields.pop(name) for name in ("yaw", "velocity", "size", "kind", "role", "past", "future")]
+    named = {
+        name: fields.pop(name) for name in ("position", "yaw", "velocity", "size", "kind", "role", "past", "future")
+    }
+    position = named["position"]
+    named["position"] = position + named["velocity"] * lag[:, None]
     track = np.argsort(order)[tracks.indices.to_numpy()]
-    seen = Observations(frame, track, position + known[1] * lag[:, None], *known, side_records(len(frame), **fields))
+    seen = Observations(frame, track, side=side_records(len(frame), **fields), **named)
     names = grid.names[scenes]
     signatures = names if done else _signatures(names, rows, first_rows, position, seconds, params)
     track_ids = tracks.dictionary.take(order).to_numpy(zero_copy_only=False)
