@@ -49,7 +49,7 @@ def test_a_model_type_trains_and_forecasts_as_on_the_cpu(demo, name, precision):
     assert np.median(np.linalg.norm(on_gpu - on_cpu, axis=-1)) < METRES_APART[precision]
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd", "adamp", "sgdp", "muon", "rprop"])
+@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd", "adamp", "sgdp", "muon", "whitening", "rprop"])
 def test_an_optimiser_steps_skips_and_resumes_as_on_the_cpu(optimizer, monkeypatch):
     monkeypatch.setattr("wayfan.training.optimisers.native_precisions", lambda device: ("fp32",))
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)

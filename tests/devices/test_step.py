@@ -11,7 +11,7 @@ from torch import nn
 from wayfan.training import schedules
 from wayfan.training.distributed.ranks import SOLO
 
-FUSED = ["adam", "adamw", "sgd"]
+FUSED = ["adam", "adamw", "sgd", "whitening"]
 BRIEF = {"total_steps": 6, "accumulation_steps": 1, "initial_lr": 0.01}
 # A delta of 100 projects every weight by channel, and one of 1 some by layer.
 CASES = [
@@ -57,7 +57,7 @@ def test_it_trains_skips_and_resumes_as_the_cpu_does(optimizer, settings, monkey
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd", "adamp", "sgdp", "nmuon"])
+@pytest.mark.parametrize("optimizer", [*FUSED, "adamp", "sgdp", "nmuon"])
 def test_a_skipped_step_moves_nothing_and_resuming_is_exact(optimizer, precision):
     keys = {**BRIEF, "optimizer": optimizer, "precision": precision, "norm": nn.BatchNorm2d}
     start = fitted_on_the_stand_in(0, **keys)

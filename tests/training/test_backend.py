@@ -54,7 +54,7 @@ def snapshot(backend):
     return copy.deepcopy([state["model_state_dict"], state["ema_state_dict"], moments, state["applied_steps"]])
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "adamp"])
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "adamp", "whitening"])
 @pytest.mark.parametrize("fault", ["gradient", "input"])
 def test_a_non_finite_step_moves_nothing(backend_with, optimizer, fault):
     backend, unbroken = (backend_with(optimizer=optimizer, ema_decay=0.9, weight_decay=0.1) for _ in range(2))

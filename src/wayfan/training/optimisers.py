@@ -15,16 +15,18 @@ from wayfan.core.errors import WayfanError, suggest
 from wayfan.models.base import Trainable
 from wayfan.training.devices import native_precisions
 from wayfan.training.params import TrainParams
+from wayfan.training.whitening import Whitening
 
 REST = "rest"  # in lr_multipliers: every part that is not named
 # With torch's 1e-8, the rounding of a gradient that is nearly 0 becomes a whole step, and runs on different numbers of
 # ranks soon part.
 ADAM_EPS = 1e-6
 _UNSUPPORTED = {"lbfgs": "a closure", "sparseadam": "sparse gradients", "adahessian": "second derivatives"}
-_PRESETS: dict[str, Callable[..., Optimizer]] = {
+_PRESETS: dict[str, Callable[..., Any]] = {
     "adam": partial(torch.optim.Adam, eps=ADAM_EPS, fused=True),
     "adamw": partial(torch.optim.AdamW, eps=ADAM_EPS, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9, nesterov=True, fused=True),
+    "whitening": Whitening,
 }
 
 
@@ -87,6 +89,8 @@ def _prefixes(name: str) -> list[str]:
 
 
 def _find(name: str) -> Callable[..., Optimizer]:
+    if name in _PRESETS:
+        return _PRESETS[name]
     from wayfan.training.projected import SGDP, AdamP  # late, so that a bundle predicts without adamp
 
     if name in _UNSUPPORTED:

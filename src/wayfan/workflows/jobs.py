@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 BYTES_FOR_A_JOB = 2 << 30
 THREADS_FOR_A_CORE = 4
 _POLL_SECONDS = 0.2
-_PRELOADED = ["wayfan.workflows.train", "torch._dynamo"]  # PyTorch's optimisers import the second
+_PRELOADED = ["wayfan.workflows.train", "torch._dynamo"]  # PyTorch's own optimisers import the second
 
 
 @dataclass(frozen=True)

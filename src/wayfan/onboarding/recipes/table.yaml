@@ -7,9 +7,9 @@ train_params:
   epoch_size: 16000
   val_epoch_size: 10000
   batch_size: 128
-  initial_lr: 0.006
-  weight_decay: 0.2
+  initial_lr: 0.012
+  weight_decay: 0.1
   num_workers: 0
-  optimizer: nmuon
+  optimizer: whitening
   ema_decay: 0.98
 augment_params: {mirror: 0.5, scale: 0.1, drop_neighbours: 0.1}  # less any that would make the data untrue
