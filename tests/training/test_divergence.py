@@ -35,10 +35,13 @@ def test_it_is_noticed_across_a_stop():
         fitted(SOLO, state=begun, initial_lr=1000)
 
 
-def test_finding_the_loss_scale_is_not_divergence(emulated_half_precision):
+def test_finding_the_loss_scale_is_not_divergence(emulated_half_precision, caplog):
     state = fitted(SOLO, precision="fp16", total_steps=2)
     assert state["applied_steps"] == 0
     assert state["is_finished"]
+    assert "non-finite" not in caplog.text
+    fitted(SOLO, precision="fp16", total_steps=6, poisoned=(7,))
+    assert "Skipped 1 of 6 steps" in caplog.text
 
 
 def test_a_few_bad_samples_are_not_divergence():

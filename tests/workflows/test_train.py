@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -144,10 +145,26 @@ def test_compiled_training_saves_plain_checkpoints(cli, tiny, monkeypatch):
         graphs.append(graph)
         return graph
 
-    monkeypatch.setattr(torch, "compile", lambda model: compile_with(model, backend=tracing_only))
+    monkeypatch.setattr(torch, "compile", lambda step, **options: compile_with(step, backend=tracing_only, **options))
     cli("train", tiny, *sets(train={"compile": True}))
     assert len(graphs) == 1
     cli("predict", tiny)
+
+
+def test_without_a_compiler_it_trains_the_same(cli, tiny, monkeypatch):
+    def no_compiler(graph, inputs):
+        raise RuntimeError("No working C++ compiler found")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=no_compiler))
+    assert "cannot be compiled here" in cli("train", tiny, "--max-steps", 2, *sets(train={"compile": True})).err
+    cli("train", tiny, "--max-steps", 2, "--name", "plain")
+    torch.testing.assert_close(*(checkpoint(run)["model_state_dict"] for run in (tiny, "plain")), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("key", ["decoder_layers", "encoder_layers", "width", "num_heads"])
+def test_a_network_too_large_to_build_is_refused(cli, tiny, key):
+    message = cli.fails("train", tiny, *sets(model={"model_type": "scene_transformer", key: 1_000_000}))
+    assert f"model_params.{key}" in message
 
 
 @pytest.mark.parametrize("name", ["../up", "a/b", ".hidden", "set-aside"])
@@ -168,6 +185,8 @@ def test_bad_flags_are_usage_errors(tiny):
         ({"optimizer": "adamww"}, "Did you mean 'adamw'"),
         ({"batch_size": 1}, "Batch norm needs two samples"),
         ({"device": "cuda:99"}, "PyTorch sees"),
+        ({"device": "mps"}, "Choose auto"),
+        ({"optimizer": "whitening", "optimizer_params": {"betas": [2, 0.9]}}, "betas must be"),
     ],
 )
 def test_settings_that_cannot_work_are_messages(cli, tiny, settings, message):

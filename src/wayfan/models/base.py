@@ -1,7 +1,7 @@
 """What the trainer and the predictor expect of a model type."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -14,6 +14,10 @@ from wayfan.models.parts.channels import ChannelHead
 from wayfan.models.parts.scaling import in_scales
 
 Tensors = dict[str, Tensor]
+# Sizes of a network. A slip of the keyboard is refused at once, not after it has filled the memory.
+Width = Annotated[int, Field(ge=1, le=8192)]
+Layers = Annotated[int, Field(ge=1, le=256)]
+LayersOrNone = Annotated[int, Field(ge=0, le=256)]
 
 
 class ModelParams(WindowParams):
@@ -27,6 +31,7 @@ class ModelParams(WindowParams):
 class Trainable(nn.Module):
     """All that the training loop needs: `forward` from a batch to outputs, and a loss."""
 
+    ignores_padding: ClassVar[bool] = False  # whether its loss is the same after `data/padding.py`
     ranks: Any = None  # the trainer's `Ranks`, for a loss that reads every rank's part of the batch
 
     def scaled(self, batch: Tensors) -> Tensors:

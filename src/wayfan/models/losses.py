@@ -112,7 +112,8 @@ def _contest(output: Mapping[str, Tensor], errors: Tensor) -> Tensor:
 
 def _offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:
     """Compute the errors [B, K, T, 2], which are zero at unavailable steps."""
-    return (output["modes"] - target[:, None]) * valid[:, None, :, None]
+    # With time as the last axis in memory, a CPU takes many numbers at once, not two.
+    return ((output["modes"].mT - target.mT.contiguous()[:, None]) * valid[:, None, None].to(target.dtype)).mT
 
 
 def _offsets_along_scales(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:
@@ -133,7 +134,7 @@ def _gaussian_cost(errors: Tensor, scale: Tensor) -> Tensor:
 
 def _mixture(output: Mapping[str, Tensor], cost: Tensor, valid: Tensor) -> Tensor:
     """Compute the mean negative log-likelihood, from each mode's for each coordinate [B, K, T, 2]."""
-    mode_cost = (cost * valid[:, None, :, None]).sum((2, 3))
+    mode_cost = (cost.sum(3) * valid[:, None]).sum(2)
     if "world" not in output:
         return -torch.logsumexp(output["log_confidence"] - mode_cost, dim=1).mean()
     scene_cost = -torch.logsumexp(output["log_confidence"] - world_sums(mode_cost, output["world"]), 1, keepdim=True)

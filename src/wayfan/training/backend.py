@@ -52,7 +52,8 @@ class Backend:
         self._rates = RateTable(params, steps_per_epoch, self.placement)
         self._scaler = torch.amp.GradScaler(device.type, enabled=self.placement.precision == "fp16")
         self._optimiser = build_optimiser(model, params, device) if self._weights else None
-        objective = Objective(model, self.placement, params.compile)
+        objective = Objective(model, self.placement, params)
+        self.takes_padding = objective.takes_padding
         self._objective: Any = self._distributed(objective) if self._weights else objective
         self.start_training()
 

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from wayfan.core.settings import RESUMABLE, Settings
+from wayfan.training.device_names import checked_device
 
 SchedulerName = Literal[
     "steps",
@@ -47,7 +48,7 @@ class TrainParams(Settings):
     optimiser_milestones: tuple[PositiveFloat, ...] = ()  # epochs
 
     precision: Precision = "auto"
-    device: Annotated[str, RESUMABLE] = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: Annotated[str, RESUMABLE, AfterValidator(checked_device)] = "auto"
     backend: Annotated[Literal["ddp", "zero1", "zero2"], RESUMABLE] = "ddp"  # how several ranks share the work
     compile: Annotated[bool, RESUMABLE] = False
     num_workers: Annotated[int, RESUMABLE] = Field(2, ge=0, le=256)

@@ -15,6 +15,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.prefetch import prefetch
 from wayfan.core.progress import Progress
 from wayfan.core.seeding import keyed_seed
+from wayfan.data.padding import Padding
 from wayfan.metrics.scores import Scores
 from wayfan.models.base import Tensors, Trainable
 from wayfan.training.backend import Backend
@@ -26,6 +27,7 @@ from wayfan.training.stopping import Stopper
 
 log = logging.getLogger(__name__)
 
+PROBES = 16  # batches that show which sizes are usual
 MAX_SKIPS_IN_A_ROW = 100
 MAX_BAD_STEPS = 10  # in a row at an epoch's end, or half of a shorter run
 MAX_LOSS_GROWTH = 10_000  # since the first step
@@ -96,6 +98,10 @@ class Trainer:
         self._params = params
         self._seed = seed
         self._batch_at = batch_at
+        self._padding: Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]] = dict
+        if self.backend.takes_padding:
+            places = self.backend.passes[-1]
+            self._padding = Padding(batch_at(step * params.batch_size + places) for step in range(PROBES))
         self._callback = callback or Callback()
         self._stopper = stopper or Stopper()
         self._meter = Meter(params.batch_size * samples_a_position)
@@ -152,7 +158,8 @@ class Trainer:
 
     def _load(self, step: int) -> list[Tensors]:
         first = step * self._params.batch_size
-        return [self.backend.placement.stage(self._batch_at(first + places)) for places in self.backend.passes]
+        batches = (self._padding(self._batch_at(first + places)) for places in self.backend.passes)
+        return list(map(self.backend.placement.stage, batches))
 
     def _step(self, batch: list[Tensors]) -> None:
         seed = keyed_seed(self._seed, "dropout", self.position.step * self.ranks.size + self.ranks.rank)
@@ -189,13 +196,14 @@ class Trainer:
         """Log the steps since the last report, and return a few words for the progress bar."""
         if not (steps := len(self._meter)):
             return ""
-        self._count_bad_steps()
+        faults = self._count_bad_steps()
         reading = self._meter.read()
         self._callback.log_steps(reading, self.position.step)
-        if skipped := int(reading["skipped_steps"]):
+        if faults:
             log.warning(
-                f"Skipped {skipped} of {steps} steps up to step {self.position.step}: non-finite loss or gradient."
+                f"Skipped {faults} of {steps} steps up to step {self.position.step}: non-finite loss or gradient."
             )
+        skipped = int(reading["skipped_steps"])
         self._skips_in_a_row = self._skips_in_a_row + steps if skipped == steps else 0
         if self._skips_in_a_row >= MAX_SKIPS_IN_A_ROW:
             raise self._diverged(f"the last {self._skips_in_a_row} steps were all non-finite")
@@ -203,8 +211,12 @@ class Trainer:
         self.position.loss_count += steps - skipped
         return f"loss {reading.get('loss/total', math.nan):.2f}, {reading['samples_per_second']:,.0f} samples/s"
 
-    def _count_bad_steps(self) -> None:
-        """In fp16 a skipped step with a sound loss is not bad: that is how the loss scale is found."""
+    def _count_bad_steps(self) -> int:
+        """Update `bad_steps`, and return how many were skipped for a fault.
+
+        In fp16 a skipped step with a sound loss is no fault: that is how the loss scale is found.
+        """
+        faults = 0
         position = self.position
         may_skip = self.backend.placement.precision == "fp16"
         for loss, is_applied in zip(self._meter.values("loss/total"), self._meter.values("applied"), strict=True):
@@ -212,6 +224,8 @@ class Trainer:
                 position.first_loss = loss
             is_sound = loss < MAX_LOSS_GROWTH * max(abs(position.first_loss or 0), 1) and (is_applied or may_skip)
             position.bad_steps = 0 if is_sound else position.bad_steps + 1
+            faults += not (is_applied or is_sound)
+        return faults
 
     def _save(self, ends_epoch: bool) -> None:
         self._report()

@@ -5,17 +5,17 @@ from contextlib import ExitStack
 from typing import Self
 
 import torch
-from pydantic import PositiveInt, model_validator
+from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wayfan.models.base import ModelParams, Tensors
+from wayfan.models.base import ModelParams, Tensors, Width
 from wayfan.models.parts.heads import mlp
 
 
 class HeadsParams(ModelParams):
-    width: PositiveInt = 64
-    num_heads: PositiveInt = 4
+    width: Width = 64
+    num_heads: Width = 4
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

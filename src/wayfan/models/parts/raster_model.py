@@ -3,11 +3,11 @@
 from typing import ClassVar
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from wayfan.data.layout import Layout
-from wayfan.models.base import Model, ModelParams, Tensors
+from wayfan.models.base import Model, ModelParams, Tensors, Width
 from wayfan.models.parts.backbone import Backbone
 from wayfan.models.parts.box_track import BoxTrack
 from wayfan.models.parts.features import FeatureEncoder
@@ -20,7 +20,7 @@ class RasterModelParams(ModelParams):
     model_architecture: str = "light_cnn"
     pretrained: bool = False
     pooling: PoolingName = "learned"
-    width: PositiveInt = 128  # of each part of the summary; heads are twice as wide
+    width: Width = 128  # of each part of the summary; heads are twice as wide
     dropout: float = Field(0, ge=0, lt=1)  # of the pooled image features
     add_agent_state: bool = False
     add_box_track: bool = False  # the same history, read off the raster; add_agent_state overrides it

@@ -1,12 +1,11 @@
 """The target attends over the raster's feature cells, each tagged with its position, and over the nearest agents."""
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from wayfan.data.inputs.agents import VALID
 from wayfan.data.layout import Layout
-from wayfan.models.base import Tensors
+from wayfan.models.base import Layers, Tensors
 from wayfan.models.parts.attention import AttentionBlock, HeadsParams, watch_attention
 from wayfan.models.parts.features import FeatureEncoder, split_features
 from wayfan.models.parts.heads import mlp
@@ -15,7 +14,7 @@ from wayfan.models.parts.tracks import METRES, HistoryEncoder, present_step
 
 
 class AttentionParams(RasterModelParams, HeadsParams):
-    decoder_layers: PositiveInt = 2
+    decoder_layers: Layers = 2
 
 
 class Attention(RasterModel):

@@ -1,14 +1,13 @@
 """For agents that make for known points in a known time, as players do for the place where a ball will land."""
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.data.inputs.agents import HEADING, POSITION, VALID, VELOCITY
 from wayfan.data.inputs.features import KNOWN, VALUE
 from wayfan.data.layout import Layout
-from wayfan.models.base import Model, ModelParams, Tensors
+from wayfan.models.base import LayersOrNone, Model, ModelParams, Tensors, Width
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, split_features, squash
 from wayfan.models.parts.horizon_head import HorizonHead
 
@@ -22,8 +21,8 @@ _POINT_WIDTH = 19
 
 
 class GoalMlpParams(ModelParams):
-    width: PositiveInt = 128
-    encoder_layers: NonNegativeInt = 2
+    width: Width = 128
+    encoder_layers: LayersOrNone = 2
     mirror_average: bool = False  # with one mode: predict the mean of the forecasts of a scene and its mirror image
 
 

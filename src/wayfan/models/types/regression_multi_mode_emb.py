@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from wayfan.data.layout import Layout
-from wayfan.models.base import Tensors
+from wayfan.models.base import Tensors, Width
 from wayfan.models.parts.cells import slots_of_cells
 from wayfan.models.parts.raster_model import RasterModel, RasterModelParams
 
@@ -17,7 +17,7 @@ HEADINGS = 8
 class PlaceParams(RasterModelParams):
     place_size: PositiveFloat = 25.0  # the side of a cell, in metres
     place_slots: PositiveInt = 8192  # cells are hashed into this many embeddings, so the world may be any size
-    place_width: PositiveInt = 8
+    place_width: Width = 8
 
 
 class RegressionWithPlace(RasterModel):

@@ -3,14 +3,14 @@
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.data.inputs.agents import HEADING, POSITION, VALID, VELOCITY
 from wayfan.data.inputs.map_pieces import POINTS, TAGS
 from wayfan.data.layout import Layout
-from wayfan.models.base import Model, ModelParams, Tensors
+from wayfan.models.base import Layers, LayersOrNone, Model, ModelParams, Tensors, Width
 from wayfan.models.losses import cooled, soft_winners, world_means
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, squash
 from wayfan.models.parts.heads import TrajectoryHead, mlp
@@ -28,13 +28,13 @@ class SceneTransformerParams(ModelParams):
     motion: Literal["recorded", "positions"] = "recorded"  # where headings and velocities come from
     use_map: bool = True
     use_picture: bool = False  # an experiment turns it on where its map is a picture
-    width: PositiveInt = 96
-    pair_width: PositiveInt = 32
-    head_width: PositiveInt = 128
-    num_heads: PositiveInt = 4
-    encoder_layers: NonNegativeInt = 0  # for every agent present
-    decoder_layers: PositiveInt = 2  # for those that are forecast
-    mode_layers: NonNegativeInt = 0  # for each of their modes
+    width: Width = 96
+    pair_width: Width = 32
+    head_width: Width = 128
+    num_heads: Width = 4
+    encoder_layers: LayersOrNone = 0  # for every agent present
+    decoder_layers: Layers = 2  # for those that are forecast
+    mode_layers: LayersOrNone = 0  # for each of their modes
     refine: bool = False
     winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
 
@@ -64,6 +64,7 @@ class SceneTransformer(Model):
 
     params_type = SceneTransformerParams
     works_in_scales = True
+    ignores_padding = True
 
     @classmethod
     def inputs_for(cls, params: SceneTransformerParams) -> tuple[str, ...]:

@@ -1,13 +1,13 @@
 """A small, fast model for crowds: the target's steps and its neighbours' relative motion, through a residual MLP."""
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.data.inputs.agents import POSITION, VALID
 from wayfan.data.layout import Layout
-from wayfan.models.base import Model, ModelParams, Tensors
+from wayfan.models.base import LayersOrNone, Model, ModelParams, Tensors, Width
 from wayfan.models.losses import cooled, soft_winners
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, split_features
 from wayfan.models.parts.heads import TrajectoryHead, mlp
@@ -17,8 +17,8 @@ LEAST_STEP = 0.05  # metres that a step must cover to set the direction
 
 
 class SocialMlpParams(ModelParams):
-    width: PositiveInt = 192
-    encoder_layers: NonNegativeInt = 2
+    width: Width = 192
+    encoder_layers: LayersOrNone = 2
     winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
 
 

@@ -1,12 +1,11 @@
 """Agents and map pieces as polyline tokens, attention among them, and K learned queries that each become a mode."""
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
 from torch import nn
 
 from wayfan.data.inputs.agents import VALID
 from wayfan.data.layout import Layout
-from wayfan.models.base import Model, Tensors
+from wayfan.models.base import Layers, LayersOrNone, Model, Tensors
 from wayfan.models.parts.attention import AttentionBlock, HeadsParams, watch_attention
 from wayfan.models.parts.features import FeatureEncoder, split_features
 from wayfan.models.parts.heads import TrajectoryHead
@@ -15,8 +14,8 @@ from wayfan.models.parts.tracks import HistoryEncoder, present_step
 
 
 class VectorTransformerParams(HeadsParams):
-    encoder_layers: NonNegativeInt = 1
-    decoder_layers: PositiveInt = 2
+    encoder_layers: LayersOrNone = 1
+    decoder_layers: Layers = 2
 
 
 class VectorTransformer(Model):

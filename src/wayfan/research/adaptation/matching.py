@@ -120,6 +120,7 @@ def with_matching(forecaster: Any, settings: MatchingParams) -> type[Model]:
 
     class Matching(forecaster):
         no_channels_because = "matching corrects only x and y"
+        ignores_padding = False
         feed = partial(episodic_feed, settings)
 
         def __init__(self, params: Any, layout: Layout) -> None:
