@@ -81,7 +81,7 @@ def main(recipe: str, mode: str, device: str, data: str) -> None:
         "train_params.compile": mode == "compiled",
         "train_params.num_workers": min(os.cpu_count() or 1, 8),
     }
-    source = RECIPES / "table.yaml" if recipe == "init" else recipe
+    source = RECIPES / ("table.yaml" if device == "cpu" else "table_gpu.yaml") if recipe == "init" else recipe
     experiment = wayfan.load_experiment(source, data, settings | (TINY if device == "cpu" else {}))
     samples = wayfan.open_split(experiment, "train")
     feed = feed_of(experiment, samples)

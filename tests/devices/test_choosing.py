@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import checkpoint, sets
@@ -53,6 +55,16 @@ def test_a_gpu_without_kernels_is_named_and_not_used(cli, tiny, copy_run, gpus):
     assert "no kernels for the Tesla P100 (sm_60). Choose another GPU (on Kaggle, the T4)" in notes
     assert "Using the CPU" in notes
     assert "no kernels for the Tesla P100" in cli.fails("train", tiny, *sets(train={"device": "cuda"}))
+
+
+@pytest.mark.parametrize(("cards", "scenes", "batch_size"), [([T4], 60, 512), ([T4], 10, 128), ([P100], 60, 128)])
+def test_init_sizes_its_recipe_for_a_usable_gpu_and_enough_rows(cli, gpus, cards, scenes, batch_size):
+    gpus(*cards)
+    scene, track, step = np.indices((scenes, 10, 100)).reshape(3, -1)
+    tracks = {"scene_id": scene, "track_id": track, "time_s": step / 10, "x": step * (1 + track) / 10, "y": 3.0 * track}
+    experiment = wayfan.load_experiment(wayfan.init(pd.DataFrame(tracks), name="sized"))
+    assert experiment.train_params.batch_size == batch_size
+    assert experiment.model_params.width == (128 if batch_size == 512 else 64)
 
 
 def test_the_doctor_names_it_too(gpus, monkeypatch, capsys):

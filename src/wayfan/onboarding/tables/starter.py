@@ -23,8 +23,10 @@ from wayfan.onboarding.tables.like_test import read_asked, show_horizon
 from wayfan.onboarding.tables.sampling import describe_sample
 from wayfan.onboarding.tables.sizing import Sizing, choose_folds, size_for
 from wayfan.onboarding.tables.symmetry import choose_augmentation
+from wayfan.training.devices import usable_devices
 
 MOST_SCENES = 2000  # that are measured
+ROWS_FOR_A_GPU = 50_000  # the larger network would learn fewer by heart
 
 
 def survey_table(guess: Guess) -> Findings:
@@ -73,6 +75,10 @@ def survey_table(guess: Guess) -> Findings:
         *sizing.facts,
     ]
     recipe = _recipe(sizing, params, steps)
+    if len(guess.rows) >= ROWS_FOR_A_GPU and usable_devices() != ["cpu"]:
+        sizes = read_yaml(RECIPES / "table_gpu.yaml")
+        recipe = {section: keys | sizes.get(section, {}) for section, keys in recipe.items()}
+        facts.append("The batch and the network are sized for a GPU.")
     if uses_place:
         recipe["model_params"]["use_place"] = True
         recipe["train_params"]["nb_epochs"] *= 2  # there is a site to learn too
