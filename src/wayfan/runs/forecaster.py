@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from wayfan.core.errors import WayfanError
@@ -27,13 +27,6 @@ from wayfan.training.inference import Prediction
 
 class NoHeldOutError(WayfanError):
     """A forecaster has no forecasts of the samples that were held out of training."""
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    forecast: Forecast
-    truth: Truth
-    rows_in_folds: dict[Fold, int]  # in the order of the rows
 
 
 class Forecaster(ABC):
@@ -115,12 +108,3 @@ class Forecaster(ABC):
 
     def held_out_batches(self, folds: Iterable[Fold]) -> Iterator[tuple[Forecast, Truth]]:
         return (batch for fold in folds for batch in read_oof(self.oof.file(fold)))
-
-    def held_out(self, folds: list[Fold]) -> HeldOut:
-        """Read all its forecasts of samples that it did not train on. `folds` are `refresh_oof`'s."""
-        if not self.oof.is_scored(folds):
-            self.score_oof(folds)
-        parts = {fold: list(self.held_out_batches([fold])) for fold in folds}
-        forecasts, truths = zip(*(batch for batches in parts.values() for batch in batches), strict=True)
-        rows = {fold: sum(len(truth) for _, truth in batches) for fold, batches in parts.items()}
-        return HeldOut(Forecast.concatenate(forecasts), Truth.concatenate(truths), rows)

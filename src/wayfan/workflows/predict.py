@@ -61,7 +61,7 @@ def predict(
         split: "val" scores the held-out samples into `oof/RUN/`, and "test" writes a submission.
         epoch: A number, "best" or "last"; or several, whose forecasts are merged.
         tta: Whether to merge in the forecasts of each scene's mirror image.
-        data: Replaces `data_params.root`.
+        data: Replaces `data_params.root`: a path, or a data frame of tracks.
         like: For a file of forecasts, a run on the same data.
         out: The file to write. The test's is `submissions/RUN` by default, and validation writes none.
         folder: The workspace, which holds `checkpoints/`, `oof/` and `submissions/`.

@@ -70,7 +70,7 @@ def train(
     Args:
         experiment: A name in `experiments/`, a bundled experiment, a YAML file's path, or a run's name.
         name: The run's name. By default it is the experiment's.
-        data: Replaces `data_params.root`.
+        data: Replaces `data_params.root`: a path, or a data frame of tracks.
         overrides: Values by their dotted keys, such as `{"train_params.nb_epochs": 3}`.
         fold: With `data_params.folds`, the fold to train, from 0, or "all".
         seeds: How many runs to train, with successive seeds. Several are blended as the run NAME_blend.
