@@ -41,7 +41,7 @@ def without_repeats(rows: pd.DataFrame, params: TableParams, tables: Sequence[Ta
         int(is_repeat.sum()),
         lambda count: (
             f"{count:,} rows repeat the time of their track's row before, as {params.time} is rounded, and are left "
-            f"out. Such are {example}."
+            f"out. One such pair is {example}."
         ),
     )
     return rows[~is_repeat].reset_index(drop=True)
