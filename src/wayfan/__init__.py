@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "fit": "wayfan.workflows.frame_api",
     "init": "wayfan.workflows.frame_api",
     "train": "wayfan.workflows.frame_api",
     "predict": "wayfan.workflows.frame_api",

@@ -1,10 +1,12 @@
 """Results as plain-text tables."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wayfan.workflows.ensemble import EnsembleResult
+    from wayfan.workflows.fit.fit import FitResult
 
 TOO_FEW_SCENES = "from too few scenes to tell from noise"
 _NEVER_WRAP = 10_000  # columns
@@ -58,3 +60,24 @@ def blend_report(result: "EnsembleResult") -> str:
         f"{table(rows)}{how}\nGain over {rival}, on {scenes} not used for the fit: "
         f"{figure(gain.gain, gain.metric)} ({share:.1%}), {noise}."
     )
+
+
+def fit_report(result: "FitResult") -> str:
+    from wayfan.metrics.scores import figure
+
+    metrics = result.metrics
+    metric = metrics["metric"]
+    rows = [("run", metric, "weight", "seconds")]
+    for row in result.leaderboard.to_dict("records"):
+        score, weight, seconds = (None if math.isnan(row[key]) else row[key] for key in ("score", "weight", "seconds"))
+        rows.append(
+            (
+                f"{row['run']} (blend)" if row["run"] == result.name else row["run"],
+                "left out" if score is None else figure(score, metric),
+                "" if weight is None else f"{weight:.2f}",
+                "" if seconds is None else f"{seconds:.0f}",
+            )
+        )
+    samples = f"{metrics['samples']:,} {'simulated ' if metrics['simulated'] else ''}samples"
+    written = f"{result.submission}, which passed the check, and " if result.submission else ""
+    return f"{table(rows)}\nScores are on {samples} that nothing was fitted on.\nWrote {written}{result.report}."

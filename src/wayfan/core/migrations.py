@@ -188,6 +188,7 @@ _STEPS: dict[str, list[Callable[[Stored], Stored]]] = {
     "episodes": [_episodes_2],
     "experiment": [_experiment_2],
     "export": [],
+    "fit record": [],
     "metrics": [_metrics_2],
     "oof": [_oof_2],
     "origin": [_origin_2],

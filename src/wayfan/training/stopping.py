@@ -48,6 +48,9 @@ class Stopper:
         """Act as if the deadline had come."""
         self._deadline = float("-inf")
 
+    def stop_after(self, seconds: float) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
+
     @property
     def limits_steps(self) -> bool:
         return self._steps_left < float("inf")

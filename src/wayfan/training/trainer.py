@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -127,6 +128,16 @@ class Trainer:
             if not (self._train_epoch() and self._end_epoch()):
                 self._save(ends_epoch=False)
                 return
+
+    def time_steps(self, least_steps: int, seconds: float) -> float:
+        """Take steps for about so long, with no logs or checkpoints, and give the seconds of one."""
+        began = time.monotonic()
+        first = self.position.step
+        with closing(prefetch(self._load, range(first, sys.maxsize), self._params.num_workers)) as batches:
+            while self.position.step < first + least_steps or time.monotonic() < began + seconds:
+                self._step(next(batches))
+        self._meter.read()  # which waits for the device
+        return (time.monotonic() - began) / (self.position.step - first)
 
     def _train_epoch(self) -> bool:
         position = self.position

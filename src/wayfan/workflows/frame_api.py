@@ -1,6 +1,7 @@
 """The Python functions that take or give data frames. Below them, all data is a path."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
@@ -13,8 +14,10 @@ from wayfan.core.files import find_in
 from wayfan.core.progress import reporting
 from wayfan.experiment.kept_frames import TEMPLATE, Data, as_path, naming_frames
 from wayfan.metrics.scores import Scores
-from wayfan.runs.run import Workspace
+from wayfan.runs.run import Run, Workspace
 from wayfan.workflows.ensemble import ensemble as ensemble_paths
+from wayfan.workflows.fit.fit import FitResult
+from wayfan.workflows.fit.fit import fit as fit_paths
 from wayfan.workflows.init import init as init_paths
 from wayfan.workflows.leaderboard.ranking import leaderboard as leaderboard_entries
 from wayfan.workflows.predict import predict as predict_paths
@@ -26,6 +29,43 @@ Result = TypeVar("Result")
 
 _SPLITS = ("train", "val", "test")
 _LEADING_COLUMNS = ["run", "model_type", "contest", "metric", "score", "low", "high", "baseline", "samples", "stale"]
+
+
+def fit(
+    data: Data | Sequence[str | Path] | Mapping[str, Data],
+    minutes: float = 10,
+    metric: str | None = None,
+    name: str = "fit",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    folder: str | Path = ".",
+    verbose: bool = True,
+) -> FitResult:
+    """Train several models in the time given, blend them and write a submission, as `wayfan fit` does.
+
+    Args:
+        data: As for `init`: paths, a data frame of tracks, or a dict of splits.
+        minutes: The time of all calls with this name together. Call again with more, and it adds members.
+        metric: The competition's, such as "min_ade" or "mse". By default it is the format's.
+        name: The blend's run. Its members are NAME_1_..., and their base is `experiments/NAME_data.yaml`.
+        overrides: Values by their dotted keys, for every member, such as `{"data_params.units": "degrees"}`.
+        out: The submission's file, in place of `submissions/NAME`.
+        folder: The workspace, which holds `experiments/`, `checkpoints/`, `oof/` and `submissions/`.
+        verbose: Whether to say what the data holds, and how each member does.
+
+    Returns:
+        The blend's `name`, `metrics`, `submission` and `report`, a `leaderboard` of its members, and `predict`.
+
+    Example:
+        >>> wayfan.fit({"train": tracks, "test": "test.csv"}, minutes=2, metric="ade").submission
+    """
+    began = time.monotonic()
+    workspace = Workspace(Path(folder))
+    with reporting(verbose), naming_frames(workspace.folder):
+        paths, settled = located(data, workspace)
+        keys = settled | dict(overrides or {}) | ({"data_params.metric": metric} if metric else {})
+        return fit_paths(paths, Run(name, workspace), minutes, keys, None if out is None else Path(out), began)
 
 
 def init(

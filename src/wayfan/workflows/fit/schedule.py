@@ -1,0 +1,136 @@
+"""Decide which member a free core or GPU trains next, and for how long."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+from wayfan.core.errors import WayfanError
+from wayfan.experiment.schema import Experiment
+from wayfan.runs.run import Run
+from wayfan.training.threads import thread_share
+from wayfan.workflows.fit.member import Order, make_member
+from wayfan.workflows.fit.recipes import Recipe, keys_of
+from wayfan.workflows.fit.record import Member, Record
+from wayfan.workflows.jobs import Job
+
+log = logging.getLogger(__name__)
+
+MAX_MEMBERS = 32
+# Shares of the minutes:
+SEARCHING = 0.03  # for the blend's weights and reduction
+GRACE = 0.06  # by which a slow member may be late, before it is stopped
+LEAST_SHARE = 0.08  # no member is begun with less
+_FURTHER_MEMBER = 0.3  # what each adds to the time of blending one
+
+
+class Budget:
+    """The seconds of all calls together."""
+
+    def __init__(self, seconds: float, began: float) -> None:
+        self.seconds = seconds
+        self.began = began  # by `time.monotonic`, as if all calls had been one
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self.began
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.spent
+
+
+class Schedule:
+    """An iterator of jobs, which is asked whenever a place is free. Members that were begun earlier come first."""
+
+    def __init__(
+        self,
+        run: Run,
+        base: Experiment,
+        recipes: list[Recipe],
+        overrides: Mapping[str, Any],
+        record: Record,
+        budget: Budget,
+        places: int,
+        least_seconds: float,
+    ) -> None:
+        self._run = run
+        self._base = base
+        self._recipes = {recipe.name: recipe for recipe in recipes}
+        self._overrides = {key: value for key, value in overrides.items() if not key.startswith("data_params.")}
+        self._record = record
+        self._budget = budget
+        self._places = places
+        self._least_seconds = least_seconds
+        self._resumed = [
+            member for member in record.members if member.state == "begun" and member.recipe in self._recipes
+        ]
+        self.starts: dict[str, float] = {}  # when each of this call's members began
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Job:
+        record, budget = self._record, self._budget
+        left = budget.left - self._blend_seconds()
+        least = max(LEAST_SHARE * budget.seconds, self._least_seconds + record.overhead)
+        if self._resumed and left > 0:
+            member = self._resumed.pop(0)
+        elif (left >= least or not record.members) and len(record.members) < MAX_MEMBERS:
+            member = self._new_member()
+        else:
+            raise StopIteration
+        recipe = self._recipes[member.recipe]
+        seconds = max(recipe.share * budget.seconds, least)
+        if left - seconds < least:  # nothing would fit after it
+            seconds = left
+        seed = {"seed": self._base.seed + record.members.index(member)}
+        order = Order(
+            member.name,
+            base_name(self._run),
+            keys_of(recipe, self._base) | self._overrides | seed,
+            recipe.passes,
+            seconds - record.overhead,
+            left + GRACE * budget.seconds,
+            thread_share(self._places),
+            self._run.workspace,
+        )
+        self.starts[member.name] = time.monotonic()
+        return Job(member.name, partial(make_member, order))
+
+    def _blend_seconds(self) -> float:
+        members = len(self._record.names("finished")) + self._places
+        return self._record.first_blend_seconds * (1 + _FURTHER_MEMBER * members) + SEARCHING * self._budget.seconds
+
+    def _new_member(self) -> Member:
+        """Take the first of the recipes that have been used least. One that has failed is not tried again."""
+        members = self._record.members
+        uses = Counter(member.recipe for member in members)
+        failed = {member.recipe for member in members if member.state == "failed"}
+        usable = [
+            name for name, recipe in self._recipes.items() if name not in failed and (recipe.repeats or not uses[name])
+        ]
+        if not usable:
+            raise StopIteration
+        recipe = min(usable, key=uses.__getitem__)
+        name = f"{self._run.name}_{len(members) + 1}_{recipe}"
+        members.append(Member(name, recipe))
+        return members[-1]
+
+
+def base_name(run: Run) -> str:
+    return f"{run.name}_data"
+
+
+def refuse_taken_names(run: Run) -> None:
+    """A new fit writes NAME and NAME_1_..., and must not take a user's own files of such names for its members."""
+    folder = run.workspace.folder
+    taken = [
+        path
+        for home in (run.workspace.checkpoints, folder / "experiments")
+        for path in home.glob(f"{run.name}_[0-9]*_*")
+    ]
+    if run.is_taken() or taken:
+        raise WayfanError(f"{run.folder if run.is_taken() else taken[0]} exists already. Choose another --name.")
