@@ -63,7 +63,7 @@ class Whitening:
     def __init__(self, groups: Iterable[dict[str, Any]], lr: float, betas: Sequence[float] = (0.9, 0.97)) -> None:
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ValueError("betas must be two numbers from 0 to 1")
-        self.defaults = {"lr": lr, "betas": tuple(betas), "weight_decay": 0.0, "fused": True}
+        self.defaults: dict[str, Any] = {"lr": lr, "betas": tuple(betas), "weight_decay": 0.0, "fused": True}
         self.param_groups = [self.defaults | group for group in groups]
         self.state: dict[Tensor, dict[str, Tensor]] = {}
         # A group's matrices are one part and its vectors another. The first weight of a part holds its state.

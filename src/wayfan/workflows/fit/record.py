@@ -36,7 +36,8 @@ class Record:
 def read_record(path: Path) -> Record:
     content = read_stored(KIND, path)
     try:
-        return Record(**content | {"members": [Member(**member) for member in content["members"]]})
+        content["members"] = [Member(**member) for member in content["members"]]
+        return Record(**content)
     except (KeyError, TypeError) as error:
         raise WayfanError(f"{path} is damaged ({error!r:.80}). Choose another --name.") from error
 
