@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.files import scratch_folder
 from wayfan.core.scene_batch import SceneBatch
 from wayfan.data.store import SceneStore
 from wayfan.datasets.table import recordings, source, workers
@@ -91,6 +93,29 @@ def test_a_recording_that_is_never_held_whole_gives_the_same_rows(split, keys, a
     assert split == "test" or any(batch.goes_on for batch in opened(split, **keys).batches())
     np.testing.assert_equal(observations(stored(split, max_gap=0.4, **keys)), expected)
     pd.testing.assert_frame_equal(opened("test").ends, ends)
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError])
+def test_what_stops_a_sort_comes_out_as_it_is_and_leaves_no_files(fault):
+    def tables():
+        yield from [pa.table({"scene": [1, 0], "track": [0, 0]})] * 3
+        raise fault
+
+    spool = spilling.Spool(Path("cache"))
+    spool.keep("rows", spilling.MEMORY_BYTES + 1)
+    with pytest.raises(fault):
+        list(spilling.sorted_chunks(tables(), ["scene", "track"], spool))
+    assert not list(Path("cache").iterdir())
+
+
+def test_a_sort_clears_what_a_killed_one_left_but_not_a_running_one(as_if_large):
+    walks().to_csv("tracks.csv", index=False)
+    as_if_large()
+    with scratch_folder(Path(".wayfan")) as running:
+        (left := Path(".wayfan", "scratch-" + "0" * 32)).mkdir()
+        (left / "rows.tmp").write_text("rows")
+        stored("train")
+        assert (left.exists(), running.exists()) == (False, True)
 
 
 def test_a_clock_with_too_many_times_is_thinned_and_no_row_is_lost(as_if_large, monkeypatch):

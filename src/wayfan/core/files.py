@@ -4,8 +4,10 @@ import errno
 import hashlib
 import json
 import os
+import shutil
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -109,3 +111,26 @@ def locked(path: Path, busy_message: str | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Make a folder that is removed afterwards. Those that killed processes left there are removed first."""
+    for left in parent.glob("scratch-" + "[0-9a-f]" * 32):
+        with suppress(WayfanError), _removed_afterwards(left):
+            pass
+    with _removed_afterwards(folder := parent / f"scratch-{uuid.uuid4().hex}"):
+        folder.mkdir()
+        yield folder
+
+
+@contextmanager
+def _removed_afterwards(folder: Path) -> Iterator[None]:
+    lock = folder.with_suffix(".lock")
+    with locked(lock, f"{folder} is in use."):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # Windows keeps a file that is open
+                lock.unlink()

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from wayfan.core.cores import usable_cores
 from wayfan.core.errors import WayfanError
-from wayfan.core.files import explaining_write_errors
+from wayfan.core.files import explaining_write_errors, scratch_folder
 
 Value = TypeVar("Value")
 
@@ -146,16 +146,21 @@ def _sort_on_disk(tables: Iterator[pa.Table], keys: Sequence[str], folder: Path)
 
     def numbered() -> Iterator[pa.RecordBatch]:
         count = 0
-        for table in chain([first], tables):
-            yield from table.append_column(_POSITION, [np.arange(count, count + len(table))]).to_batches()
-            count += len(table)
+        try:
+            for table in chain([first], tables):
+                yield from table.append_column(_POSITION, [np.arange(count, count + len(table))]).to_batches()
+                count += len(table)
+        except (Exception, KeyboardInterrupt) as error:
+            faults.append(error)  # DuckDB passes on only its text
+            raise
 
+    faults: list[BaseException] = []
     first = next(tables)
     schema = first.schema
     reader = pa.RecordBatchReader.from_batches(schema.append(pa.field(_POSITION, pa.int64())), numbered())
-    with explaining_write_errors(folder), tempfile.TemporaryDirectory(prefix="sorting-", dir=folder) as scratch:
+    with explaining_write_errors(folder), scratch_folder(folder) as scratch:
         settings: dict[str, Any] = {
-            "temp_directory": scratch,
+            "temp_directory": str(scratch),
             "memory_limit": _SORT_MEMORY,
             "threads": min(usable_cores(), _SORT_THREADS),
         }
@@ -173,3 +178,7 @@ def _sort_on_disk(tables: Iterator[pa.Table], keys: Sequence[str], folder: Path)
                 f"Cannot sort the rows in {folder}: {str(error).splitlines()[0]} Free some disk space, or set "
                 "WAYFAN_CACHE to a folder on a larger disk."
             ) from error
+        except (duckdb.Error, RuntimeError, OSError) as error:
+            if faults or "interrupted" in str(error).lower():  # as DuckDB reports Ctrl-C
+                raise next(iter(faults), KeyboardInterrupt()) from None
+            raise
