@@ -117,6 +117,14 @@ def test_nan_in_json_is_an_empty_cell():
     assert cells("walks.jsonl").isna().iloc[0].tolist() == [False, False, True, False]
 
 
+def test_text_in_json_stays_as_written_though_it_looks_like_a_date():
+    record = {"timestamp": "2024-05-01T10:00:00+02:00", "track_id": "2024-05-01", "x": 1, "y": 2, "note": None}
+    Path("walks.jsonl").write_text(json.dumps(record | {"trip": {"days": ["2024-05-02"]}}))
+    row = cells("walks.jsonl").iloc[0]
+    assert row[list(record)].tolist() == list(record.values())
+    assert list(row["trip_days"]) == ["2024-05-02"]
+
+
 def as_points(rows):
     return rows[["x", "y"]].to_numpy().tolist()
 

@@ -86,6 +86,18 @@ def _parsed(text: str) -> pa.Table | str:
     content = lenient.buffers()[2][: pc.binary_length(lenient)[0].as_py()]
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1)
     try:
-        return pyarrow.json.read_json(pa.BufferReader(content), options)
+        records = pyarrow.json.read_json(pa.BufferReader(content), options)
+        if (schema := pa.schema(map(_with_dates_as_text, records.schema))) == records.schema:
+            return records
+        return pyarrow.json.read_json(pa.BufferReader(content), options, pyarrow.json.ParseOptions(schema))
     except pa.ArrowException as error:
         return str(error).removeprefix("JSON parse error: ").partition(" in row ")[0]
+
+
+def _with_dates_as_text(field: pa.Field) -> pa.Field:
+    """Arrow takes text that looks like a date for one, which would respell an id and drop a time's offset."""
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(map(_with_dates_as_text, field.type)))
+    if pa.types.is_list(field.type):
+        return field.with_type(pa.list_(_with_dates_as_text(field.type.value_field)))
+    return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
