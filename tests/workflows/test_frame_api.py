@@ -74,6 +74,8 @@ FORMS = {
     "index": lambda table: table.set_index(["scene_id", "track_id"]),
     "levels": _wide,
     "categories": lambda table: table.astype({"scene_id": "category", "x": "category"}),
+    "half floats": lambda table: table.astype({"time_s": "float16", "x": "float16"}),
+    "long ids": lambda table: table.assign(token=[2**70] * len(table)),
     "zone": _on_a_clock,
     "mixed": lambda table: table.assign(x=[str(x) if row % 2 else x for row, x in enumerate(table["x"])]),
     "lists": lambda table: table.assign(tags=[["a", "b"]] * len(table), junk=[{1}, "a"] * (len(table) // 2)),
@@ -96,12 +98,34 @@ def test_errors_speak_of_the_frame():
     table.loc[17, "x"] = "east"
     with pytest.raises(WayfanError, match=r"^the train data frame, row 17, column x: 'east'"):
         wayfan.init({"train": table}, name="walk", folder="my work")
+    with pytest.raises(WayfanError, match=r"^the data frame, row 3 and row 600 disagree"):
+        wayfan.init(pd.concat([tracks(), tracks()[3:4].assign(x=500)]), name="walk")
+    with pytest.raises(WayfanError, match=r"A column of the data frame cannot be stored.*'notes'"):
+        wayfan.init(tracks().assign(notes=[{}] * 600), name="walk")
     wrong = {"no rows": table[:0], "not a ndarray": np.zeros(3), "not a Series": table["y"], "'train'": {"test": table}}
     for message, data in (wrong | {"Did you mean 'val'": {"train": table, "valid": table}}).items():
         with pytest.raises(WayfanError, match=message):
             wayfan.init(data, name="walk")
     with pytest.raises(WayfanError, match=r"goes to wayfan\.init"):
         wayfan.train("walk", data={"train": table})
+
+
+def test_init_takes_a_key_inside_a_section():
+    path = wayfan.init(tracks(), name="walk", overrides={"train_params.lr_multipliers.rest": 0.5})
+    params = wayfan.load_experiment(path).train_params
+    assert (params.lr_multipliers, params.optimizer) == ({"rest": 0.5}, "whitening")
+
+
+def test_a_submission_is_held_to_its_own_template_among_others_with_its_columns(cli):
+    for name, scenes in {"a": range(20, 23), "b": range(30, 33)}.items():
+        asked = tracks(scenes, range(12, 16))
+        splits = {"train": tracks(), "test": tracks(scenes, range(12)), "template": asked.assign(x=0, y=0)}
+        wayfan.init(splits, name=name)
+    wayfan.train("b", name="second", overrides=STEADY)
+    submission = wayfan.predict("second", split="test").submission
+    assert wayfan.load_experiment("b").data_params.template in cli("check", submission).out
+    asked.to_csv("solution.csv", index=False)
+    assert wayfan.score(submission, "solution.csv")["min_ade"] == pytest.approx(0, abs=1e-3)
 
 
 def test_an_empty_workspace_has_an_empty_leaderboard():

@@ -32,7 +32,10 @@ def as_path(data: Data, workspace: Path, role: str = "tracks") -> Path:
     if role == TEMPLATE:  # a submission is written in its template's format, and organisers take CSV
         content: bytes | memoryview = table.to_pandas(integer_object_nulls=True).to_csv(index=False).encode()
     else:
-        pq.write_table(table, stream := pa.BufferOutputStream(), row_group_size=1 << 18)
+        try:
+            pq.write_table(table, stream := pa.BufferOutputStream(), row_group_size=1 << 18)
+        except pa.ArrowNotImplementedError as error:
+            raise _odd_column(role, error) from None
         content = memoryview(stream.getvalue())
     name = f"{role}.csv" if role == TEMPLATE else f"{role}.parquet"
     path = workspace.resolve() / FOLDER / hashlib.sha256(content).hexdigest()[:16] / name
@@ -46,19 +49,25 @@ def naming_frames(workspace: Path) -> Iterator[None]:
     """Make errors speak of the data frames, with rows counted from 0 as by `iloc`, and not of their files."""
 
     def reworded(found: re.Match[str]) -> str:
-        role, unit, number = found.groups()
-        return _called(role) + (f", row {int(number) - 1 - (unit == 'line')}" if number else "")
+        role, rows = found.groups("")
+        first = 2 if "line" in rows else 1
+        return _called(role) + re.sub(r"\d+", lambda row: str(int(row[0]) - first), rows.replace("line", "row"))
 
     try:
         yield
     except WayfanError as error:
         file = re.escape(str(workspace.resolve() / FOLDER)) + r"\W\w+\W(\w+)\.(?:parquet|csv)"
-        error.args = (re.sub(file + r"(?:, (row|line) (\d+))?", reworded, str(error)),)
+        rows = r"(, (?:row|line)s? \d+(?: and (?:row |line )?\d+)?)?"
+        error.args = (re.sub(file + rows, reworded, str(error)),)
         raise
 
 
 def _called(role: str) -> str:
     return "the data frame" if role == "tracks" else f"the {role} data frame"
+
+
+def _odd_column(role: str, error: Exception) -> WayfanError:
+    return WayfanError(f"A column of {_called(role)} cannot be stored. Drop it, or make it numbers or text: {error}")
 
 
 def _as_table(frame: Data, role: str) -> pa.Table:
@@ -67,7 +76,9 @@ def _as_table(frame: Data, role: str) -> pa.Table:
     try:
         frame = _from_pandas(frame) if isinstance(frame, pd.DataFrame) else frame
         table = pa.RecordBatchReader.from_stream(frame).read_all()
-    except (TypeError, pa.ArrowInvalid):
+    except (TypeError, pa.ArrowInvalid) as error:
+        if hasattr(frame, "columns"):
+            raise _odd_column(role, error) from None
         raise WayfanError(f"Data is a path, or a pandas or Polars data frame; not a {type(frame).__name__}.") from None
     if not table.num_rows:
         raise WayfanError(f"{_called(role).capitalize()} has no rows.")

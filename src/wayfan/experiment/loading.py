@@ -71,15 +71,20 @@ def settle(
 ) -> Experiment:
     """Apply `data` and `overrides` to the tree that `path` gave, and validate it."""
     for key, value in {**(overrides or {}), **({} if data is None else {"data_params.root": str(data)})}.items():
-        for name in reversed(key.split(".")):
-            value = {name: value}
-        changes = _with_absolute_paths(translate(value, "An override"), Path(), folder)
+        changes = _with_absolute_paths(translate(with_key({}, key, value), "An override"), Path(), folder)
         tree = _merged(moved_with_root(tree, changes), changes)
     tree = with_extra_data(tree, path, folder)
     try:
         return validate_experiment(tree, folder)
     except WayfanError as error:
         raise WayfanError(f"{path}{' (with overrides)' if overrides else ''}: {error}") from None
+
+
+def with_key(tree: Tree, key: str, value: Any) -> Tree:
+    """Copy a tree, with a value at this dotted key."""
+    name, dot, rest = key.partition(".")
+    section = tree[name] if isinstance(tree.get(name), dict) else {}
+    return tree | {name: with_key(section, rest, value) if dot else value}
 
 
 def find_experiment(name: str, folder: Path, beside: Path | None = None, role: str = "base") -> Path:

@@ -214,6 +214,7 @@ def _numbered(cells: pa.Array) -> np.ndarray:
 
 def _float_text(cells: pa.Array) -> pa.Array:
     """Arrow would print a whole number of eleven digits with an exponent, though a float holds it exactly."""
+    cells = cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells  # which has no arithmetic
     is_whole = pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells).cast(pa.float64()), 2.0**53))
     whole = pc.if_else(is_whole, cells, None).cast(pa.int64()).cast(pa.string())
     return pc.if_else(pc.is_nan(cells), None, pc.coalesce(whole, cells.cast(pa.string())))

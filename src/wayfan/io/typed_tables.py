@@ -91,6 +91,6 @@ def labels_of(column: pd.Series) -> pa.Array:
 def _array(column: pd.Series) -> pa.Array:
     try:
         array = pa.array(column, from_pandas=True)
-    except pa.ArrowException:  # numbers and text in one column
+    except (pa.ArrowException, OverflowError):  # numbers and text in one column, or ids of over 64 bits
         array = pa.array(column.astype("string"), from_pandas=True)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

@@ -8,7 +8,7 @@ from wayfan.core.errors import WayfanError
 from wayfan.core.files import write_bytes
 from wayfan.core.registry import absolute_spec
 from wayfan.datasets import find_format, format_name, recognise
-from wayfan.experiment.loading import load_experiment
+from wayfan.experiment.loading import load_experiment, with_key
 from wayfan.onboarding.commented import commented_yaml
 from wayfan.onboarding.formats import survey
 from wayfan.onboarding.survey import Findings
@@ -36,8 +36,7 @@ def init(paths: Sequence[Path], name: str, workspace: Workspace, overrides: Mapp
         if found.tree["data_params"].get(key):
             overrides.pop(f"data_params.{key}", None)
     for key, value in overrides.items():
-        section, _, leaf = key.rpartition(".")
-        (found.tree.setdefault(section, {}) if section else found.tree)[leaf] = value
+        found.tree.update(with_key(found.tree, key, value))
     params_type = find_format(format_spec).params_type
     content = commented_yaml(found.tree, [*found.facts, *found.notes], params_type, found.symbols).encode()
     if target.exists() and target.read_bytes() != content:

@@ -18,7 +18,7 @@ from wayfan.core.units import Units, metres_in
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
 from wayfan.data.views import identify, plain_views
-from wayfan.datasets import find_format, format_of_labels, format_of_submission
+from wayfan.datasets import find_format, format_for, format_of_labels, format_of_submission
 from wayfan.datasets.base import Format, Split
 from wayfan.datasets.shards import require_all_shards
 from wayfan.experiment.data_root import data_root
@@ -79,7 +79,7 @@ def score(
         elif experiment and (like or experiment.task.channels or not _is_every_step(experiment.task.leads)):
             named = experiment.format
         else:
-            named = templated_format(submission, workspace)
+            named = _templated_format(submission, workspace)
         forecast, labels, data_format = _read_pair(submission, truth_path, units, named)
         leads = np.arange(1, labels.valid.shape[1] + 1)
         if data_format.leads is not None and not _is_every_step(data_format.leads):
@@ -202,7 +202,7 @@ def _with_tracks(
 def check_submission(submission: Path, workspace: Path, data: Path | None, format_spec: str | None = None) -> str:
     """Refuse what the competition's server would, or say what was checked. `data` rules the rows."""
     data = data and data_root(data, workspace)
-    data_format = templated_format(submission, workspace, data)
+    data_format = _templated_format(submission, workspace, data)
     if data_format is None:
         data_format = find_format(format_spec) if format_spec else format_of_submission(submission, data=data)
     if (workspace / "oof" / ".submissions").is_dir():
@@ -218,6 +218,22 @@ def check_submission(submission: Path, workspace: Path, data: Path | None, forma
     ids = f"exactly the test set of {data}" if data else "not compared with a test set, as --data was not given"
     rows = len(forecast) if forecast.horizon is None else forecast.horizon.sum() * forecast.modes.shape[1]
     return f"Its {rows:,} rows are {ids}."
+
+
+def _templated_format(submission: Path, workspace: Path, data: Path | None = None) -> Format | None:
+    """Find the template that a file follows. Many have the same columns, so that of the run that wrote it wins."""
+    found = templated_format(submission, workspace, data)
+    if found is None or data is not None or not (workspace / "oof" / ".submissions").is_dir():
+        return found
+    from wayfan.runs.run import Workspace
+    from wayfan.runs.submitting import run_behind
+
+    with suppress(WayfanError):  # its data may have moved since
+        if run := run_behind(submission, Workspace(workspace)):
+            own = format_for(run.without_model().data_params, 0)
+            if own.submission.template_path and own.submission.recognises(submission):
+                return own
+    return found
 
 
 def _compare_with_its_run(submission: Path, data_format: Format, workspace: Path) -> None:
