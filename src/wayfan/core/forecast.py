@@ -89,14 +89,29 @@ class Mixing(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Forecast(Rows):
-    modes: np.ndarray  # float [N, K, T, 2], metres
-    log_confidence: np.ndarray  # float [N, K]; -inf marks a mode that is only padding
-    # int64 [N], the rows' `moments`, in a joint forecast: mode k of all rows with one number is a world, and they
-    # share its confidence.
-    world: np.ndarray | None = None
-    radius: np.ndarray | None = None  # float [N, T], metres about each mode, once it is calibrated
-    channels: np.ndarray | None = None  # float [N, K, T, C]: what is forecast beside x and y. No frame turns it.
-    channel_names: tuple[str, ...] = ()  # C of them; `HEIGHT`, if it is there, comes first
+    """K weighted modes of T steps for each of N samples. A point p lies at `origin + Rot(yaw) p` in the world.
+
+    Attributes:
+        scene_id: str [N].
+        track_id: int64 or str [N].
+        timestamp: [N], the data's own value at the last observed step.
+        origin: float64 [N, 2], the agent's position in the world.
+        yaw: float64 [N], its heading in the world.
+        modes: float [N, K, T, 2], metres in the agent's frame.
+        log_confidence: float [N, K]; -inf marks a mode that is only padding.
+        confidence: float64 [N, K].
+        world: int64 [N], in a joint forecast: mode k of all rows with one number is a world, with one confidence.
+        radius: float [N, T], metres about each mode, once it is calibrated.
+        channels: float [N, K, T, C], what is forecast beside x and y. No frame turns it.
+        channel_names: The names of those C channels. Any `z` comes first.
+    """
+
+    modes: np.ndarray
+    log_confidence: np.ndarray
+    world: np.ndarray | None = None  # the rows' `moments`
+    radius: np.ndarray | None = None
+    channels: np.ndarray | None = None
+    channel_names: tuple[str, ...] = ()
 
     @property
     def confidence(self) -> np.ndarray:
@@ -170,6 +185,8 @@ class Forecast(Rows):
 
 @dataclass(frozen=True, kw_only=True)
 class Truth(Rows):
+    """What really happened to each of N samples: `target` [N, T, 2] in the agent's frame, and `valid` [N, T]."""
+
     target: np.ndarray  # float [N, T, 2], metres
     valid: np.ndarray  # bool [N, T]
     channels: np.ndarray | None = None  # float [N, T, C], as a forecast's; NaN where one is not known

@@ -9,6 +9,8 @@ import numpy as np
 
 
 class Kind(IntEnum):
+    """An agent's class: `VEHICLE`, `CYCLIST`, `PEDESTRIAN`, `OTHER`, or `CLUTTER` for a doubtful detection."""
+
     CLUTTER = 0  # a doubtful detection: never drawn or a neighbour, but it counts in a target's own track
     VEHICLE = 1
     CYCLIST = 2
@@ -122,6 +124,8 @@ class LaneLights:
 
 @dataclass(frozen=True)
 class Scene:
+    """The tracks of one recording, on evenly spaced frames. `scene_from_arrays` makes one."""
+
     id: str
     timestamps: np.ndarray  # int64 or str [F], the data's own time value for each of the evenly spaced frames
     observations: Observations

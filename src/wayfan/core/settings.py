@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from types import MappingProxyType
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
@@ -20,9 +21,14 @@ PartName = Annotated[str, PART]
 
 
 class Settings(BaseModel):
-    """Frozen and strict: an unknown key is an error."""
+    """Frozen and strict: an unknown key is an error.
+
+    A key's `description` is its entry in the reference, and the first sentence is its comment in the files that `init`
+    writes. There, a closing ", in metres", ", in seconds" or ", in m/s" is given in the data's own units.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
+    loading_keys: ClassVar[Mapping[str, str]] = MappingProxyType({})  # described here, as loading replaces them
 
     @field_validator("*", mode="before")
     @classmethod
@@ -38,6 +44,12 @@ class Settings(BaseModel):
         """List the keys with this mark. A subclass that gives a key another type or default keeps its marks."""
         owners = (getattr(owner, "model_fields", {}) for owner in cls.__mro__)
         return {key for fields in owners for key, field in fields.items() if mark in field.metadata}
+
+    @classmethod
+    def description_of(cls, key: str) -> str | None:
+        """Say what a key means. A subclass that gives it another type or default need not repeat that."""
+        fields = (getattr(owner, "model_fields", {}).get(key) for owner in cls.__mro__)
+        return next((field.description for field in fields if field and field.description), cls.loading_keys.get(key))
 
     @classmethod
     def scaled_keys(cls) -> set[str]:

@@ -19,19 +19,40 @@ from wayfan.data.views import jitter, turn
 class AugmentParams(Settings):
     """`augment_params`. Everything is off by default."""
 
-    mirror: Probability = Field(0, description="the chance of swapping left and right")
-    rotate: float = Field(0, ge=0, le=180)  # degrees either way, uniform
-    scale: float = Field(0, ge=0, le=1)  # the standard deviation of the log of a zoom
-    shift: NonNegativeFloat = 0  # metres either way on each axis, uniform
-    position_noise: NonNegativeFloat = 0  # the standard deviation, in metres, of jitter on observed positions
-    uneven_noise: NonNegativeFloat = 0  # likewise for half of the samples, each with its own amount up to this
-    drop_history: Probability = 0  # the chance that the target's history is cut short
-    drop_neighbours: Probability = 0  # the chance, for each other agent, of being hidden
-    drop_map: Probability = 0  # likewise for each lane and crosswalk
-    cutout: Probability = 0  # the chance that all but the target is hidden in one square
-    cutout_size: Annotated[PositiveFloat, LENGTH] = 20.0  # that square's side
-    # A file's name, whose content the run keeps; applied on top of the keys above
-    policy: Annotated[Policy | None, PATH] = None
+    mirror: Probability = Field(
+        0,
+        description="The chance of swapping left and right. Traffic keeps to one side, so compare with and without on "
+        "validation.",
+    )
+    rotate: float = Field(
+        0, ge=0, le=180, description="The greatest turn either way, in degrees. It is drawn uniformly."
+    )
+    scale: float = Field(0, ge=0, le=1, description="The standard deviation of the log of a zoom.")
+    shift: NonNegativeFloat = Field(
+        0, description="The greatest shift either way on each axis, in metres. It is drawn uniformly."
+    )
+    position_noise: NonNegativeFloat = Field(
+        0, description="The standard deviation of jitter on observed positions, in metres."
+    )
+    uneven_noise: NonNegativeFloat = Field(
+        0,
+        description="The most jitter for half of the samples, each with its own amount, in metres. It is a standard "
+        "deviation, as `position_noise` is.",
+    )
+    drop_history: Probability = Field(0, description="The chance that the target's history is cut to a random length.")
+    drop_neighbours: Probability = Field(0, description="The chance that each other agent is hidden.")
+    drop_map: Probability = Field(
+        0, description="The chance that each lane or crosswalk is hidden. A picture is hidden whole."
+    )
+    cutout: Probability = Field(0, description="The chance that all but the target is hidden in one square.")
+    cutout_size: Annotated[PositiveFloat, LENGTH] = Field(
+        20.0, description="The side of the square of `cutout`, in metres."
+    )
+    policy: Annotated[Policy | None, PATH] = Field(
+        None,
+        description="The file of a policy that `wayfan search` found. It is applied on top of the other keys. A run "
+        "keeps its content, not its path.",
+    )
 
     @field_validator("policy", mode="before")
     @classmethod

@@ -25,18 +25,35 @@ class Scales(NamedTuple):
 class WindowParams(Settings):
     """The keys of `model_params` that say which frames a sample spans, and how a network is shown it."""
 
-    history_num_frames: int = Field(10, ge=0, le=1000, description="steps before the present one")
-    history_box_frames: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1)  # all of them when not given
-    history_step_size: int = Field(1, ge=1, le=1000)
-    future_num_frames: int = Field(50, ge=1, le=1000)
-    future_step_size: int = Field(1, ge=1, le=1000, description="frames from one forecast step to the next")
-    future_steps: tuple[Annotated[int, Field(ge=1, le=1000)], ...] | None = Field(
-        None, min_length=1, description="those that are asked for; their number replaces future_num_frames"
+    history_num_frames: int = Field(10, ge=0, le=1000, description="Steps before the present one that the model sees.")
+    history_box_frames: tuple[NonNegativeInt, ...] | None = Field(
+        None,
+        min_length=1,
+        description="The history steps that are drawn on a raster, where 0 is the present. By default all are.",
     )
-    # The metres and seconds that a network takes for one. Null has them measured on the training samples.
-    length_scale: PositiveFloat | None = 1.0
-    time_scale: PositiveFloat | None = 1.0
-    use_place: bool = Field(False, description="it reads where the agent is in its site, and which way it faces")
+    history_step_size: int = Field(1, ge=1, le=1000, description="Frames in one step of the history.")
+    future_num_frames: int = Field(50, ge=1, le=1000, description="Steps that are forecast.")
+    future_step_size: int = Field(1, ge=1, le=1000, description="Frames in one step of the forecast.")
+    future_steps: tuple[Annotated[int, Field(ge=1, le=1000)], ...] | None = Field(
+        None,
+        min_length=1,
+        description="The steps to forecast, such as `[2, 3, 6]`, where some are skipped. Their number replaces "
+        "`future_num_frames`.",
+    )
+    length_scale: PositiveFloat | None = Field(
+        1.0,
+        description="The length that a network takes for one, in metres. Its inputs and targets are divided by it, "
+        "and its forecasts multiplied back. Null has it measured on the training samples. Under the metric `nll` it "
+        "is 1 by default.",
+    )
+    time_scale: PositiveFloat | None = Field(
+        1.0, description="The time that a network takes for one, in seconds. Null makes it a sixth of the horizon."
+    )
+    use_place: bool = Field(
+        False,
+        description="The model reads where the agent is in its site, and which way it faces. It works in every type "
+        "that reads `features`.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -80,11 +97,15 @@ class WindowParams(Settings):
 class RasterParams(Settings):
     """`raster_params`. Pairs are (along x, along y): width, then height. One number stands for both."""
 
-    raster_size: tuple[RasterSide, RasterSide] = (224, 224)
-    pixel_size: Annotated[tuple[PositiveFloat, PositiveFloat], LENGTH] = Field(
-        (0.5, 0.5), description="metres; for the raster model types"
+    raster_size: tuple[RasterSide, RasterSide] = Field(
+        (224, 224), description="The raster's width and height, in pixels."
     )
-    ego_center: tuple[Probability, Probability] = (0.25, 0.5)
+    pixel_size: Annotated[tuple[PositiveFloat, PositiveFloat], LENGTH] = Field(
+        (0.5, 0.5), description="A pixel's size along and across the agent's heading, in metres."
+    )
+    ego_center: tuple[Probability, Probability] = Field(
+        (0.25, 0.5), description="The agent's place in the raster, as shares of the width and the height."
+    )
 
     @field_validator("raster_size", "pixel_size", mode="before")
     @classmethod
@@ -124,16 +145,31 @@ class RasterParams(Settings):
 class VectorParams(Settings):
     """`vector_params`: how much of a scene becomes vector input. The nearest agents and pieces are kept."""
 
-    max_agents: int = Field(16, ge=2, le=1024)  # the target included
-    max_map_pieces: int = Field(32, ge=1, le=4096)
-    max_map_lines: int = Field(0, ge=0, le=4096)  # pieces of stop lines, edges and paint, where a map has them
-    radius: Annotated[PositiveFloat, LENGTH] = Field(60.0, description="metres")
-    # Nearness is to the path that these seconds at constant velocity cover
-    look_ahead: Annotated[float, DURATION] = Field(3.0, ge=0)
+    max_agents: int = Field(
+        16, ge=2, le=1024, description="How many of the nearest agents are kept, the target included."
+    )
+    max_map_pieces: int = Field(
+        32, ge=1, le=4096, description="How many of the nearest pieces of lanes and crosswalks are kept."
+    )
+    max_map_lines: int = Field(
+        0,
+        ge=0,
+        le=4096,
+        description="How many of the nearest pieces of stop lines, edges and paint are kept. With any, a model that "
+        "reads the input `map_pieces` reads `map_lines` too.",
+    )
+    radius: Annotated[PositiveFloat, LENGTH] = Field(
+        60.0, description="The distance beyond which nothing is kept, in metres."
+    )
+    look_ahead: Annotated[float, DURATION] = Field(
+        3.0, ge=0, description="Distance is measured to the path that the target would cover in this time, in seconds."
+    )
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The steps, sizes and features of a model's inputs, from the experiment and the data's frame rate."""
+
     window: WindowParams
     raster: RasterParams
     vector: VectorParams

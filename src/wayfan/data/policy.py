@@ -32,8 +32,8 @@ _LIMITS = {"rotate": 180, "shift": np.inf, "position_noise": np.inf, "uneven_noi
 class Operation(Settings):
     """`magnitude` means what the key of this name does in `augment_params`."""
 
-    name: OperationName
-    magnitude: NonNegativeFloat = 0
+    name: OperationName = Field(description="A key of `augment_params`, or `none` for doing nothing.")
+    magnitude: NonNegativeFloat = Field(0, description="It means what that key's value does.")
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
@@ -46,8 +46,12 @@ class Operation(Settings):
 
 
 class Policy(Settings):
-    operations: tuple[Operation, ...] = Field(min_length=1, max_length=MAX_OPERATIONS)
-    pairs: tuple[tuple[Probability, ...], ...]  # [first][second]
+    operations: tuple[Operation, ...] = Field(
+        min_length=1, max_length=MAX_OPERATIONS, description="What each of a sample's two draws chooses from."
+    )
+    pairs: tuple[tuple[Probability, ...], ...] = Field(
+        description="The probability of each pair, with a row for each first operation. They sum to 1."
+    )
 
     @model_validator(mode="after")
     def _is_a_distribution(self) -> Self:

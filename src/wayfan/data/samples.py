@@ -23,6 +23,8 @@ TOKENS_A_SAMPLE = 16  # so many agents that are only seen take the room in a bat
 
 @dataclass(frozen=True)
 class Samples:
+    """What `wayfan.open_split` returns: the samples of one split, numbered from 0. `len` counts them."""
+
     store: SceneStore
     index: SampleIndex
     layout: Layout
@@ -41,7 +43,13 @@ class Samples:
     def batch(
         self, samples: Sequence[int] | np.ndarray, inputs: Sequence[str] | None = None, mirror: bool = False
     ) -> Batch:
-        """Build these samples, not augmented, with the model's inputs or with the named ones."""
+        """Build a batch, with no augmentation.
+
+        Args:
+            samples: The samples' numbers.
+            inputs: The names of the inputs to build, such as `["image"]`. By default they are the model's.
+            mirror: Whether to swap left and right.
+        """
         views = self.views(np.asarray(samples, np.int64))
         views["flip"] = -1 if mirror else 1
         batch = self._build(views, self.inputs if inputs is None else inputs)

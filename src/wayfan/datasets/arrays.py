@@ -11,15 +11,29 @@ from wayfan.datasets.data_frames.rules import MAX_FRAMES, MIN_MOVE
 
 def scene_from_arrays(
     name: str,
-    track_id: np.ndarray,  # int or str [N], in any order
-    frame: np.ndarray,  # int [N], counting steps from any start
-    position: np.ndarray,  # [N, 2], metres
+    track_id: np.ndarray,
+    frame: np.ndarray,
+    position: np.ndarray,
     step_seconds: float,
     is_test: bool = False,
     is_target: np.ndarray | bool = True,
     kind: np.ndarray | Kind = Kind.OTHER,
 ) -> Scene:
-    """Any row of a target may be a sample; in a test scene, its last row is. Motion is derived from earlier rows."""
+    """Make a scene from a row for each track and frame. Headings and velocities are derived from earlier rows.
+
+    Args:
+        name: The scene's id.
+        track_id: int or str [N], in any order.
+        frame: int [N], counting steps from any start.
+        position: float [N, 2], metres.
+        step_seconds: The time between two frames.
+        is_test: Whether each target's last row is its one sample. Otherwise any of its rows may be a sample.
+        is_target: bool [N], or one for all: which rows belong to tracks that are forecast.
+        kind: The class of each row, or one for all.
+
+    Example:
+        >>> scene_from_arrays("a", np.array([7, 7]), np.array([0, 1]), np.array([[0, 0], [1.5, 0]]), step_seconds=0.1)
+    """
     from wayfan.datasets import motion
 
     count = len(track_id)

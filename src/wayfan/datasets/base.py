@@ -35,29 +35,74 @@ FrameCount = Annotated[int, Field(ge=0, le=MAX_RELIABLE_FRAMES)]
 
 
 class DataParams(Settings):
-    """`data_params`. A format's subclass adds its own keys and defaults."""
+    """The keys of `data_params` that every format has. A format's subclass adds its own keys and defaults."""
 
-    format: PartName = ""
-    metric: Annotated[str | None, PART] = None  # the format's own when not given
-    collision_metres: float | None = Field(None, gt=0)  # likewise
-    collision_between_steps: bool | None = None
-    # Where the data lies may change, as its content is checked by fingerprint.
-    root: Annotated[str | None, PATH, RESUMABLE] = Field(None, description="--data replaces it")
-    train: Annotated[str, RESUMABLE] = "train"
-    val: Annotated[str, RESUMABLE] = "val"
-    test: Annotated[str, RESUMABLE] = "test"
-    train_share: float = Field(1, gt=0, le=1)  # of the training scenes
-    scene_balance: Probability = 0  # 0 draws all samples alike; 1 draws all scenes alike
-    min_history: FrameCount = 0
-    min_future: FrameCount = 10
-    earlier_starts: FrameCount = 0  # with separate labels: also train from up to so many steps before the last input
-    val_frames: tuple[int, ...] | None = Field(
-        None, min_length=1, description="where validation starts in each scene; -1 is the last frame"
+    format: PartName = Field(
+        "",
+        description="How the data is read. It is a built-in format, or your own, as `file.py:Class`. It also sets "
+        "the defaults for the metric, the horizon, the modes and the loss.",
     )
-    val_min_history: FrameCount = Field(0, description="steps that must come before a sample in validation")
-    folds_like_val: bool = Field(True, description="those two choose the held-out samples of each fold too")
-    folds: int | None = Field(None, ge=2, le=100)
-    fold_group: str = "scene"  # or a coarser unit that the format knows
+    metric: Annotated[str | None, PART] = Field(
+        None,
+        description="The score that picks the best epoch, fits blends and ranks runs. By default it is the format's. "
+        "Your own is named as `file.py:Class`.",
+    )
+    collision_metres: float | None = Field(
+        None,
+        gt=0,
+        description="For the collision rate, two agents collide when their centres are nearer than this. By default "
+        "it is the format's.",
+    )
+    collision_between_steps: bool | None = Field(
+        None,
+        description="Whether agents also collide on the straight way between two steps. By default the format says.",
+    )
+    # Where the data lies may change, as its content is checked by fingerprint.
+    root: Annotated[str | None, PATH, RESUMABLE] = Field(
+        None,
+        description="Where the data lies; `--data` replaces it. By default it is the simulated demo, in `data/demo`.",
+    )
+    train: Annotated[str, RESUMABLE] = Field("train", description="The training split, under `root`.")
+    val: Annotated[str, RESUMABLE] = Field("val", description="The validation split, under `root`.")
+    test: Annotated[str, RESUMABLE] = Field("test", description="The test split, under `root`.")
+    train_share: float = Field(1, gt=0, le=1, description="Train on this share of the scenes, chosen by the seed.")
+    scene_balance: Probability = Field(
+        0,
+        description="0 draws all samples alike, and 1 all scenes alike. Above 0, a scene is drawn by its size to the "
+        "power `1 - scene_balance`, with replacement.",
+    )
+    min_history: FrameCount = Field(0, description="Frames that must come before a sample in training and validation.")
+    min_future: FrameCount = Field(10, description="Frames that must follow a sample in training and validation.")
+    earlier_starts: FrameCount = Field(
+        0,
+        description="Training also starts up to so many steps before the last input. The horizon is then longer by as "
+        "many. It needs a table with `labels`.",
+    )
+    val_frames: tuple[int, ...] | None = Field(
+        None,
+        min_length=1,
+        description="The frames of each scene at which validation starts; -1 is the last. By default it starts at all "
+        "of them. `init` sets it to match the test.",
+    )
+    val_min_history: FrameCount = Field(
+        0,
+        description="Frames that must come before a validation sample, if more than `min_history`. `init` sets it to "
+        "match the test.",
+    )
+    folds_like_val: bool = Field(
+        True, description="`val_frames` and `val_min_history` also choose each fold's held-out samples."
+    )
+    folds: int | None = Field(
+        None,
+        ge=2,
+        le=100,
+        description="Divide the training scenes into this many folds, and hold out each in turn. `--fold` without "
+        "this key means 5.",
+    )
+    fold_group: str = Field(
+        "scene",
+        description="Scenes that share this group stay in one fold. A format may know coarser ones than `scene`.",
+    )
 
     @property
     def has_pictures(self) -> bool:

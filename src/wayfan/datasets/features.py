@@ -15,14 +15,28 @@ NO_CATEGORY = 0
 
 
 class FeatureParams(Settings):
-    numbers: tuple[Column, ...] = ()
-    categories: tuple[Column, ...] = ()
-    angles: tuple[Column, ...] = ()  # in the table's heading_unit
-    vectors: tuple[tuple[Column, Column], ...] = ()  # (x, y), in its units
-    points: tuple[tuple[Column, Column], ...] = ()
-    # The x of two edges of a pitch, and the y of the others. It adds two vectors: to the nearer edge along each axis.
-    pitch: tuple[tuple[float, float], tuple[float, float]] | None = None
-    max_categories: int = Field(32, ge=1, le=4096)  # of each column; the rarer ones count as unseen
+    numbers: tuple[Column, ...] = Field(
+        (), description="Columns of numbers. They do not turn, scale or mirror with the scene."
+    )
+    categories: tuple[Column, ...] = Field(
+        (), description="Columns of categories, whatever their letter case. A model reads those of the present step."
+    )
+    angles: tuple[Column, ...] = Field((), description="Columns of angles, in the table's `heading_unit`.")
+    vectors: tuple[tuple[Column, Column], ...] = Field(
+        (), description="Pairs of columns, as in `[[ax, ay]]`. They are in the table's `units`, on its axes."
+    )
+    points: tuple[tuple[Column, Column], ...] = Field((), description="Pairs of columns, given as the positions are.")
+    pitch: tuple[tuple[float, float], tuple[float, float]] | None = Field(
+        None,
+        description="The x of two edges of a pitch, and the y of the other two. An example is `[[0, 120], [0, "
+        "53.3]]`. It names no column, and adds two vectors: from each agent to the nearer edge along x and along y.",
+    )
+    max_categories: int = Field(
+        32,
+        ge=1,
+        le=4096,
+        description="How many of each column's commonest categories are told apart. Rarer ones count as empty.",
+    )
 
     @model_validator(mode="after")
     def _has_no_repeats(self) -> Self:

@@ -73,6 +73,8 @@ class MemberForecasts:
 
 @dataclass(frozen=True)
 class BlendOptions:
+    """What a blend is asked for: its `metric`, its number of `modes`, and any given `weights`."""
+
     metric: Metric
     modes: int  # of the blend
     weights: tuple[float, ...] | None = None  # given, in place of fitted ones
@@ -81,7 +83,10 @@ class BlendOptions:
 
 
 class Blender(ABC):
-    """One that is a dataclass of numbers, text and lists is stored and restored with no more code."""
+    """A way to make one forecast of its members'.
+
+    One that is a dataclass of numbers, text and lists is stored and restored with no more code.
+    """
 
     takes_weights: ClassVar[bool] = False
     keeps_worlds: ClassVar[bool] = False  # whether its blend of joint members is joint too; if not, they are refused

@@ -14,12 +14,23 @@ from wayfan.metrics.scores import metric_values
 
 @dataclass(frozen=True)
 class Gain:
+    """A blend beside its members, on held-out samples.
+
+    Attributes:
+        metric: The metric's name.
+        members: Each member's score.
+        blend: The blend's score.
+        best_member: The best member's place among `members`.
+        gain: Its gain over the best member, which is positive where the blend is better.
+        ci95: The gain's 95% interval, paired by scene, or None with too few scenes.
+    """
+
     metric: str
     members: list[float]
     blend: float
     best_member: int
-    gain: float  # over the best member; positive where the blend is better
-    ci95: Interval | None  # of the gain, paired, by scene
+    gain: float
+    ci95: Interval | None
 
 
 def measure_gain(chunks: Iterable[tuple[Forecast, Iterable[Forecast], Truth]], metric: Metric) -> Gain:

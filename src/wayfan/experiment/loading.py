@@ -29,10 +29,19 @@ def load_experiment(
     overrides: Mapping[str, Any] | None = None,
     folder: str | Path = ".",
 ) -> Experiment:
-    """Load an experiment by its name or its path.
+    """Load an experiment, with its bases and every default filled in.
 
-    `data` replaces `data_params.root`. `overrides` maps dotted keys, such as `train_params.nb_epochs`, to values.
-    `folder` holds `experiments/` and the scene stores.
+    Args:
+        experiment: A name in `experiments/`, a bundled experiment, or a YAML file's path.
+        data: Replaces `data_params.root`.
+        overrides: Values by their dotted keys, such as `{"train_params.nb_epochs": 3}`.
+        folder: The workspace, which holds `experiments/` and the scene stores.
+
+    Returns:
+        Its settings, which cannot be changed.
+
+    Example:
+        >>> wayfan.load_experiment("demo", overrides={"raster_params.raster_size": [224, 224]}).model_params.num_modes
     """
     path = find_experiment(str(experiment), Path(folder))
     return settle(read_tree(path, Path(folder)), path, data, overrides, Path(folder))

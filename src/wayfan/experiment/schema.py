@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, SerializeAsAny, field_validator
@@ -36,24 +37,58 @@ log = logging.getLogger(__name__)
 class EnsembleParams(Settings):
     """`ensemble_params`, which an ensemble writes for itself. A blender's code is named here, as text, or nowhere."""
 
-    method: Annotated[str | None, PART] = None
+    method: Annotated[str | None, PART] = Field(
+        None, description="The blending method. A blender of your own is run only if it is named here."
+    )
 
 
 class Experiment(Settings):
-    format_version: int = version_of("experiment")
-    seed: NonNegativeInt = 0
-    data_params: SerializeAsAny[DataParams]
-    extra_data: tuple[ExtraData, ...] = Field((), max_length=MAX_EXTRA_DATA)
-    raster_params: RasterParams = RasterParams()
-    vector_params: VectorParams = VectorParams()
-    augment_params: AugmentParams = AugmentParams()
-    model_params: SerializeAsAny[ModelParams]
-    train_params: TrainParams = TrainParams()
-    matching_params: MatchingParams = MatchingParams()
-    search_params: SearchParams = SearchParams()
-    adapt_params: AdaptParams = AdaptParams()
-    ensemble_params: EnsembleParams = EnsembleParams()
-    sweep_params: SweepParams = Field(SweepParams(), exclude=True)  # no part of a run, so never stored with one
+    """What `wayfan.load_experiment` returns. Each section is an attribute, as in `experiment.train_params.nb_epochs`.
+
+    Attributes:
+        folder: The workspace that it was loaded in.
+    """
+
+    loading_keys = MappingProxyType(
+        {
+            "base": "The experiment whose other settings this one takes. It is a name, or a path beside this file. "
+            "Sections merge key by key, and lists are replaced."
+        }
+    )
+
+    format_version: int = Field(
+        version_of("experiment"),
+        description="The version of the file's layout. It may be left out, and older ones are read too.",
+    )
+    seed: NonNegativeInt = Field(
+        0, description="The seed of the first weights, the order of the samples and their augmentation."
+    )
+    data_params: SerializeAsAny[DataParams] = Field(
+        description="Where the data lies, how it is read, and how it is split and scored."
+    )
+    extra_data: tuple[ExtraData, ...] = Field(
+        (), max_length=MAX_EXTRA_DATA, description="Other data sets to train on as well."
+    )
+    raster_params: RasterParams = Field(RasterParams(), description="The picture that the raster model types see.")
+    vector_params: VectorParams = Field(VectorParams(), description="How much of a scene the other inputs hold.")
+    augment_params: AugmentParams = Field(AugmentParams(), description="Random changes to the training samples.")
+    model_params: SerializeAsAny[ModelParams] = Field(
+        description="The model, its loss, and the steps that it sees and forecasts."
+    )
+    train_params: TrainParams = Field(
+        TrainParams(), description="The length of training, the optimiser and the device."
+    )
+    matching_params: MatchingParams = Field(
+        MatchingParams(), description="A matcher that adapts the model to a new site from a few tracks."
+    )
+    search_params: SearchParams = Field(
+        SearchParams(), description="The search for an augmentation policy, by `wayfan search`."
+    )
+    adapt_params: AdaptParams = Field(AdaptParams(), description="Adaptation to a new site, by `wayfan adapt`.")
+    ensemble_params: EnsembleParams = Field(EnsembleParams(), description="What an ensemble writes for itself.")
+    sweep_params: SweepParams = Field(
+        SweepParams(), exclude=True, description="The search over any keys, by `wayfan sweep`."
+    )
     _folder: Path
 
     @field_validator("extra_data")
@@ -220,4 +255,6 @@ def _validated(settings_type: Any, values: dict[str, Any], *section: str) -> Any
     homes = {key: name for name, entry in fields for key in getattr(entry.annotation, "model_fields", ())}
     for name, other in FORMATS.items():
         homes = dict.fromkeys(other.params_type.model_fields, f"data_params, with format: {name}") | homes
-    return validated(settings_type, values, *section, homes=homes, extra_keys=() if section else ("base",))
+    return validated(
+        settings_type, values, *section, homes=homes, extra_keys=() if section else [*Experiment.loading_keys]
+    )

@@ -1,4 +1,4 @@
-"""`search_params`. docs/search.md describes each key."""
+"""`search_params`."""
 
 from typing import Literal, Self
 
@@ -22,17 +22,55 @@ _LENGTHS: tuple[OperationName, ...] = ("shift", "position_noise")
 
 
 class SearchParams(Settings):
-    method: Literal["ppo", "ranking"] = "ppo"
-    confirm: bool = True  # recommend the policy only if it beats the uniform one on validation
-    magnitudes: dict[OperationName, tuple[float, ...]] = Field(default_factory=dict)  # in place of the defaults
-    reward_share: float = Field(0.2, gt=0, lt=1)  # of the training scenes
-    reward_samples: PositiveInt = 2048
-    shared_epochs: PositiveInt | None = None  # half of nb_epochs when not given
-    trials: int = Field(100, ge=1, le=10_000)  # for each rank
-    trial_steps: PositiveInt = 40
-    trial_rate: PositiveFloat = 0.5  # times initial_lr
-    pairs_per_trial: int | None = Field(4, ge=1, le=1_000_000)  # when null, every sample draws from the whole policy
-    policy_lr: PositiveFloat = 0.1
+    method: Literal["ppo", "ranking"] = Field(
+        "ppo",
+        description="How the policy learns from the trials. With `ppo`, each trial draws a few pairs of operations, "
+        "and PPO learns from its reward. With `ranking`, each operation has one trial in a round, and its share "
+        "follows its mean place.",
+    )
+    confirm: bool = Field(
+        True,
+        description="Recommend a policy only if it does better on validation. With false, the policy found is used "
+        "untested, even if it is worse than none. A search that was begun without it goes on so.",
+    )
+    magnitudes: dict[OperationName, tuple[float, ...]] = Field(
+        default_factory=dict,
+        description="For each operation, the sizes to choose from. A size means what the same key does in "
+        "`augment_params`, and `[]` leaves the operation out. There may be 63 in all, and doing nothing is always a "
+        "choice. Operations that are not named have these, with lengths in length scales:\n"
+        + ", ".join(f"`{name}: {list(sizes)}`" for name, sizes in _MAGNITUDES.items())
+        + ".",
+    )
+    reward_share: float = Field(
+        0.2, gt=0, lt=1, description="The share of the training scenes that is set aside to reward the trials."
+    )
+    reward_samples: PositiveInt = Field(
+        2048, description="The samples that are scored in each of a trial's validations."
+    )
+    shared_epochs: PositiveInt | None = Field(
+        None, description="Epochs of the model that all trials start from. By default it is half of `nb_epochs`."
+    )
+    trials: int = Field(
+        100,
+        ge=1,
+        le=10_000,
+        description="Trials for each rank. `ranking` rounds it down to whole rounds, and runs at least one.",
+    )
+    trial_steps: PositiveInt = Field(40, description="Steps in a trial, rounded up to a multiple of 4.")
+    trial_rate: PositiveFloat = Field(0.5, description="A trial's peak learning rate, as a multiple of `initial_lr`.")
+    pairs_per_trial: int | None = Field(
+        4,
+        ge=1,
+        le=1_000_000,
+        description="For `ppo`: a trial draws this many pairs from the policy, and its samples draw among those. With "
+        "null they draw from the whole policy, as in the method's paper. All trials then see nearly the same mix, and "
+        "far more are needed.",
+    )
+    policy_lr: PositiveFloat = Field(
+        0.1,
+        description="For `ppo`: Adam's learning rate. PPO clips at 0.2, and takes up to 5 steps or until the KL "
+        "passes 0.002.",
+    )
 
     @model_validator(mode="after")
     def _leaves_a_choice(self) -> Self:

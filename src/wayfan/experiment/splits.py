@@ -32,7 +32,18 @@ log = logging.getLogger(__name__)
 
 
 def open_split(experiment: Experiment, split: Split) -> Samples:
-    """Open the samples of `train`, `val` or `test`. The split's scene store is built if need be."""
+    """Open the samples of a split. Its scene store is built if need be.
+
+    Args:
+        experiment: What `load_experiment` returned.
+        split: "train", "val" or "test".
+
+    Returns:
+        The samples, from which to build batches.
+
+    Example:
+        >>> wayfan.open_split(wayfan.load_experiment("demo"), "train").batch([0, 5, 9]).target
+    """
     if split not in get_args(Split):
         raise WayfanError(f"Unknown split '{split}'. {suggest(split, get_args(Split))}")
     store = _store(experiment, split)

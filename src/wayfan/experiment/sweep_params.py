@@ -1,4 +1,4 @@
-"""`sweep_params`. docs/sweeps.md describes each key."""
+"""`sweep_params`."""
 
 from typing import Any, Self
 
@@ -9,9 +9,9 @@ from wayfan.core.settings import Settings, validated
 
 
 class Range(Settings):
-    low: float
-    high: float
-    log: bool = False
+    low: float = Field(description="The least value.")
+    high: float = Field(description="The greatest value.")
+    log: bool = Field(False, description="Draw on a logarithmic scale.")
 
     @model_validator(mode="after")
     def _is_ordered(self) -> Self:
@@ -21,9 +21,20 @@ class Range(Settings):
 
 
 class SweepParams(Settings):
-    space: dict[str, Range | list[Any]] | None = None  # by dotted key; made from the experiment when not given
-    trials: int = Field(20, ge=1, le=999)
-    prune: bool = True
+    space: dict[str, Range | list[Any]] | None = Field(
+        None,
+        description="For any dotted key, a list of choices or a range. A range gives whole numbers if its key takes "
+        "no others. A space replaces its base's. By default it is:\n"
+        "`initial_lr`, from a quarter of the experiment's to four times it;\n"
+        "`weight_decay`, unless it is 0, from a tenth to ten times;\n"
+        "`batch_size`, unless `total_steps` is set, at half, the same or twice;\n"
+        "`drop_neighbours` up to 0.6, and `scale` up to 0.2;\n"
+        "`dropout`, if the model has it, up to 0.4.",
+    )
+    trials: int = Field(
+        20, ge=1, le=999, description="Trials in all. Raise it, or `--trials`, to extend a finished sweep."
+    )
+    prune: bool = Field(True, description="End poor trials early.")
 
     @field_validator("space", mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""`data_params.map`: a map's file, where it lies, and which tracks lie on it. docs/maps.md describes each key."""
+"""`data_params.map`: a map's file, where it lies, and which tracks lie on it."""
 
 import re
 from collections.abc import Mapping
@@ -30,12 +30,34 @@ Patterns = Annotated[
 
 
 class Site(Settings):
-    file: Annotated[str, BeforeValidator(str)]
-    origin: tuple[Latitude, Longitude] | None = None  # of the tracks' x and y
-    utm_origin: tuple[float, float] | None = None  # the same as an easting and a northing, in the map's own zone
-    projection: Projection = "utm"
-    tracks: Patterns | None = None  # for the ends of the paths of their files
-    scenes: Patterns | None = None  # for their names
+    file: Annotated[str, BeforeValidator(str)] = Field(
+        description="The map's file, under `root` or in full. It is Lanelet2 (`.osm`, `.xml`), GeoJSON (`.geojson`, "
+        "`.json`) or a picture (`.png`, `.jpg`, `.jpeg`) with a world file. A column in braces stands for the scene's "
+        "value in it, as in `maps/{site}.png`. A file under `root` moves with `--data`, but a lone `--data newer.csv` "
+        "keeps it."
+    )
+    origin: tuple[Latitude, Longitude] | None = Field(
+        None,
+        description="The latitude and longitude of the point where the tracks' x and y are 0. With no origin, a "
+        "Lanelet2 map has (0, 0), unless every node has Autoware's `local_x` and `local_y`, and GeoJSON is in the "
+        "tracks' own coordinates. Pictures and tracks in degrees need none.",
+    )
+    utm_origin: tuple[float, float] | None = Field(
+        None,
+        description="The same point as an easting and a northing, in the map's own zone. Tracks in plain UTM have "
+        "`[0, 0]`.",
+    )
+    projection: Projection = Field(
+        "utm",
+        description="The projection around `origin`. `utm` is in the origin's zone, `mercator` is true to scale at "
+        "the origin, and `tangent` is a plane that touches there.",
+    )
+    tracks: Patterns | None = Field(
+        None, description="Patterns for the end of the path of the files of tracks that lie on it. By default all do."
+    )
+    scenes: Patterns | None = Field(
+        None, description="Patterns for the names of the scenes that lie on it. By default all do."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -19,6 +19,8 @@ def own_values(values: np.ndarray) -> np.ndarray:
 
 
 class Metric(ABC):
+    """A value for each sample, how those add up to a score, and which way is better."""
+
     name = ""  # its key among the scores; the class's name if not given
     label = ""  # in tables and plots; the name if not given
     lower_is_better = True

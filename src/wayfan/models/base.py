@@ -21,11 +21,30 @@ LayersOrNone = Annotated[int, Field(ge=0, le=256)]
 
 
 class ModelParams(WindowParams):
-    """`model_params`. A model type's subclass adds its own keys."""
+    """The keys of `model_params` that every type has. A model type's subclass adds its own keys."""
 
-    model_type: PartName = Field("scene_transformer", description="docs/models.md lists the others")
-    num_modes: int = Field(3, ge=1, le=256, description="forecasts for each agent")
-    loss: PartName = "nll"
+    model_type: PartName = Field(
+        "scene_transformer",
+        description="The model. It is one of the built-in types, or your own, as `file.py:Class`. An experiment that "
+        "names none, but sets `raster_params` or a raster key such as `model_architecture`, gets "
+        "`regression_multi_mode`. Keys that only another type reads are dropped with a notice.",
+    )
+    num_modes: int = Field(
+        3,
+        ge=1,
+        le=256,
+        description="Forecasts for each agent. More than a submission takes are reduced when it is written.",
+    )
+    loss: PartName = Field(
+        "nll",
+        description="The loss of a trajectory head. Your own is named as `file.py:function`.\n"
+        "`nll` is the metric of that name.\n"
+        "`wta` is the nearest mode's mean distance, plus a term for the confidences.\n"
+        "`gaussian` and `laplace` are mixtures with learned scales.\n"
+        "`squared` is the squared error of each coordinate, for one forecast.\n"
+        "`huber` is squared up to 0.5 and linear beyond, so that a few wild tracks do not lead.\n"
+        "`squared_velocity`, `huber_velocity` and `gaussian_velocity` add the same on velocity.",
+    )
 
 
 class Trainable(nn.Module):
@@ -52,7 +71,7 @@ class Trainable(nn.Module):
 
 
 class Model(Trainable):
-    """`forward` takes the declared inputs, and returns at least:
+    """The base of a model type. `forward` takes the declared inputs, and returns at least:
 
     - `modes`, [B, K, T, 2]: metres in the agent's frame;
     - `log_confidence`, [B, K]: normalised.

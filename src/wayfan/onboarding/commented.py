@@ -1,4 +1,4 @@
-"""Write an experiment as YAML, with each key's description as its comment."""
+"""Write an experiment as YAML, with the first sentence of each key's description as its comment."""
 
 import re
 import textwrap
@@ -11,7 +11,6 @@ from wayfan.core.units import Symbols
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import flow_yaml
 
-_BASE = "the bundled experiment whose other settings this one takes"
 _ONE_OR_MORE = ("train", "val", "test", "skip_files", "scene", "track", "target_values")  # one needs no brackets
 
 
@@ -28,19 +27,21 @@ def commented_yaml(tree: Mapping[str, Any], remarks: Sequence[str], data_type: t
             keys = dict.fromkeys([*(key for key in getattr(section, "model_fields", ()) if key in content), *content])
             lines += [
                 f"{name}:",
-                *(f"  {_line(key, content[key], _description(section, key, symbols))}" for key in keys),
+                *(f"  {_line(key, content[key], comment_on(section, key, symbols))}" for key in keys),
             ]
         else:
-            lines.append(_line(name, content, _BASE if name == "base" else None))
+            lines.append(_line(name, content, comment_on(Experiment, name, symbols)))
     return "\n".join(lines) + "\n"
 
 
-def _description(section: Any, key: str, symbols: Symbols) -> str | None:
-    """Find a key's description, in the data's units. A subclass that changes its default need not repeat it."""
-    fields = (getattr(owner, "model_fields", {}).get(key) for owner in getattr(section, "__mro__", ()))
-    text = next((field.description for field in fields if field and field.description), None)
+def comment_on(section: Any, key: str, symbols: Symbols) -> str | None:
+    """Give the first sentence of a key's description, in the data's units."""
+    text = section.description_of(key) if hasattr(section, "description_of") else None
+    if not text:
+        return None
+    sentence = re.split(r"\.\s|\.$|\n", text)[0].replace("`", "")
     words = {"m/s": symbols.speed, "metres": symbols.lengths, "seconds": symbols.times}
-    return text and re.sub(f"^({'|'.join(words)})", lambda found: words[found[0]], text)
+    return re.sub(f"(?<=, in )({'|'.join(words)})$", lambda found: words[found[0]], sentence)
 
 
 def _line(key: str, value: Any, comment: str | None) -> str:

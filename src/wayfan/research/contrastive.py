@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import torch
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -22,9 +22,16 @@ _HIDDEN = 256
 
 
 class ContrastiveParams(RasterModelParams, VectorTransformerParams):
-    encoder: Literal["vector", "raster"] = "vector"
-    embedding_size: PositiveInt = 64
-    temperature: PositiveFloat = 0.05
+    encoder: Literal["vector", "raster"] = Field(
+        "vector",
+        description="Whose encoder is pretrained, with that type's keys. `vector` is `vector_transformer`'s and "
+        "`raster` is `regression_multi_mode`'s. It is `raster` by default if a raster key is set. `width` then has "
+        "that type's default.",
+    )
+    embedding_size: PositiveInt = Field(
+        64, description="The length of the vectors by which a context and a future are compared."
+    )
+    temperature: PositiveFloat = Field(0.05, description="Their cosines are divided by this in the loss.")
 
     @model_validator(mode="before")
     @classmethod

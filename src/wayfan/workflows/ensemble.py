@@ -34,14 +34,27 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class EnsembleResult:
+    """What `wayfan.ensemble` returns.
+
+    Attributes:
+        name: The new run's name.
+        members: The members' names.
+        weights: One for each member, or None for a method that has none.
+        gain: How the blend compares with its members, or None if one of them has no held-out forecasts.
+        metrics: Its held-out scores, or None in the same case.
+        submission: The file that was written, if any.
+        reduction: The number of modes, the method and the temperature of the reduction, if one was chosen.
+        modes: The number of modes, if one was asked for. Members with more are then scored by their likeliest.
+    """
+
     name: str
     members: list[str]
     weights: Sequence[float] | None
-    gain: Gain | None  # None, like `metrics`, where some member has no held-out forecasts
+    gain: Gain | None
     metrics: Scores | None
     submission: Path | None
-    reduction: tuple[int, str, float] | None = None  # the modes, the method and the temperature, if they were chosen
-    modes: int | None = None  # if asked for; members with more are then scored by their likeliest
+    reduction: tuple[int, str, float] | None = None
+    modes: int | None = None
 
 
 def ensemble(

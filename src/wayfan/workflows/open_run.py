@@ -27,9 +27,20 @@ def open_run(
     like: str | None = None,
     folder: str | Path = ".",
 ) -> Evaluation:
-    """Open a run, an ensemble or a file, on up to `limit` evenly spaced samples that it did not train on.
+    """Open a run's held-out forecasts for analysis. Any that `oof/` lacks are made first, as by `predict`.
 
-    Forecasts that oof/ lacks are made first, as by `predict.py RUN`. `data` replaces `data_params.root`.
+    Args:
+        run: A run, an ensemble or a file of forecasts.
+        data: Replaces `data_params.root`.
+        limit: The most samples to open. They are evenly spaced among those that it did not train on.
+        like: For a file of forecasts, a run on the same data.
+        folder: The workspace, which holds `checkpoints/` and `oof/`.
+
+    Returns:
+        The forecasts with their labels and scenes, for the functions of `wayfan.analysis`.
+
+    Example:
+        >>> wayfan.open_run("mine").cases.sort_values("min_ade").tail()
     """
     if limit < 1:
         raise WayfanError(f"limit must be at least 1, not {limit}.")

@@ -35,10 +35,19 @@ _SAMPLES_IN_CHUNK = 1 << 14
 
 @dataclass(frozen=True)
 class PredictResult:
+    """What `wayfan.predict` returns.
+
+    Attributes:
+        name: The run's name.
+        metrics: The scores, or None for a test split with no labels.
+        submission: The file that was written, if any.
+        oof: The folder of its held-out forecasts.
+    """
+
     name: str
-    metrics: Scores | None  # None for a test split with no labels
+    metrics: Scores | None
     submission: Path | None
-    oof: Path  # the folder of its held-out forecasts
+    oof: Path
 
 
 def predict(

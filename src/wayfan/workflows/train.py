@@ -28,11 +28,21 @@ MAX_SEEDS = 100
 
 @dataclass(frozen=True)
 class TrainResult:
+    """What `wayfan.train` returns. With `seeds` or `full`, it is about the last of `runs`.
+
+    Attributes:
+        name: The run's name.
+        metrics: The scores in its `metrics.json`. It is empty until a validation or a fold ends, and for a refit.
+        is_finished: False if the call stopped before the run's end.
+        folder: The folder of its checkpoints.
+        runs: The names of all that the call trained or blended, in order.
+    """
+
     name: str
-    metrics: Scores  # as in metrics.json; empty until a validation, or a fold, has finished, and for a refit
+    metrics: Scores
     is_finished: bool
-    folder: Path  # of its checkpoints
-    runs: tuple[str, ...] = ()  # all that the call trained or blended, in order. `name` is the last.
+    folder: Path
+    runs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

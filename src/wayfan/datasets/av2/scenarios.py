@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from wayfan.core.cores import usable_cores
 from wayfan.core.errors import WayfanError
@@ -41,9 +42,18 @@ class Av2Params(DataParams):
 
     format: str = "av2"
     min_future: FrameCount = 1
-    targets: Literal["focal", "scored"] = "focal"  # to train on; validation and test use the focal agent
-    multi_agent: bool = False  # that challenge: all scored agents are the samples of every split, in worlds
-    maps: bool = True
+    fold_group: str = Field("scene", description="What stays in one fold: a `scene` or `city`.")
+    targets: Literal["focal", "scored"] = Field(
+        "focal",
+        description="The agents to train on: the `focal` one, or all that are `scored`. The `val` and `test` splits "
+        "use the focal one.",
+    )
+    multi_agent: bool = Field(
+        False,
+        description="The multi-agent challenge: all scored agents are the samples of every split. The metric is then "
+        "`joint_brier_min_fde` by default.",
+    )
+    maps: bool = Field(True, description="Whether to read the lanes, crossings and drivable areas.")
 
 
 class Av2Source(IndexedSource):

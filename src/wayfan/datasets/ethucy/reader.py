@@ -38,11 +38,20 @@ class EthUcyParams(DataParams):
     """`train`, `val` and `test` name the folders under `root/site` of a pre-split copy."""
 
     format: str = "ethucy"
-    site: Site = Field("eth", description="the one that is left out")
-    min_history: FrameCount = HISTORY
+    site: Site = Field("eth", description="The site that is left out of training, and is the test split.")
+    min_history: FrameCount = Field(
+        HISTORY,
+        description="Steps of 0.4 s that must come before a sample. By default a window is 8 observed and 12 future "
+        "steps, all present.",
+    )
     min_future: FrameCount = FUTURE
-    min_pedestrians: int = Field(1, ge=1)  # complete tracks that a window needs; some papers ask for 2
-    encoding: Encoding | None = None  # guessed when not given
+    fold_group: str = Field("scene", description="What stays in one fold: a `scene` or `site`.")
+    min_pedestrians: int = Field(
+        1, ge=1, description="The complete pedestrians that a window needs. Some papers ask for 2."
+    )
+    encoding: Encoding | None = Field(
+        None, description="The encoding of the text files. By default it is guessed, as for a table."
+    )
 
 
 class EthUcySource(Source):

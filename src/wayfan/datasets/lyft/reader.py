@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import read_json
@@ -26,16 +27,27 @@ _FACE_INTERVAL = "traffic_light_faces_index_interval"
 
 
 class LyftParams(DataParams):
-    """Paths are relative to `root`."""
+    """Paths are relative to `root`. `min_history` and `min_future` count reliable frames."""
 
     format: str = "lyft"
     train: str = "scenes/train.zarr"
     val: str = "scenes/validate.zarr"
     test: str = "scenes/test.zarr"
-    test_mask: Annotated[str | None, RESUMABLE] = None  # mask.npz beside the test store when not given
-    semantic_map: Annotated[str | None, RESUMABLE] = "semantic_map/semantic_map.pb"
-    meta: Annotated[str, RESUMABLE] = "meta.json"
-    label_threshold: Probability = selection.DEFAULT_THRESHOLD
+    fold_group: str = Field(
+        "scene", description="What stays in one fold: a `scene`, `drive` (one car on one day) or `host`."
+    )
+    test_mask: Annotated[str | None, RESUMABLE] = Field(
+        None, description="The file that marks the rows to predict. By default it is `mask.npz` beside the test store."
+    )
+    semantic_map: Annotated[str | None, RESUMABLE] = Field(
+        "semantic_map/semantic_map.pb", description="The map's file, or null to do without a map."
+    )
+    meta: Annotated[str, RESUMABLE] = Field(
+        "meta.json", description="The file that says where the map lies in the world."
+    )
+    label_threshold: Probability = Field(
+        selection.DEFAULT_THRESHOLD, description="The summed probability above which a detection is a road user."
+    )
 
 
 class LyftSource(IndexedSource):

@@ -1,4 +1,4 @@
-"""`data_params` for a table of tracks. docs/tables.md describes each key."""
+"""`data_params` for a table of tracks."""
 
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
@@ -47,125 +47,336 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1
 
 
 class TableParams(DataParams):
-    """`train`, `val` and `test` are each one or more files, folders or globs under `root`."""
+    """Column names match in any letter case, and spaces or punctuation count as `_`.
+
+    A list of one file, column or value needs no brackets.
+    """
 
     format: str = "table"
-    train: Texts = Field((".",), description="under root")  # type: ignore[assignment]
-    val: Texts | None = None  # type: ignore[assignment]
-    test: Texts | None = None  # type: ignore[assignment]
+    train: Texts = Field(  # type: ignore[assignment]
+        (".",), description="The training tracks: files, folders or globs under `root`. `root` may itself be a file."
+    )
+    val: Texts | None = Field(  # type: ignore[assignment]
+        None, description="The validation tracks, named as `train` is. By default they are cut from `train`."
+    )
+    test: Texts | None = Field(  # type: ignore[assignment]
+        None,
+        description="The tracks to forecast, named as `train` is. They are forecast from their ends, and need no "
+        "future. By default they are those of `train`.",
+    )
     skip_files: Annotated[tuple[str, ...], BeforeValidator(_as_list), RESUMABLE] = Field(
-        (), description="tables in those folders that are not read as tracks"
+        (), description="Globs under `root`, of tables that are not to be read as tracks."
     )
     test_windows: Annotated[Literal["ends", "all", "blanks"], RESUMABLE] = Field(
-        "ends", description="ends of tracks, blanks to fill in, or all as in validation"
+        "ends",
+        description="What is forecast in the test: the `ends` of tracks, their `blanks`, or `all`. `blanks` forecasts "
+        "the rows whose position is empty. `all` cuts `test` as validation is cut, and scores it: for a benchmark "
+        "whose test set is whole recordings.",
     )
-    val_share: float = Field(0.2, gt=0, lt=1)
-    split_by: Literal["scene", "time"] = Field("scene", description="scene or time")
-    parts: int = Field(10, ge=2, le=10_000, description="stretches of each recording; the last ones are for validation")
-    split_gap: NonNegativeFloat = Field(1.0, description="seconds left out between them")
+    val_share: float = Field(
+        0.2, gt=0, lt=1, description="The share of `train` that is cut off for validation, where there is no `val`."
+    )
+    split_by: Literal["scene", "time"] = Field(
+        "scene", description="Validation is cut off by whole `scene`, or as the last stretch of `time` in each."
+    )
+    parts: int = Field(
+        10,
+        ge=2,
+        le=10_000,
+        description="With `split_by: time`, each recording becomes this many scenes. They are named `NAME [part K]`, "
+        "and the last ones are for validation. No window crosses a cut, and folds work on the parts.",
+    )
+    split_gap: NonNegativeFloat = Field(1.0, description="The time that is left out between those `parts`, in seconds.")
     min_history: FrameCount = 1
-    min_future: FrameCount = Field(1, description="steps that must follow a sample in training and validation")
-    fold_group: Column = "scene"  # or a column that is constant in a scene
+    min_future: FrameCount = 1
+    fold_group: Column = Field(
+        "scene",
+        description="Scenes that share this value stay together in a split or a fold. It is `scene`, `file`, "
+        "`folder`, or any column that is constant in a scene. It holds in folds, and when whole scenes are cut off "
+        "for validation.",
+    )
 
-    encoding: Encoding | None = Field(None, description="of the text files")
-    header: Columns | None = Field(None, description="the first columns, as the files do not name them")
-    skip_lines: int = Field(0, ge=0, le=100, description="at the top of each file")
+    encoding: Encoding | None = Field(
+        None,
+        description="The encoding of the text files. It may be any that Python knows, and by default it is guessed: "
+        "text that is not UTF-8, UTF-16 or UTF-32 is taken for cp1252, cp1251, gb18030 or cp932, and `init` writes "
+        "its guess. A wrong guess does not change the ids in a CSV submission. Name the true one, such as cp1250 or "
+        "cp949, for the right letters in Parquet files, messages and `classes`.",
+    )
+    header: Columns | None = Field(
+        None,
+        description="The names of the first columns, where the files do not give them. It is for text with no header "
+        "line, and for the first values of an array.",
+    )
+    skip_lines: int = Field(
+        0, ge=0, le=100, description="Lines to pass over at the top of each text file. It is needed only with `header`."
+    )
     lists: dict[Column, Columns] = Field(
-        default_factory=dict, description="columns that hold a whole track, each with the names of a point's values"
+        default_factory=dict,
+        description="Columns that hold a whole track, each with the names of a point's values. It is `{polyline: "
+        "[lon, lat]}`, or a list for each column, `{x: [x], y: [y]}`. A cell is like `[[1, 2], [3, 4]]`, WKT, or a "
+        "list in Parquet or JSON. Each point becomes a row, with the new columns `list_step`, which counts the "
+        "points, and `list_row`.",
     )
-    wide: WidePattern | None = Field(None, description="how the columns of each track are named")
+    wide: WidePattern | None = Field(
+        None,
+        description="How columns are named, where each track has its own. With `{track}_{column}`, `home_7_x` is x of "
+        "the track `home_7`. Each track with a position becomes a row, with its name in `track_id`. Other columns "
+        "that every track has come along.",
+    )
     join: dict[str, Annotated[tuple[Column, ...], BeforeValidator(_as_list)]] = Field(
-        default_factory=dict, description="side tables, and the columns that their rows are matched by"
+        default_factory=dict,
+        description="Side tables, and the columns by which their rows are matched. An example is "
+        '`{"*_tracksMeta.csv": [id]}`. A side table lies beside the file of tracks, whose name up to its last `_` '
+        "replaces the `*`. It supplies the columns that the file lacks. A row with no match gets empty cells, with a "
+        "warning.",
     )
-    leave_out: dict[Column, Texts] = Field(default_factory=dict, description="rows that have these values")
-    compose_accents: bool = Field(True, description="a letter with an accent is the same, however it is stored")
+    leave_out: dict[Column, Texts] = Field(
+        default_factory=dict,
+        description="Rows that have any of these values are dropped. An example is `{id: -1, type: [DontCare, "
+        "Misc]}`. Letter case does not count, and a file may lack the column. With values for both `x` and `y`, a row "
+        "must match both.",
+    )
+    compose_accents: bool = Field(
+        True,
+        description="A letter with an accent is one letter, however it is stored. This is Unicode's NFC, and "
+        "forecasts carry that spelling.",
+    )
     scene: Columns = Field(
-        (FILE,), description="columns that name a scene; `file` stands for the file's stem, and `folder` for its folder"
+        (FILE,),
+        description="The columns that name a scene; `file` stands for the file's stem. `folder` stands for its "
+        "folder's name, unless a column is so named. Several values are joined by `/`, and a `/` that would make the "
+        "id unclear is written `\\/`.",
     )
-    track: Columns = Field(("track_id",), description="columns that name an agent in its scene")
-    time: Column = "timestamp"
-    date: Column | None = Field(None, description="where `time` is the time of day")
-    x: Column = "x"
-    y: Column = "y"
-    z: Column | None = Field(None, description="a third coordinate, which is forecast and counts in distances")
+    track: Columns = Field(
+        ("track_id",),
+        description="The columns that name an agent in its scene. They are given as for `scene`. Ids may be text.",
+    )
+    time: Column = Field("timestamp", description="The column of times, in `time_unit`.")
+    date: Column | None = Field(None, description="The column of dates, where `time` is the time of day.")
+    x: Column = Field("x", description="The column of x, or of longitudes.")
+    y: Column = Field("y", description="The column of y, or of latitudes.")
+    z: Column | None = Field(
+        None, description="The column of a third coordinate, which is forecast and counts in every distance."
+    )
     outputs: Annotated[dict[Column, str], BeforeValidator(_with_kinds), PART] = Field(
-        default_factory=dict, description="other columns that are forecast: a list, or each with its kind"
+        default_factory=dict,
+        description="Other columns that are forecast, each in its own unit. It is a list, `[w, h]`, or gives each its "
+        "kind, `{w: number, bearing: compass}`. A kind is `number`, `radians`, `positive_radians`, `degrees`, "
+        "`compass` or your own. They count only in the metric `mse`.",
     )
-    box_size: tuple[Column, Column] | None = Field(None, description="with this, x and y are a corner")
-    box_end: tuple[Column, Column] | None = Field(None, description="the corner opposite x and y")
-    box_point: Literal["centre", "feet"] = Field("centre", description="centre or feet")
-    heading: Column | None = None
-    length: Column | None = None
-    width: Column | None = None
-    vx: Column | None = None
-    vy: Column | None = None
-    speed: Column | None = None  # along the heading, in place of vx and vy
-    agent_class: Column | None = None
-    target: Column | None = Field(None, description="the column that marks the tracks to forecast")
-    horizon: Column | None = Field(None, description="the column that says how many steps to forecast")
-    site: Column | None = Field(None, description="names the place that x and y are measured in, for use_place")
+    box_size: tuple[Column, Column] | None = Field(
+        None, description="The columns of a box's width and height; `x` and `y` are then its least corner."
+    )
+    box_end: tuple[Column, Column] | None = Field(
+        None,
+        description="The columns of a box's far corner; `x` and `y` are then its least corner. It takes the place of "
+        "`box_size`.",
+    )
+    box_point: Literal["centre", "feet"] = Field(
+        "centre",
+        description="The point of a box that is forecast: its `centre` or its `feet`. The feet are the middle of the "
+        "side with the greatest y.",
+    )
+    heading: Column | None = Field(
+        None,
+        description="The column of headings, in `heading_unit`. Without it, a heading is the direction of the last "
+        "move of `min_move`.",
+    )
+    length: Column | None = Field(
+        None,
+        description="The column of agents' lengths. They are in `units`, or in metres if those are degrees or a pair. "
+        "By default each class has a usual size. Where the unit is not known, an empty cell counts as `min_move`.",
+    )
+    width: Column | None = Field(None, description="The column of agents' widths. It is read as `length` is.")
+    vx: Column | None = Field(
+        None,
+        description="The column of velocities along x, in `units` a second. By default they come from earlier rows. "
+        "`init` never sets it, as smoothed velocities often hold the future.",
+    )
+    vy: Column | None = Field(None, description="The column of velocities along y. It goes with `vx`.")
+    speed: Column | None = Field(
+        None,
+        description="The column of speeds along `heading`, in `units` a second. It takes the place of `vx` and `vy`.",
+    )
+    agent_class: Column | None = Field(
+        None,
+        description="The column of agents' classes. Usual words, such as truck, are known, and `classes` maps others.",
+    )
+    target: Column | None = Field(
+        None,
+        description="The column that marks the tracks to forecast. A track is forecast from its first row that has "
+        "one of `target_values`, and other tracks are context. By default all are forecast. With a `test` split, only "
+        "one side needs the column; on the other, all tracks are targets.",
+    )
+    horizon: Column | None = Field(
+        None,
+        description="The column of the inputs that says how many steps to forecast. Later steps are not trained on, "
+        "scored or written. `init` also names it in `features.numbers`, so that the model reads it.",
+    )
+    site: Column | None = Field(
+        None,
+        description="The column that names a row's site, where each site has its own x and y. Only "
+        "`model_params.use_place` reads it.",
+    )
     labels: dict[str, str] = Field(
-        default_factory=dict, description="what changes in a file's path to give that of its labels"
+        default_factory=dict,
+        description="What changes in a file's path to give the file of its labels. With `{input: output}`, those of "
+        "`train/input_1.csv` are in `train/output_1.csv`: the last occurrence is replaced. That file needs only the "
+        "scene, track, time, x and y, and any `z` and `outputs`.",
     )
-    label_time_origin: float | None = Field(None, description="what their clock reads at a track's last input")
-    features: FeatureParams = Field(FeatureParams(), description="other columns that the model reads")
-    map: Annotated[Sites | None, RESUMABLE] = Field(None, description="docs/maps.md describes its keys")
+    label_time_origin: float | None = Field(
+        None,
+        description="What the labels' clock reads at the last input of each track. By default the inputs' clock runs "
+        "on. A warning names a few tracks that end early.",
+    )
+    features: FeatureParams = Field(FeatureParams(), description="Other columns that the model reads.")
+    map: Annotated[Sites | None, RESUMABLE] = Field(
+        None,
+        description="The map: Lanelet2, GeoJSON or a picture. It is a file, an entry, or a list with an entry for "
+        "each site. A scene takes the first entry that it matches; one that matches none has no map, with a warning. "
+        "`init` finds it. `--set`, or an experiment that has this one as its `base`, replaces it whole.",
+    )
 
     units: Annotated[Units, BeforeValidator(_null_as_unknown)] = Field(
-        "m", description="m, cm, mm, km, ft, yd, degrees, px, the metres in one unit, or null if not known"
+        "m",
+        description="The unit of x and y: `m`, `cm`, `mm`, `km`, `ft`, `yd`, `degrees`, `px`, or null if not known. A "
+        "number is the metres in one unit, and a pair such as `[105, 68]` gives them for x and for y. `degrees` are "
+        "longitude and latitude. With `px` or null, the data's own unit takes the place of the metre in scores and in "
+        "every key.",
     )
-    z_units: LengthUnit | None = Field(None, description="those of x and y when not given; metres beside degrees")
+    z_units: LengthUnit | None = Field(
+        None,
+        description="The unit of `z`. A number is the metres in one unit. By default it is `units`, or metres beside "
+        "degrees or a pair. It needs known `units`.",
+    )
     time_unit: Annotated[TimeUnit, BeforeValidator(_null_as_unknown)] = Field(
-        "s", description="s, ms, us, ns, min, h, days, datetime, frame, or null if not known"
+        "s",
+        description="`s`, `ms`, `us`, `ns`, `min`, `h`, `days`, `datetime`, `frame`, or null if not known. "
+        "`frame_rate` turns frames into seconds. Where seconds are not known, the data's own unit takes their place "
+        "in every key.",
     )
-    time_format: str | None = None
-    time_zone: str | None = None
-    wraps_at_midnight: bool = Field(False, description="the times have no date")
-    frame_rate: PositiveFloat | None = Field(None, description="frames a second")
-    step_seconds: PositiveFloat | None = Field(None, description="between the steps that a model sees and forecasts")
+    time_format: str | None = Field(
+        None,
+        description="The `strftime` pattern of dates and times. By default they are ISO 8601, or the pattern is "
+        "guessed. It is needed when day and month could be swapped.",
+    )
+    time_zone: str | None = Field(
+        None,
+        description="The zone of local times, such as `Europe/Berlin`. In the hour that comes twice, each track's "
+        "rows must be in the order of recording. Times of the second pass gain their offset in forecasts.",
+    )
+    wraps_at_midnight: bool = Field(
+        False, description="The times have no date, and a scene of up to 16 hours may pass midnight."
+    )
+    frame_rate: PositiveFloat | None = Field(None, description="Frames a second, with `time_unit: frame`.")
+    step_seconds: PositiveFloat | None = Field(
+        None,
+        description="The time between the steps that a model sees and forecasts, in seconds. By default it is one "
+        "frame.",
+    )
     step_by: Literal["time", "rows", "stride"] = Field(
-        "time", description="time; rows, to make each distinct time of a scene one step; or each scene's own stride"
+        "time",
+        description="What makes a step: the `time`, the `rows`, or each scene's own `stride`. With `rows`, each "
+        "distinct time of a scene is one step, however long it took; `init` sets it when the clock is uneven, and "
+        "five or more scenes all have the same number of times. With `stride`, the usual time between a scene's rows "
+        "is one step; `init` sets it when scenes' strides differ, and the frame rate is unknown or the test asks for "
+        "rows. Otherwise it has all resampled to the median stride.",
     )
-    max_gap: NonNegativeFloat = Field(0, description="seconds; shorter gaps in a track are interpolated")
+    max_gap: NonNegativeFloat = Field(
+        0,
+        description="The longest gap in a track that is interpolated, in seconds. A gap of under two steps always is. "
+        "`init` sets it when the clock is uneven, or over 1% of rows follow a short gap.",
+    )
     max_speed: PositiveFloat | None = Field(
-        None, description="m/s; a faster row is dropped, or its track is split there"
+        None,
+        description="The speed above which a row is a stray or a jump, in m/s. A stray row, or a fix at (0, 0) "
+        "degrees, is dropped. Where a track jumps and stays, what came before becomes the track `ID [part K]`. Rows "
+        "count as at least 1 s apart, or 3 steps where seconds are not known. `init` sets it when a row is at (0, 0) "
+        "degrees, or moves at over 200 m/s and ten times a brisk agent's speed; in unknown units, at ten times the "
+        "fastest speed that lasts a few rows.",
     )
     usual_speed: Annotated[PositiveFloat | None, RESUMABLE] = Field(
-        None, description="m/s; tracks to forecast that are far faster or slower get a warning"
+        None,
+        description="The speed that a tenth of the training moves exceed, in m/s. `init` measures it. A warning names "
+        "tracks to forecast that are 2.5 times as fast or as slow; 8 times, for under 30 tracks.",
     )
     max_speed_change: Annotated[PositiveFloat | None, RESUMABLE] = Field(
-        None, description="m/s from row to row; in tracks to forecast, a larger leap is taken out"
+        None,
+        description="How far a move may differ from the moves around it, in m/s. `init` measures it. In tracks to "
+        "forecast, a larger leap is taken out, with a warning. A stray row goes back on its track. After a jump, "
+        "three rows at the new place move the history there.",
     )
     heading_unit: HeadingUnit = Field(
-        "radians", description="radians or degrees, anticlockwise from +x; or compass, clockwise from +y"
+        "radians", description="`radians` or `degrees`, anticlockwise from +x; or `compass`, degrees clockwise from +y."
     )
-    min_move: PositiveFloat = Field(0.1, description="metres that set a heading, where the data gives none")
+    min_move: PositiveFloat = Field(
+        0.1,
+        description="The shortest move that sets a heading where the data gives none, in metres. `init` takes a tenth "
+        "of a brisk agent's step, or more if the positions jitter.",
+    )
     history_limit: FrameCount | None = Field(
-        None, description="steps; as in the test, no velocity or heading comes from a row further back"
+        None,
+        description="The steps before the present that the test gives. A window in a longer track then looks like the "
+        "test's: its oldest step has no derived velocity, and derived headings come from the window's own rows. "
+        "`init` sets it.",
     )
-    classes: dict[Annotated[str, BeforeValidator(str)], ClassName] = Field(default_factory=dict)
-    default_class: ClassName = Field("other", description="vehicle, cyclist, pedestrian or other")
-    target_values: Texts = ("1", "true", "yes", "y", "t", "x")
+    classes: dict[Annotated[str, BeforeValidator(str)], ClassName] = Field(
+        default_factory=dict, description="The class for each other value of `agent_class`, as in `{7: cyclist}`."
+    )
+    default_class: ClassName = Field(
+        "other", description="The class of any other agent: `vehicle`, `cyclist`, `pedestrian` or `other`."
+    )
+    target_values: Texts = Field(
+        ("1", "true", "yes", "y", "t", "x"), description="The values of `target` that mark a track."
+    )
 
     # Training reads none of these. Those that are left out are worked out from the template.
-    template: Annotated[str | None, RESUMABLE] = Field(None, description="the organiser's sample submission")
+    template: Annotated[str | None, RESUMABLE] = Field(
+        None,
+        description="The organiser's sample submission, under `root`. Its ids, rows, order and column names rule "
+        "`predict --split test`, `ensemble` and `check`, and it overrules `target` in the test split. The `template_` "
+        "keys that are left out are worked out from it.",
+    )
     template_ids: Annotated[dict[Column, str], RESUMABLE] = Field(
-        default_factory=dict, description="what its columns of ids hold"
+        default_factory=dict,
+        description="A pattern for each of the template's columns that says what a row is about. An example is `{id: "
+        '"{game_id}_{play_id}_{nfl_id}_{step}"}`. Other columns are copied as they are, unless they ask for a '
+        "forecast. A pattern's fields are:\n"
+        "a column of `scene` or `track`, or `{file}`: that id. If the ids given fit several tracks, the one target "
+        "among them is meant.\n"
+        "`{step}`, `{seconds}`: how far ahead a point lies.\n"
+        "`{time}`: its time on the data's own clock.\n"
+        "`{mode}`: its mode.\n"
+        "`{axis}`: `x`, `y`, `z` or an output's column.\n"
+        "`{row}`: the row's number, where rows are only numbered.",
     )
     template_values: Annotated[dict[Column, str], RESUMABLE] = Field(
-        default_factory=dict, description="the names of its columns for the forecast"
+        default_factory=dict,
+        description="A pattern for the names of the template's columns that hold the forecast. Its keys are `x`, `y`, "
+        '`z`, each output and `confidence`; or `value`. An example is `{x: "x{step}_m{mode}", y: "y{step}_m{mode}", '
+        'confidence: "conf_{mode}"}`. Names are in lower case, with `_` for punctuation. The field `{interleaved}`, '
+        'as in `{value: "v{interleaved}"}`, is a number that counts x, y, x, y, with any `z` and outputs after each '
+        "y. It is never guessed.",
     )
-    template_columns: Annotated[Texts | None, RESUMABLE] = Field(None, description="those of a submission")
+    template_columns: Annotated[Texts | None, RESUMABLE] = Field(
+        None, description="A submission's columns, if they are not the template's own."
+    )
     template_copied: Annotated[tuple[Column, ...], BeforeValidator(_as_list), RESUMABLE] = Field(
-        (), description="its columns that only describe a row"
+        (), description="The template's columns that look like placeholders, but only describe a row."
     )
     template_offset: Annotated[int | None, RESUMABLE] = Field(
-        None, description="added to its steps, so that 1 is the first after the last row"
+        None,
+        description="Added to the template's `{step}`, so that 1 is the first step ahead. It is 1 if steps count from "
+        "0. If the template has no steps, a track's rows count from 0 in their order.",
     )
     template_start: Annotated[Literal["scene", "track"] | None, RESUMABLE] = Field(
-        None, description="its steps count from the last row of the scene, or of the track"
+        None, description="The template's steps count from the last row of the `scene`, or of each `track`."
     )
-    submission_modes: PositiveInt | None = Field(None, description="forecasts are reduced to this many, then scored")
+    submission_modes: PositiveInt | None = Field(
+        None,
+        description="Forecasts are reduced to this many modes before they are scored. One mode is the weighted mean.",
+    )
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Self
 
 import torch
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -14,8 +14,8 @@ from wayfan.models.parts.heads import mlp
 
 
 class HeadsParams(ModelParams):
-    width: Width = 64
-    num_heads: Width = 4
+    width: Width = Field(64, description="The width of the layers.")
+    num_heads: Width = Field(4, description="Heads of attention. `width` must be a multiple of it.")
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

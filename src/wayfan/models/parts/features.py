@@ -31,6 +31,11 @@ class FeatureEncoder(nn.Module):
 
     With `extra_data`, a flag for each of its sets follows. The main set has none, so to predict needs no such input.
     Any channels and the place come last. With none of these it holds nothing and gives None.
+
+    Args:
+        layout: The model's.
+        agents: "agent" for the target alone, or "all_agents".
+        with_history: Whether it reads every step of the history, or only the present one.
     """
 
     centre: Tensor  # [features, 2]; zero but for numbers, so that the rest can turn

@@ -44,6 +44,12 @@ class TrajectoryHead(nn.Module):
 
     It predicts the step, in metres, at a few evenly spaced times, interpolates between them and sums. Paths are
     therefore smooth, and the network's outputs stay near 1 however far the agent goes.
+
+    Args:
+        features: D.
+        params: The model's, which give the modes, the steps and the loss.
+        hidden: The width of its hidden layers.
+        per_mode: Whether each mode has features of its own.
     """
 
     path_from_knots: Tensor  # [T, knots]

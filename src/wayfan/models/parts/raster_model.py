@@ -17,13 +17,29 @@ from wayfan.models.parts.tracks import HistoryEncoder, present_step
 
 
 class RasterModelParams(ModelParams):
-    model_architecture: str = "light_cnn"
-    pretrained: bool = False
-    pooling: PoolingName = "learned"
-    width: Width = 128  # of each part of the summary; heads are twice as wide
-    dropout: float = Field(0, ge=0, lt=1)  # of the pooled image features
-    add_agent_state: bool = False
-    add_box_track: bool = False  # the same history, read off the raster; add_agent_state overrides it
+    model_architecture: str = Field(
+        "light_cnn",
+        description="The backbone: `light_cnn` or `light_cnn_wide` for CPUs, or a timm name. Transformer backbones "
+        "suit `regression_multi_mode`; use convolutional ones for the other types.",
+    )
+    pretrained: bool = Field(
+        False, description="Download timm's weights when a run starts. Resuming and predicting download nothing."
+    )
+    pooling: PoolingName = Field(
+        "learned",
+        description="How the backbone's cells are pooled. It is their `mean`; `inner`, without the border cells; "
+        "`agent`, the agent's cell; `learned`, with a weight for each cell and channel; or `flatten`.",
+    )
+    width: Width = Field(128, description="The width of the layers after the backbone. Heads are twice as wide.")
+    dropout: float = Field(0, ge=0, lt=1, description="Dropout on the pooled features.")
+    add_agent_state: bool = Field(
+        False, description="Also read the input `agent_state`, which is the target's history."
+    )
+    add_box_track: bool = Field(
+        False,
+        description="Read the target's history off its own raster channels. It comes from where their drawn pixels "
+        "lie, needs no input but the image, and saves a small network many epochs.",
+    )
 
 
 class RasterModel(Model):

@@ -1,6 +1,7 @@
 """The target attends over the raster's feature cells, each tagged with its position, and over the nearest agents."""
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from wayfan.data.inputs.agents import VALID
@@ -14,7 +15,9 @@ from wayfan.models.parts.tracks import METRES, HistoryEncoder, present_step
 
 
 class AttentionParams(RasterModelParams, HeadsParams):
-    decoder_layers: Layers = 2
+    decoder_layers: Layers = Field(
+        2, description="Layers in which the target attends over the feature cells and its neighbours."
+    )
 
 
 class Attention(RasterModel):

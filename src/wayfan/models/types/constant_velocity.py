@@ -1,7 +1,7 @@
 """The baseline: carry on at the mean velocity of the last few steps. It has one mode, and no weights to train."""
 
 import torch
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
 from wayfan.data.inputs.agents import POSITION, VALID, VELOCITY
@@ -11,8 +11,15 @@ from wayfan.models.parts.channels import latest
 
 
 class ConstantVelocityParams(ModelParams):
-    velocity_steps: NonNegativeInt | None = None  # 0 is the recorded velocity; None takes the baseline's
-    across_gaps: bool = True  # where the step before is missing, take the recorded velocity and do not stand still
+    velocity_steps: NonNegativeInt | None = Field(
+        None,
+        description="The history steps over which the velocity is averaged. 0 stands for the data's recorded "
+        "velocity. By default it is the baseline's span, which this key does not change. A track's span ends at its "
+        "first gap.",
+    )
+    across_gaps: bool = Field(
+        True, description="Where the step before is missing, take the recorded velocity. With false, stand still."
+    )
 
 
 class ConstantVelocity(Model):

@@ -1,6 +1,7 @@
 """For agents that make for known points in a known time, as players do for the place where a ball will land."""
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -21,9 +22,13 @@ _POINT_WIDTH = 19
 
 
 class GoalMlpParams(ModelParams):
-    width: Width = 128
-    encoder_layers: LayersOrNone = 2
-    mirror_average: bool = False  # with one mode: predict the mean of the forecasts of a scene and its mirror image
+    width: Width = Field(128, description="The width of the layers.")
+    encoder_layers: LayersOrNone = Field(2, description="The number of gated blocks.")
+    mirror_average: bool = Field(
+        False,
+        description="With one mode, predict the mean for a scene and its mirror image. It holds in validation, "
+        "`load_predictor` and exports too.",
+    )
 
 
 class GatedBlock(nn.Module):

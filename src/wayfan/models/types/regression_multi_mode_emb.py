@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from wayfan.data.layout import Layout
@@ -15,9 +15,11 @@ HEADINGS = 8
 
 
 class PlaceParams(RasterModelParams):
-    place_size: PositiveFloat = 25.0  # the side of a cell, in metres
-    place_slots: PositiveInt = 8192  # cells are hashed into this many embeddings, so the world may be any size
-    place_width: Width = 8
+    place_size: PositiveFloat = Field(25.0, description="The side of a cell of the world, in length scales.")
+    place_slots: PositiveInt = Field(
+        8192, description="Cells are hashed into this many embeddings, so the world may be any size."
+    )
+    place_width: Width = Field(8, description="The length of an embedding.")
 
 
 class RegressionWithPlace(RasterModel):

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -24,19 +24,41 @@ PROPOSAL = "proposal_"  # before the names of the outputs and losses that come b
 
 
 class SceneTransformerParams(ModelParams):
-    joint: bool = False
-    motion: Literal["recorded", "positions"] = "recorded"  # where headings and velocities come from
-    use_map: bool = True
-    use_picture: bool = False  # an experiment turns it on where its map is a picture
-    width: Width = 96
-    pair_width: Width = 32
-    head_width: Width = 128
-    num_heads: Width = 4
-    encoder_layers: LayersOrNone = 0  # for every agent present
-    decoder_layers: Layers = 2  # for those that are forecast
-    mode_layers: LayersOrNone = 0  # for each of their modes
-    refine: bool = False
-    winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
+    joint: bool = Field(
+        False,
+        description="Forecast worlds: mode k of all agents is one future, with one confidence. Set a joint "
+        "`data_params.metric` too. Each agent's own best mode gets worse.",
+    )
+    motion: Literal["recorded", "positions"] = Field(
+        "recorded",
+        description="Headings and velocities are those `recorded`, or come from the `positions`. Use `positions` "
+        "where the data has none.",
+    )
+    use_map: bool = Field(True, description="Whether the model reads the map.")
+    use_picture: bool = Field(
+        False,
+        description="With `use_map`, a small CNN reads the map's picture around each agent. It is true by default if "
+        "the map is a picture.",
+    )
+    width: Width = Field(96, description="The width of an agent's token.")
+    pair_width: Width = Field(32, description="The width of the embedding of a pair of agents.")
+    head_width: Width = Field(128, description="The width of the last layers.")
+    num_heads: Width = Field(4, description="Heads of attention.")
+    encoder_layers: LayersOrNone = Field(
+        0, description="Layers of attention for every agent present. With 0, a neighbour brings only its own history."
+    )
+    decoder_layers: Layers = Field(2, description="Layers of attention for the agents that are forecast.")
+    mode_layers: LayersOrNone = Field(0, description="Further layers of attention for each of their modes.")
+    refine: bool = Field(
+        False,
+        description="Add a second stage, in which each proposed mode reads the scene again and is corrected. Both "
+        "stages' losses are summed.",
+    )
+    winner_temperature: NonNegativeFloat = Field(
+        0.3,
+        description="How near a mode must be to share a win in the `wta` loss, in length scales. It falls to 0 over "
+        "the first 70% of the run.",
+    )
 
     @property
     def reads_picture(self) -> bool:

@@ -1,7 +1,7 @@
 """A small, fast model for crowds: the target's steps and its neighbours' relative motion, through a residual MLP."""
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,9 +17,13 @@ LEAST_STEP = 0.05  # metres that a step must cover to set the direction
 
 
 class SocialMlpParams(ModelParams):
-    width: Width = 192
-    encoder_layers: LayersOrNone = 2
-    winner_temperature: NonNegativeFloat = 0.3  # metres, at the start of training
+    width: Width = Field(192, description="The width of the layers.")
+    encoder_layers: LayersOrNone = Field(2, description="The number of residual blocks.")
+    winner_temperature: NonNegativeFloat = Field(
+        0.3,
+        description="How near a mode must be to share a win in the `wta` loss, in length scales. It falls to 0 over "
+        "the first 70% of the run.",
+    )
 
 
 class NeighbourPool(nn.Module):

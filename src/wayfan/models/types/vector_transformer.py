@@ -1,6 +1,7 @@
 """Agents and map pieces as polyline tokens, attention among them, and K learned queries that each become a mode."""
 
 import torch
+from pydantic import Field
 from torch import nn
 
 from wayfan.data.inputs.agents import VALID
@@ -14,8 +15,10 @@ from wayfan.models.parts.tracks import HistoryEncoder, present_step
 
 
 class VectorTransformerParams(HeadsParams):
-    encoder_layers: LayersOrNone = 1
-    decoder_layers: Layers = 2
+    encoder_layers: LayersOrNone = Field(
+        1, description="Layers of attention among all tokens. With 0, only the queries attend, which is faster."
+    )
+    decoder_layers: Layers = Field(2, description="Layers in which the modes' queries attend over the tokens.")
 
 
 class VectorTransformer(Model):

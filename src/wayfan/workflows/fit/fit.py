@@ -44,15 +44,32 @@ _LEAST_TO_BLEND = 5.0  # seconds
 
 @dataclass(frozen=True)
 class FitResult:
-    name: str  # of the blend's run
-    metrics: Scores  # as in its metrics.json
-    submission: Path | None  # None if the data has no test split
+    """What `wayfan.fit` returns.
+
+    Attributes:
+        name: The name of the blend's run.
+        metrics: The scores in its `metrics.json`.
+        submission: The submission's file, or None if the data has no test split.
+        report: The report's HTML file.
+        leaderboard: The baseline, each member and the blend, with `run`, `score`, `weight`, `seconds` and `error`.
+        folder: The workspace.
+    """
+
+    name: str
+    metrics: Scores
+    submission: Path | None
     report: Path
-    leaderboard: pd.DataFrame  # the baseline, each member and the blend: `run`, `score`, `weight`, `seconds`, `error`
+    leaderboard: pd.DataFrame
     folder: Path
 
     def predict(self, frame: pd.DataFrame, *arguments: Any, **keywords: Any) -> pd.DataFrame:
-        """Forecast a data frame of tracks with the blend, as `wayfan.load_predictor(name).predict` does."""
+        """Forecast a data frame of tracks with the blend, as `wayfan.load_predictor(name).predict` does.
+
+        Args:
+            frame: The tracks.
+            arguments: Any `road_map` and `lights`.
+            keywords: The same, by name.
+        """
         return self._predictor.predict(frame, *arguments, **keywords)
 
     @cached_property
