@@ -1,4 +1,13 @@
-"""l5kit's side of the benchmarks, run in l5kit's own environment. Each line of input asks for one job to be timed."""
+r"""l5kit's side of the benchmarks, run in l5kit's own environment. Each line of input asks for one job to be timed.
+
+To make that environment:
+
+    python -m venv l5kit
+    l5kit/bin/pip install --no-deps l5kit==1.5.0 torch==2.13.0
+    l5kit/bin/pip install numpy==1.23.5 protobuf==3.20.0 zarr==2.16.1 numcodecs==0.12.1 \
+      opencv-contrib-python-headless==4.7.0.72 prettytable pymap3d transforms3d tqdm pyyaml imageio \
+      'matplotlib<3.9' 'scipy<1.12' shapely typing_extensions filelock sympy networkx jinja2 fsspec
+"""
 
 import json
 import sys

@@ -1,6 +1,10 @@
 """What nuscenes-devkit makes of a data set. It runs in the devkit's environment, and prints JSON.
 
 python nuscenes_peer.py JOB ROOT VERSION [ARGUMENTS]
+
+To make that environment:
+
+    python -m venv devkit && devkit/bin/pip install nuscenes-devkit==1.2.0
 """
 
 import json

@@ -1,4 +1,11 @@
-"""trajdata's side of scene_speed.py, for its own environment. Prints the batches that it builds in a CPU-second."""
+r"""trajdata's side of scene_speed.py, for its own environment. Prints the batches that it builds in a CPU-second.
+
+To make that environment:
+
+    python -m venv trajdata && trajdata/bin/pip install --no-deps trajdata==1.4.0
+    trajdata/bin/pip install torch tqdm numpy==1.26.4 'pandas<2.3' 'scipy<1.14' 'pyarrow<18' dill 'zarr<3' kornia \
+      seaborn bokeh geopandas protobuf==3.19.4 'opencv-python-headless<4.11'
+"""
 
 import sys
 import tempfile

@@ -1,4 +1,11 @@
-"""Waymo's side of waymo_speed.py and waymo_check.py, run in its own package's environment. A line asks for a job."""
+"""Waymo's side of waymo_speed.py and waymo_check.py, run in its own package's environment. A line asks for a job.
+
+To make that environment:
+
+    python -m venv waymo
+    waymo/bin/pip install --no-deps waymo-open-dataset-tf-2-12-0==1.6.7
+    waymo/bin/pip install tensorflow-cpu==2.13.0 numpy==1.23.5
+"""
 
 import json
 import sys

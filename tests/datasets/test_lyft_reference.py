@@ -92,7 +92,7 @@ def test_map_points_agree_to_a_millimetre(reference):
 
 
 def raster_faults(ours, theirs):
-    """The tolerances of docs/coordinates.md. OpenCV fattens shapes, so boxes are compared by where their ink lies."""
+    """OpenCV fattens shapes, so boxes are compared by where their ink lies."""
     ours, theirs = ours.astype(np.float32), theirs.astype(np.float32)
     boxes, their_boxes = ours[:, :22], theirs[:, :22]
     own, their_own = ours[:, 11:22].reshape(-1, 224, 224), theirs[:, 11:22].reshape(-1, 224, 224)

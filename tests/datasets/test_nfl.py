@@ -51,7 +51,7 @@ def test_from_kaggles_files_to_a_submission_in_either_form(cli, numbered):
     written = pd.read_csv("own.csv")
     pd.testing.assert_frame_equal(written, labels[["id", "x", "y"]], atol=1e-3)
     pd.testing.assert_frame_equal(pd.read_parquet("own.parquet"), written)
-    example = re.search("```python(.*?)```", (REPOSITORY / "docs/nfl.md").read_text(), re.DOTALL)[1]
+    example = re.search("```python(.*?)```", (REPOSITORY / "docs/data.md").read_text(), re.DOTALL)[1]
     names = {"test_input": inputs, "test": labels[KEYS]}
     exec(example.replace("bowl", "own"), names)
     np.testing.assert_allclose(names["xy"], written[["x", "y"]], atol=1e-4)

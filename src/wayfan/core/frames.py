@@ -1,4 +1,4 @@
-"""Plane geometry. docs/coordinates.md describes the frames."""
+"""Plane geometry. docs/concepts.md describes the frames."""
 
 import numpy as np
 
