@@ -140,6 +140,12 @@ LISTS = {
 }
 
 
+def test_an_id_and_a_list_are_enough():
+    trips = ({"trip_id": trip, "path": json.dumps(as_points(rows))} for trip, rows in walks().groupby("id"))
+    pd.DataFrame(trips).to_csv("trips.csv", index=False)
+    np.testing.assert_allclose(points(guessed("trips.csv")), walks()[["x", "y"]])
+
+
 @pytest.mark.parametrize("name", LISTS)
 def test_a_track_may_be_a_list_in_one_row(name):
     table = pd.DataFrame({"trip_id": trip, "driver": "a"} | LISTS[name](rows) for trip, rows in walks().groupby("id"))

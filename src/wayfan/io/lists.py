@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +52,11 @@ class ListTable(Table):
                 cells |= {ROW: block.lines[row[part]], STEP: step[part]}
                 cells |= {name: column[part] for name, column in values.items()}
                 yield replace(block, cells=pa.record_batch(cells), lines=block.lines[row[part]], decimal_mark=".")
+
+
+def has_lists(table: Table) -> bool:
+    """Tell by its first rows whether any column holds lists."""
+    return any(point_names(block, name) for block in islice(table.blocks(), 1) for name in table.columns)
 
 
 def point_names(block: Block, column: str) -> list[str]:

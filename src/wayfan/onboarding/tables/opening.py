@@ -15,9 +15,9 @@ from wayfan.datasets.table.files import by_stem, find_files, template_path, unre
 from wayfan.datasets.table.labels import label_file, without_label_files
 from wayfan.datasets.table.params import FOLDER, TableParams
 from wayfan.io.cells import Table, plain_name
-from wayfan.io.containers import is_text, refuse_unread_container
+from wayfan.io.containers import is_json_lines, is_text, refuse_unread_container
 from wayfan.io.delimited import NoHeaderError
-from wayfan.io.lists import ListTable
+from wayfan.io.lists import ListTable, has_lists
 from wayfan.io.text import guess_encoding, is_ascii, is_unicode
 from wayfan.io.typed_tables import open_table
 from wayfan.onboarding.tables import names
@@ -243,15 +243,21 @@ def _open_as_stored(guess: Guess, path: Path) -> Table:
     def has_usual_names(least: int, cells: list[str]) -> bool:
         return len(cells) >= 3 and sum(_has(guess, role, cells) for role in ("track", "time", "x", "y")) >= least
 
+    def is_two_words(cells: list[str]) -> bool:
+        return len(cells) == 2 and all(cell[:1].isalpha() for cell in cells)
+
     def has_no_numbers(cells: list[str]) -> bool:
         return len(cells) >= 3 and not any(re.match(r"\d", cell) for cell in cells)
 
     options = {key: guess.setting(key) for key in ("header", "encoding", "skip_lines")} | {"may_have_units": True}
-    if not is_text(path):
+    if not is_text(path) or is_json_lines(path):
         return open_table(path, (), **options)
     for least in (3, 2):  # a comment above the header may name a column or two
         with suppress(NoHeaderError):
             return open_table(path, partial(has_usual_names, least), **options)
+    with suppress(WayfanError):  # an id and a list of points are just two columns
+        if has_lists(table := open_table(path, is_two_words, **options)):
+            return table
     with suppress(NoHeaderError):
         return open_table(path, lambda cells: has_usual_names(1, cells) and has_no_numbers(cells), **options)
     try:

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from wayfan.core.errors import WayfanError, first_few
@@ -13,7 +12,7 @@ from wayfan.datasets.table.choosing import is_output, track_files
 from wayfan.datasets.table.files import is_table, tables_in
 from wayfan.datasets.table.labels import label_file
 from wayfan.datasets.table.params import FILE
-from wayfan.io.lists import point_names
+from wayfan.io.lists import has_lists
 from wayfan.onboarding.tables import names
 from wayfan.onboarding.tables.guess import Guess
 from wayfan.onboarding.tables.placing import from_root
@@ -91,8 +90,7 @@ def _lists_rows(guess: Guess, path: Path) -> bool:
     with suppress(WayfanError):
         table = open_sheet(path)
         has = {role: bool(names.candidates(role, table.columns)) for role in ("track", "time", "x")}
-        if has["track"] and has["time"] and not has["x"]:
-            return not any(point_names(block, name) for block in islice(table.blocks(), 1) for name in table.columns)
+        return has["track"] and has["time"] and not has["x"] and not has_lists(table)
     return False
 
 
