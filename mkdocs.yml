@@ -23,26 +23,21 @@ validation:
 # Paths are from the repository's root.
 nav:
   - Home: README.md
-  - Tutorial: docs/entering.md
+  - Tutorial:
+      - docs/tutorial.md
+      - docs/concepts.md
   - How-to:
+      - docs/fit.md
       - docs/tables.md
       - docs/competitions.md
       - docs/features.md
       - docs/maps.md
       - docs/data.md
-      - docs/nfl.md
-      - docs/waymo.md
-      - docs/nuscenes.md
-      - docs/experiments.md
       - docs/training.md
-      - docs/sweeps.md
-      - docs/search.md
+      - docs/tuning.md
       - docs/ensembles.md
-      - docs/calibration.md
       - docs/analysis.md
       - docs/pretraining.md
-      - docs/contrastive.md
-      - docs/adaptation.md
       - docs/python.md
       - docs/export.md
       - docs/extending.md
@@ -54,7 +49,6 @@ nav:
       - docs/reference/python.md
       - docs/models.md
       - docs/scoring.md
-      - docs/coordinates.md
   - Background:
       - docs/results.md
       - docs/benchmarks.md

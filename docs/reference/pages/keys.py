@@ -81,9 +81,11 @@ def _model_params() -> Iterator[str]:
     yield _keys(RasterModelParams, ModelParams)
     for name, model_type in MODEL_TYPES.items():
         is_raster = issubclass(model_type.params_type, RasterModelParams)
-        remarks = [_summary(model_type), *(f"It is also called `{old}`." for old in ALIASES if ALIASES[old] == name)]
+        inputs = [f"`{one}`" for one in model_type.inputs_for(model_type.params_type.model_validate({}))]
+        remarks = [f"By default it reads {listed(inputs, 'and')}."]
+        remarks += [f"It is also called `{old}`." for old in ALIASES if ALIASES[old] == name]
         remarks += [f"It has the {link(_RASTER_KEYS.lower())}."] if is_raster else []
-        yield from (f"### Model `{name}`", " ".join(remarks))
+        yield from (f"### Model `{name}`", _module_docstring(model_type), " ".join(remarks))
         yield from _with_nested(model_type.params_type, "model_params", RasterModelParams if is_raster else ModelParams)
 
 
@@ -174,5 +176,9 @@ def _settings_in(annotation: Any) -> type[Settings] | None:
 
 
 def _summary(part: type) -> str:
-    """Give the first sentence of the docstring of a format's or a model type's module."""
-    return (sys.modules[part.__module__].__doc__ or "").split("\n")[0].split(". ")[0].rstrip(".") + "."
+    """Give the first sentence of the docstring of a format's module. The rest is for developers."""
+    return _module_docstring(part).split(". ")[0].rstrip(".") + "."
+
+
+def _module_docstring(part: type) -> str:
+    return " ".join((sys.modules[part.__module__].__doc__ or "").split())

@@ -43,8 +43,10 @@ class WindowParams(Settings):
     length_scale: PositiveFloat | None = Field(
         1.0,
         description="The length that a network takes for one, in metres. Its inputs and targets are divided by it, "
-        "and its forecasts multiplied back. Null has it measured on the training samples. Under the metric `nll` it "
-        "is 1 by default.",
+        "and its forecasts multiplied back. Null has it measured on 4,096 training samples when a run begins, as the "
+        "geometric mean of two ratios: how far agents go, over 15 m, and how far they stray from constant velocity, "
+        "over 4.5 m. `social_mlp` takes four times that. Under the metric `nll` it is 1 by default. Weights from "
+        "`init_from` bring their own scales, if those are within 30 times the measured ones.",
     )
     time_scale: PositiveFloat | None = Field(
         1.0, description="The time that a network takes for one, in seconds. Null makes it a sixth of the horizon."
@@ -52,7 +54,10 @@ class WindowParams(Settings):
     use_place: bool = Field(
         False,
         description="The model reads where the agent is in its site, and which way it faces. It works in every type "
-        "that reads `features`.",
+        "that reads `features`. The weights record the ground that training covered, in squares of 30 length scales. "
+        "Elsewhere the place is hidden, as it is for a tenth of the training samples, in a mirror image and in "
+        "`extra_data`. Under rotation, shift and zoom it follows the sample's frame. `init_from` keeps the weights' "
+        "own ground if 80% of the new samples lie on it.",
     )
 
     @model_validator(mode="before")

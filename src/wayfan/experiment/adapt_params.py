@@ -13,9 +13,12 @@ MAX_SUPPORT = 4096
 class AdaptParams(Settings):
     method: Literal["finetune", "matching"] | None = Field(
         None,
-        description="How the run adapts. `finetune` takes a few SGD steps on `parts`. `matching` changes no weight, "
-        "and corrects each agent's modes by how the model erred on like samples of the support. By default it is "
-        "`matching` for a run that can match, and otherwise `finetune`.",
+        description="How the run adapts. By default it is `matching` for a run that can match, and otherwise "
+        "`finetune`.\n"
+        "`finetune` takes a few SGD steps on `parts`, with the run's augmentation. Where the metric ignores "
+        "confidences, so does the loss.\n"
+        "`matching` changes no weight. It matches each agent to the support samples by history and by place, and "
+        "corrects its modes by how the model erred on those.",
     )
     shots: int = Field(
         5, ge=1, le=MAX_SHOTS, description="The labelled tracks in an episode's support. It is also a flag."
@@ -58,7 +61,9 @@ class AdaptParams(Settings):
 class MatchingParams(Settings):
     enabled: bool = Field(False, description="Train a matcher together with the model, in episodes.")
     sites: PositiveInt = Field(
-        4, description="Draws of a site in each step, with an episode from each. It is at least the number of ranks."
+        4,
+        description="Draws of a site in each step, with an episode from each. It is at least the number of ranks. A "
+        "step has `batch_size` queries in all, and all training sites are drawn equally often.",
     )
     site_group: str | None = Field(None, description="The group of scenes that counts as a site, as in `adapt_params`.")
     shots: tuple[PositiveInt, ...] = Field(

@@ -24,9 +24,11 @@ _LENGTHS: tuple[OperationName, ...] = ("shift", "position_noise")
 class SearchParams(Settings):
     method: Literal["ppo", "ranking"] = Field(
         "ppo",
-        description="How the policy learns from the trials. With `ppo`, each trial draws a few pairs of operations, "
-        "and PPO learns from its reward. With `ranking`, each operation has one trial in a round, and its share "
-        "follows its mean place.",
+        description="How the policy learns from the trials.\n"
+        "`ppo`: each trial draws a few pairs of operations, and PPO learns from its reward. It finds the policy held "
+        "when the running reward was highest.\n"
+        "`ranking`: in a round, each operation has one trial as the first draw, with the same samples and random "
+        "numbers. Shares are a softmax of the mean place in a round. Where rewards are noise, it tends to uniform.",
     )
     confirm: bool = Field(
         True,

@@ -32,15 +32,19 @@ Patterns = Annotated[
 class Site(Settings):
     file: Annotated[str, BeforeValidator(str)] = Field(
         description="The map's file, under `root` or in full. It is Lanelet2 (`.osm`, `.xml`), GeoJSON (`.geojson`, "
-        "`.json`) or a picture (`.png`, `.jpg`, `.jpeg`) with a world file. A column in braces stands for the scene's "
-        "value in it, as in `maps/{site}.png`. A file under `root` moves with `--data`, but a lone `--data newer.csv` "
-        "keeps it."
+        "`.json`) or a picture (`.png`, `.jpg`, `.jpeg`) with a world file. A file under `root` moves with `--data`, "
+        "but a lone `--data newer.csv` keeps it.\n"
+        "A column in braces stands for the scene's value in it, as in `maps/{site}.png`, and `{file}` for the stem of "
+        "its file of tracks. The column must be constant in a scene. A value with no file is an error, and a scene "
+        "with an empty value does not match the entry. Every file that fits the pattern is stored, and adding one "
+        "changes the data's fingerprint, so put the test's maps in place before you train."
     )
     origin: tuple[Latitude, Longitude] | None = Field(
         None,
-        description="The latitude and longitude of the point where the tracks' x and y are 0. With no origin, a "
-        "Lanelet2 map has (0, 0), unless every node has Autoware's `local_x` and `local_y`, and GeoJSON is in the "
-        "tracks' own coordinates. Pictures and tracks in degrees need none.",
+        description="The latitude and longitude of the point where the tracks' x and y are 0. Without it, a Lanelet2 "
+        "map has the origin (0, 0), as INTERACTION's and SinD's do; but if every node has Autoware's `local_x` and "
+        "`local_y`, those are its metres. GeoJSON is then in the tracks' own coordinates and units. A picture takes "
+        "none. Tracks in `degrees` need none, but must share their nearest whole meridian with the middle of the map.",
     )
     utm_origin: tuple[float, float] | None = Field(
         None,

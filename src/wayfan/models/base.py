@@ -25,9 +25,9 @@ class ModelParams(WindowParams):
 
     model_type: PartName = Field(
         "scene_transformer",
-        description="The model. It is one of the built-in types, or your own, as `file.py:Class`. An experiment that "
-        "names none, but sets `raster_params` or a raster key such as `model_architecture`, gets "
-        "`regression_multi_mode`. Keys that only another type reads are dropped with a notice.",
+        description="The model: a built-in type, or your own, as `file.py:Class`. An experiment that names none, but "
+        "sets `raster_params` or a raster key such as `model_architecture`, gets `regression_multi_mode`. Keys that "
+        "only another type reads are dropped with a notice.",
     )
     num_modes: int = Field(
         3,
@@ -40,10 +40,13 @@ class ModelParams(WindowParams):
         description="The loss of a trajectory head. Your own is named as `file.py:function`.\n"
         "`nll` is the metric of that name.\n"
         "`wta` is the nearest mode's mean distance, plus a term for the confidences.\n"
-        "`gaussian` and `laplace` are mixtures with learned scales.\n"
-        "`squared` is the squared error of each coordinate, for one forecast.\n"
-        "`huber` is squared up to 0.5 and linear beyond, so that a few wild tracks do not lead.\n"
-        "`squared_velocity`, `huber_velocity` and `gaussian_velocity` add the same on velocity.",
+        "`gaussian` and `laplace` are mixtures with learned scales. With one mode, `gaussian` fits easy steps "
+        "finely.\n"
+        "`squared` is each coordinate's squared error. `huber` is squared up to 0.5 and linear beyond, so that a few "
+        "wild tracks do not lead. Both count every available step alike, and judge several modes by their weighted "
+        "mean.\n"
+        "`squared_velocity`, `huber_velocity` and `gaussian_velocity` add the same on velocity. In the first two, an "
+        "error in velocity counts as the distance that it covers in ten steps.",
     )
 
 

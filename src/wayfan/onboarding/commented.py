@@ -10,6 +10,7 @@ from wayfan.core.settings import Settings
 from wayfan.core.units import Symbols
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import flow_yaml
+from wayfan.models.registry import MODEL_TYPES
 
 _ONE_OR_MORE = ("train", "val", "test", "skip_files", "scene", "track", "target_values")  # one needs no brackets
 
@@ -21,9 +22,7 @@ def commented_yaml(tree: Mapping[str, Any], remarks: Sequence[str], data_type: t
     lines.append(f"format_version: {version_of('experiment')}")
     for name, content in sorted(tree.items(), key=lambda item: item[0] != "base"):
         if isinstance(content, Mapping):
-            section: Any = (
-                data_type if name == "data_params" else getattr(Experiment.model_fields.get(name), "annotation", None)
-            )
+            section = _section_type(name, content, data_type)
             keys = dict.fromkeys([*(key for key in getattr(section, "model_fields", ()) if key in content), *content])
             lines += [
                 f"{name}:",
@@ -32,6 +31,12 @@ def commented_yaml(tree: Mapping[str, Any], remarks: Sequence[str], data_type: t
         else:
             lines.append(_line(name, content, comment_on(Experiment, name, symbols)))
     return "\n".join(lines) + "\n"
+
+
+def _section_type(name: str, keys: Mapping[str, Any], data_type: type[Settings]) -> Any:
+    if name == "model_params" and keys.get("model_type") in MODEL_TYPES:
+        return MODEL_TYPES[keys["model_type"]].params_type
+    return data_type if name == "data_params" else getattr(Experiment.model_fields.get(name), "annotation", None)
 
 
 def comment_on(section: Any, key: str, symbols: Symbols) -> str | None:

@@ -22,7 +22,10 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 class TrainParams(Settings):
     nb_epochs: int = Field(
-        10, ge=1, le=100_000, description="The length of the run, in epochs. Raise it to go on with a finished run."
+        10,
+        ge=1,
+        le=100_000,
+        description="Epochs in the run; raise it to train for longer. A finished run then goes on.",
     )
     total_steps: int | None = Field(
         None,
@@ -42,7 +45,11 @@ class TrainParams(Settings):
         description="Samples in one optimiser step, over all ranks. A model that reads whole scenes takes whole "
         "moments, so for it this and `epoch_size` hold on average.",
     )
-    accumulation_steps: PositiveInt = Field(1, description="Each batch is split into this many passes, to save memory.")
+    accumulation_steps: PositiveInt = Field(
+        1,
+        description="Each batch is split into this many passes, to save memory. Ranks exchange gradients on the last "
+        "pass only, but on each under `zero2`.",
+    )
     val_epoch_size: PositiveInt | None = Field(
         None,
         description="Validate on this many evenly spaced samples. By default it is the whole split, which `predict` "
@@ -60,19 +67,24 @@ class TrainParams(Settings):
     train_only: tuple[str, ...] | None = Field(
         None,
         description="The parts of the model that learn, as in `[head]`. By default all do. A part is a dotted prefix "
-        "or a pattern of parameter names, such as `*.bias`.",
+        "or a pattern of parameter names, such as `*.bias`. Batch norms outside them keep their statistics.",
     )
     batch_norm: Literal["local", "synchronised", "frozen"] = Field(
         "local",
-        description="Where batch norm takes its statistics. `local`: from each rank's share of the batch. "
-        "`synchronised`: across ranks, on GPUs only. `frozen`: the running statistics, which are never updated.",
+        description="Where batch norm takes its statistics.\n"
+        "`local`: from each rank's own share of the batch, and rank 0's running statistics are kept.\n"
+        "`synchronised`: across ranks, on GPUs only.\n"
+        "`frozen`: the running statistics, which are never updated.",
     )
 
     optimizer: str = Field(
         "adamw",
         description="The optimiser's name. It is `whitening`, for small models; `adam` or `adamw`, both with `eps` "
         "1e-6; `adamp`; `sgd` or `sgdp`, both with Nesterov momentum 0.9; or any name in `torch.optim` or timm that "
-        "needs only gradients.",
+        "needs only gradients.\n"
+        "`whitening` steps equally far in every direction of a weight matrix, as Muon does, in a quarter of its time. "
+        "Biases and norms take NAdam's step. A rate near 0.01 suits it, and `betas` is its only other setting. It "
+        "keeps three numbers for each weight, and is untried on large models.",
     )
     optimizer_params: dict[str, Any] = Field(
         default_factory=dict, description="Further arguments for the optimiser, as in `{betas: [0.9, 0.95]}`."
@@ -129,7 +141,8 @@ class TrainParams(Settings):
     precision: Precision = Field(
         "auto",
         description="The precision of training. `auto` is bf16 on GPUs that have it, fp16 on other GPUs, and fp32 on "
-        "CPUs. `fp16` has loss scaling. One that the device only emulates is replaced.",
+        "CPUs. `fp16` has loss scaling. One that the device only emulates is replaced, with a warning: bf16 by fp16 "
+        "on a GPU such as the T4, and either by fp32 on a CPU without AVX-512's instructions for it.",
     )
     device: Annotated[str, RESUMABLE, AfterValidator(checked_device)] = Field(
         "auto",
@@ -137,12 +150,16 @@ class TrainParams(Settings):
         "does not keep it.",
     )
     backend: Annotated[Literal["ddp", "zero1", "zero2"], RESUMABLE] = Field(
-        "ddp", description="How several ranks share the work. `zero1` and `zero2` are DeepSpeed's."
+        "ddp",
+        description="How several ranks share the work. With DeepSpeed, `zero1` divides the optimiser's state between "
+        "them, and `zero2` the gradients too. Those two take only the optimisers adam, adamw, sgd, adamax, nadam, "
+        "radam and rmsprop.",
     )
     compile: Annotated[bool, RESUMABLE] = Field(
         False,
-        description="Train through `torch.compile`, with CUDA graphs on a GPU. Without a compiler it warns, and "
-        "trains as usual.",
+        description="Train through `torch.compile`. It makes one graph of the model and its loss for each batch size. "
+        "On a GPU that is replayed as a CUDA graph, unless `accumulation_steps` is above 1. Without a compiler it "
+        "warns, and trains as usual.",
     )
     num_workers: Annotated[int, RESUMABLE] = Field(
         2,

@@ -43,5 +43,5 @@ class NuScenesParams(DataParams):
         description="Order the modes so that the first few cover the most. Each in turn is the one that most lowers "
         "the minADE that the forecast itself expects, and the probabilities are dealt out again in that order. Turn "
         "it off where the probabilities themselves matter: for files that will be blended, and for a run that will be "
-        "exported.",
+        "exported. Validation and `load_predictor` see the same order, and a joint run keeps its worlds unranked.",
     )

@@ -116,7 +116,8 @@ class TableParams(DataParams):
         description="Columns that hold a whole track, each with the names of a point's values. It is `{polyline: "
         "[lon, lat]}`, or a list for each column, `{x: [x], y: [y]}`. A cell is like `[[1, 2], [3, 4]]`, WKT, or a "
         "list in Parquet or JSON. Each point becomes a row, with the new columns `list_step`, which counts the "
-        "points, and `list_row`.",
+        "points, and `list_row`. `init` sets it. Points with no times are frames, so give `init` the `step_seconds`. "
+        "Each row is then a scene, unless a column names one.",
     )
     wide: WidePattern | None = Field(
         None,
@@ -129,7 +130,7 @@ class TableParams(DataParams):
         description="Side tables, and the columns by which their rows are matched. An example is "
         '`{"*_tracksMeta.csv": [id]}`. A side table lies beside the file of tracks, whose name up to its last `_` '
         "replaces the `*`. It supplies the columns that the file lacks. A row with no match gets empty cells, with a "
-        "warning.",
+        "warning. A data frame must bring those columns itself.",
     )
     leave_out: dict[Column, Texts] = Field(
         default_factory=dict,
@@ -162,8 +163,10 @@ class TableParams(DataParams):
     outputs: Annotated[dict[Column, str], BeforeValidator(_with_kinds), PART] = Field(
         default_factory=dict,
         description="Other columns that are forecast, each in its own unit. It is a list, `[w, h]`, or gives each its "
-        "kind, `{w: number, bearing: compass}`. A kind is `number`, `radians`, `positive_radians`, `degrees`, "
-        "`compass` or your own. They count only in the metric `mse`.",
+        "kind, `{w: number, bearing: compass}`. A kind is `number`, an angle, or your own. Angles are averaged on the "
+        "circle, and come back as `radians` (-π to π), `positive_radians` (0 to 2π), `degrees` (-180 to 180) or "
+        "`compass` (0 to 360). Outputs count only in the metric `mse`. None may be named like a column of the "
+        "forecast file.",
     )
     box_size: tuple[Column, Column] | None = Field(
         None, description="The columns of a box's width and height; `x` and `y` are then its least corner."
@@ -217,7 +220,7 @@ class TableParams(DataParams):
     site: Column | None = Field(
         None,
         description="The column that names a row's site, where each site has its own x and y. Only "
-        "`model_params.use_place` reads it.",
+        "`model_params.use_place` reads it, and tells the 16 commonest apart.",
     )
     labels: dict[str, str] = Field(
         default_factory=dict,
@@ -241,9 +244,11 @@ class TableParams(DataParams):
     units: Annotated[Units, BeforeValidator(_null_as_unknown)] = Field(
         "m",
         description="The unit of x and y: `m`, `cm`, `mm`, `km`, `ft`, `yd`, `degrees`, `px`, or null if not known. A "
-        "number is the metres in one unit, and a pair such as `[105, 68]` gives them for x and for y. `degrees` are "
-        "longitude and latitude. With `px` or null, the data's own unit takes the place of the metre in scores and in "
-        "every key.",
+        "number is the metres in one unit, and a pair such as `[105, 68]` gives them for x and for y. With `px` or "
+        "null, the data's own unit takes the place of the metre in scores and in every key.\n"
+        "`degrees` are longitude and latitude on WGS 84, and need the extra `geo`. Each scene is projected on a "
+        "transverse Mercator around its nearest whole meridian. Lengths are true to 0.01% within 90 km of that "
+        "meridian, and to 1% within 900 km.",
     )
     z_units: LengthUnit | None = Field(
         None,

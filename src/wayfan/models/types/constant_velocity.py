@@ -14,8 +14,9 @@ class ConstantVelocityParams(ModelParams):
     velocity_steps: NonNegativeInt | None = Field(
         None,
         description="The history steps over which the velocity is averaged. 0 stands for the data's recorded "
-        "velocity. By default it is the baseline's span, which this key does not change. A track's span ends at its "
-        "first gap.",
+        "velocity, and a track's span ends at its first gap. By default it is the baseline's span, which this key "
+        "does not change. That is the format's customary one, or else the one up to `history_num_frames` that scores "
+        "best on 4,096 training samples. `metrics.json` gives it as `baseline.velocity_steps`.",
     )
     across_gaps: bool = Field(
         True, description="Where the step before is missing, take the recorded velocity. With false, stand still."

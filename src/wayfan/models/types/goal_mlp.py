@@ -1,4 +1,8 @@
-"""For agents that make for known points in a known time, as players do for the place where a ball will land."""
+"""For agents that make for known points in a known time, as players do for the place where a ball will land.
+
+It reads by how much each agent would miss each of `features.points`, and predicts accelerations up to the sample's own
+horizon.
+"""
 
 import torch
 from pydantic import Field

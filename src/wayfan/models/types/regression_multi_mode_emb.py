@@ -1,4 +1,8 @@
-"""`regression_multi_mode`, plus a learned embedding of the place in the world, for what the map does not show."""
+"""`regression_multi_mode`, plus a learned embedding of the place in the world, for what the map does not show.
+
+It also embeds the way that the agent faces. With SGD the learning rates default to backbone x1, embedding x20 and the
+rest x2.
+"""
 
 from collections.abc import Mapping
 

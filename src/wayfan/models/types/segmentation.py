@@ -1,4 +1,10 @@
-"""Maps of where the agent will be at several horizons, from a U-Net. They are decoded into K trajectories."""
+"""Maps of where the agent will be at several horizons, from a U-Net. They are decoded into K trajectories.
+
+There are five horizons. The loss is the cross-entropy x1000, plus x100 on a coarser level. Each map is cut into 12
+bands of distance and each band into 3 sectors, all equally likely. Joining the same part of every horizon gives 36
+paths, which `gmm` reduces to K. A path that leaves the raster keeps its last velocity. It cannot forecast `z` or
+outputs.
+"""
 
 import torch
 

@@ -1,4 +1,7 @@
-"""`regression_multi_mode`, trained also to draw the occupancy maps of `segmentation` from the same features."""
+"""`regression_multi_mode`, trained also to draw the occupancy maps of `segmentation` from the same features.
+
+The loss is the trajectories' plus occupancy x1000. It predicts with its trajectory head.
+"""
 
 from wayfan.data.layout import Layout
 from wayfan.models.base import Tensors

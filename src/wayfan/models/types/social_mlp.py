@@ -1,4 +1,7 @@
-"""A small, fast model for crowds: the target's steps and its neighbours' relative motion, through a residual MLP."""
+"""A small, fast model for crowds: the target's steps and its neighbours' relative motion, through a residual MLP.
+
+Its `wta` loss adds half of minFDE, and at first shares each win among near modes.
+"""
 
 import torch
 from pydantic import Field, NonNegativeFloat
