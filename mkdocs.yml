@@ -45,8 +45,8 @@ nav:
       - docs/clusters.md
   - Reference:
       - docs/reference/commands.md
-      - docs/reference/keys.md
-      - docs/reference/python.md
+      - Experiment keys: docs/reference/keys.md
+      - Python API: docs/reference/python.md
       - docs/models.md
       - docs/scoring.md
   - Background:
