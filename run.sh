@@ -28,15 +28,9 @@ step() {
 }
 
 demo() {
-    step python train.py constant_velocity
-    step python train.py demo
-    step python train.py demo_vector
-    step python predict.py demo --split test
-    step python ensemble.py demo demo_vector --name demo_blend
-    step wayfan leaderboard
-    step wayfan check submissions/demo_blend.csv --data data/demo
-    step wayfan score submissions/demo.csv data/demo/gt.csv
-    step wayfan score submissions/demo_blend.csv data/demo/gt.csv
+    [ -e data/demo ] || step wayfan demo data/demo
+    step wayfan fit data/demo --minutes 2 --name demo_fit
+    step wayfan score submissions/demo_fit.csv data/demo/gt.csv
 }
 
 case ${1:-demo} in

@@ -2,6 +2,8 @@ import os
 
 # Tests run two at a time, and two threads each would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+# So that no line break falls within the words that a test looks for. test_terminal.py tries the usual width.
+os.environ["WAYFAN_COLUMNS"] = "5000"
 
 import gc
 import logging

@@ -105,14 +105,14 @@ def walks(monkeypatch):
 
 
 def foretold(text):
-    return float(re.search(r"will take about ([\d.]+)kB of disk and \d+:\d\d:\d\d", text)[1]) * 1000
+    return float(re.search(r"will take about ([\d.]+) kB of disk and [\d.]+ (s|min)", text)[1]) * 1000
 
 
 def test_the_size_is_foretold_and_a_full_disk_is_warned_of(walks, monkeypatch, caplog):
     monkeypatch.setattr(building.shutil, "disk_usage", lambda folder: SimpleNamespace(free=1000))
     store = SceneStore(walks, Path())
     assert foretold(caplog.text) == pytest.approx(sum(own.nbytes for own in store.columns.arrays.values()), rel=0.01)
-    assert "Only 1.00kB is free" in caplog.text
+    assert "Only 1.0 kB is free" in caplog.text
     assert store.track_ids(np.arange(3)).tolist() == ["7", "a", "7"]
 
 

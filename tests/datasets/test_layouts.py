@@ -56,7 +56,7 @@ def test_arrays_go_to_a_submission_whose_rows_are_only_numbered(cli):
     np.savez_compressed("data/train.npz", data=scenes_array(20, 15), sizes=np.ones(3))
     np.save("data/test_input.npy", scenes_array(12, 10).astype(">f4"))
     pd.DataFrame({"index": range(12 * 5), "x": 0, "y": 0}).to_csv("data/sample_submission.csv", index=False)
-    assert "20 scenes. In all, 60 tracks and 900 rows" in cli("init", "data", "--name", "mine", BASELINE).out
+    assert "20 scenes, 60 tracks and 900 rows" in cli("init", "data", "--name", "mine", BASELINE).out
     cli("train", "mine")
     cli("predict", "mine", "--split", "test")
     cli("check", "submissions/mine.csv", "--data", "data")
@@ -169,7 +169,7 @@ def test_polylines_are_forecast_in_degrees_at_the_step_that_is_given(cli):
         table.to_csv(f"data/{split}.csv", index=False)
     said = cli("init", "data", "--name", "mine", BASELINE, "--set=data_params.step_seconds=15").out
     assert "20 tracks and 480 rows" in said
-    assert "a step of 15 s" in said
+    assert "one row every 15 s" in said
     cli("train", "mine")
     cli("predict", "mine", "--split", "test")
     forecast = pd.read_csv("submissions/mine.csv").query("step == 3")

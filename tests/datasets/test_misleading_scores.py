@@ -101,7 +101,7 @@ def test_labels_that_are_not_used_are_named(cli, name):
     labels.to_csv(Path("data", name), index=False)
     out = cli("init", "data", "--name", "own").out
     assert f"NOT USED as such: {Path(name).name}." in out
-    assert "\n10 scenes" in out
+    assert " 10 scenes," in out
 
 
 def test_a_sample_submission_that_is_switched_off_is_named(cli):

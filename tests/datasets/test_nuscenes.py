@@ -69,7 +69,7 @@ def test_the_splits():
 
 
 def test_from_init_to_a_scored_submission_and_a_predictor(cli, mini):
-    assert "Found nuScenes" in cli("init", mini, "--name", "own").out
+    assert "  nuScenes" in cli("init", mini, "--name", "own").out
     quick = {"nb_epochs": 1, "epoch_size": 32, "batch_size": 16, "num_workers": 0}
     cli("train", "own", *sets(model={"width": 16, "encoder_layers": 1}, train=quick))
     cli("predict", "own")

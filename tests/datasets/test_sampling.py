@@ -67,7 +67,7 @@ def test_many_small_scenes_are_counted_and_sized_from_a_sample(order, files):
         4,
     )
     assert (keys["min_future"], found.tree["model_params"]["history_num_frames"]) == (30, 19)
-    assert "300 scenes. In the sample" in " ".join(found.facts)
+    assert "300 scenes; a sample of" in dict(found.facts)["Size"]
 
 
 @pytest.mark.parametrize(("order", "shape"), [("none", (450, 60)), ("time", (27, 1000))])
@@ -75,7 +75,8 @@ def test_one_recording_that_is_scattered_over_files_stays_one(order, shape):
     found = survey("table", save(ORDERS[order](tracks(1, *shape).drop(columns="scene_id")), 15), {})
     keys = found.tree["data_params"]
     assert (keys["scene"], keys["split_by"], keys["step_seconds"]) == (["folder"], "time", 0.1)
-    assert "It has 27,000 rows. What follows is measured on a sample of 6,000. 1 scene." in " ".join(found.facts)
+    assert "It has 27,000 rows. A sample of 6,000 was measured." in found.details
+    assert dict(found.facts)["Size"].startswith("1 scene;")
 
 
 def test_a_counter_with_the_name_of_a_scene_does_not_shred_the_sample():

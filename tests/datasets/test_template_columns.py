@@ -106,7 +106,7 @@ def test_a_box_that_is_asked_for_by_its_corner_is_forecast_so(cli, names):
 
 def test_an_angle_is_known_by_its_name_and_range(cli):
     write_competition(long("xy").assign(bearing=350.0), lambda rows: rows.assign(bearing=350))
-    out, experiment = init(cli)
+    out, experiment = init(cli, "--verbose")
     assert experiment.data_params.outputs == {"bearing": "compass"}
     assert "bearing is forecast, and would not be mirrored" in out
 

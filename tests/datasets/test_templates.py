@@ -126,7 +126,7 @@ def test_a_list_of_rows_with_bare_ids_and_unequal_horizons(cli):
     plays(tracks(range(1, 11), SEEN + 6)).to_csv("data/train.csv", index=False)
     plays(tracks(TEST_SCENES, SEEN)).to_csv("data/test_input.csv", index=False)
     wanted[["id", "game_id", "play_id", "track_id", "frame"]].to_csv("data/test.csv", index=False)
-    assert "template asks for 4 to 6 steps" in submit(cli)
+    assert "sample submission asks for 4 to 6 steps" in submit(cli)
     assert_same("submissions/own.csv", wanted[["id", "x", "y"]])
 
     wanted[["id"]].assign(Y=0, X=0).to_csv("data/sample_submission.csv", index=False)

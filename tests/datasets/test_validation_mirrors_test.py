@@ -49,7 +49,7 @@ def test_argoverse_is_validated_as_its_test_is_cut_and_scored_by_rows(cli, real_
         forecast = agent[19] + np.arange(1, 31)[:, None] * (agent[19] - agent[16]) / 3
         if split == "train":
             errors[path.stem] = np.hypot(*(forecast - agent[20:]).T).mean()
-    out = cli("init", "data", "--name", "own").out
+    out = cli("init", "data", "--name", "own", "--verbose").out
     assert "start after 20 steps of their track, and go 30 steps ahead" in out
     cli("train", "own", BASELINE)
     scenes = list(samples("val").scene_id)
@@ -90,7 +90,7 @@ def test_only_those_whom_the_template_asks_for_are_scored(cli):
     assert set(samples("val").track_id) == {1}
     write_template([100, 101], [1, 2], steps=5)
     pd.read_csv("data/sample_submission.csv").query("scene_id - 99 == track_id").to_csv("data/sample_submission.csv")
-    assert "and they share only 33%" in cli("init", "data", "--name", "other").out
+    assert "(33% are in both)" in cli("init", "data", "--name", "other").out
 
 
 def test_a_chopped_lyft_test_sets_the_frame(cli, demo):

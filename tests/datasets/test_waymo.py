@@ -146,7 +146,7 @@ def test_the_store_is_smaller_than_the_files_and_the_same_on_many_cores(data, mo
 def test_from_init_to_a_checked_submission(task, suffix, metric, data, cli):
     metric += "soft_map"
     assert "Waymo Open Motion" in cli("init", data.parent, "--name", "w", *QUICK, *sets(data={"task": task})).out
-    assert "min_fde" in cli("train", "w").err
+    assert "minFDE" in cli("train", "w", "--verbose").err
     assert "Waymo will refuse" in cli("predict", "w", "--split", "test").err
     assert "lacks account_name, unique_method_name" in cli.fails("check", "submissions/w.tar.gz")
     cli("train", "w", *sets(data={"submission": ENTRY}))

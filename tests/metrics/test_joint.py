@@ -147,7 +147,7 @@ def test_a_forecast_that_is_not_a_number_has_no_joint_score():
 
 def test_a_run_that_is_not_joint_is_chosen_by_a_joint_metric(cli, tiny):
     keys = sets(data={"metric": "joint_min_fde", "collision_metres": 5}, train={"nb_epochs": 1})
-    assert "validation joint minFDE" in cli("train", tiny, *keys).err
+    assert "   joint minFDE" in cli("train", tiny, *keys).err
     validated = metrics(tiny)
     cli("predict", tiny)
     scores = metrics(tiny)

@@ -51,7 +51,7 @@ def test_packages_and_disk_are_examined(doctor, monkeypatch):
     installed = metadata.version
 
     def version(name):
-        if name in ("pyproj", "tqdm"):
+        if name in ("pyproj", "timm"):
             raise metadata.PackageNotFoundError(name)
         return "1.5.3" if name == "pandas" else installed(name)
 
@@ -59,7 +59,7 @@ def test_packages_and_disk_are_examined(doctor, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3e8))
     found = doctor()
     assert "geo" in found["missing_extras"]
-    for words in ("pandas is 1.5.3", "tqdm is not installed", "Only 0.3 GB is free"):
+    for words in ("pandas is 1.5.3", "timm is not installed", "Only 0.3 GB is free"):
         assert words in " ".join(found["problems"])
 
 

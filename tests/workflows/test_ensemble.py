@@ -10,6 +10,7 @@ import wayfan
 from wayfan.datasets.lyft.demo import write_competition
 from wayfan.datasets.lyft.kaggle_csv import KaggleCsv
 from wayfan.forecasts.joining import match_rows
+from wayfan.metrics.scores import figure
 from wayfan.research.blenders.learned import BlendNetwork
 
 
@@ -47,15 +48,15 @@ def test_an_ensemble_is_a_run(cli, members, demo, flags):
     assert gain["gain"] == pytest.approx(min(gain["members"]) - metrics("both")["nll"], abs=1e-4)
     for text in (
         "(best)",
-        "simulated scenes not used for the fit",
-        f"{gain['blend']:.2f}",
+        "simulated scenes that the blend was not fitted on",
+        figure(gain["blend"], "nll"),
         "too few scenes to tell from noise",
     ):
         assert text in report
     cli("check", "first.csv", "--data", demo)
     cli("predict", "both", "--split", "test")
     assert Path("submissions/both.csv").read_bytes() == Path("first.csv").read_bytes()
-    assert f"NLL {gain['blend']:.2f}" in cli("predict", "both").out
+    assert f"NLL {figure(gain['blend'], 'nll')}" in cli("predict", "both").out
     cli("ensemble", "both", "a", "--name", "again")
     cli("check", "submissions/again.csv", "--data", demo)
 
@@ -131,7 +132,7 @@ def test_the_leaderboard_lists_every_run_best_first(cli, members):
     text = cli("leaderboard").out
     assert "simulated" in text
     assert "Not scored yet: tiny" in text
-    assert f"{metrics('a')['nll']:.2f}" in text
+    assert figure(metrics("a")["nll"], "nll") in text
 
 
 def test_a_member_file_is_never_overwritten(cli):

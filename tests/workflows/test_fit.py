@@ -70,7 +70,7 @@ def test_from_the_files_to_a_checked_blend_and_on_to_more_members(cli, competiti
     outcome = cli("fit", "data", "--metric", "min_fde")
     assert "fit_2_broken failed, and is left out: Unknown train_params.optimizer" in outcome.err
     assert "Wrote a first submission" in outcome.err
-    rows = {line.split()[0]: line.split() for line in outcome.out.splitlines()}
+    rows = {line.split()[0]: line.split() for line in outcome.out.splitlines() if line}
     assert rows["fit_2_broken"][1:] == ["left", "out"]
     assert float(rows["fit"][2]) == pytest.approx(metrics("fit")["min_fde"], abs=1e-3)
     assert float(rows["fit_3_wide"][1]) == pytest.approx(metrics("fit_3_wide")["min_fde"], abs=1e-3)

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def guessed(cli, *arguments):
 
 @pytest.mark.parametrize("place", ["av2", "ethucy", "tables/argoverse1", "tables/sind"])
 def test_from_init_to_a_blend_of_unlike_models(cli, real_data, place):
-    assert "Rate: " in cli("init", real_data / place, "--name", "own").out
+    assert "one row every" in cli("init", real_data / place, "--name", "own").out
     assert max(wayfan.load_experiment("own").raster_params.raster_size) <= 128
     few = sets(data={"val_frames": [7, 9, 19, 49]}, raster={"raster_size": 16})
     cli("train", "own", *SHORT, *few)
@@ -37,7 +38,8 @@ def test_from_init_to_a_blend_of_unlike_models(cli, real_data, place):
     own = next(Path("submissions").glob("own.*"))
     assert "is valid" in cli("check", own, "--data", real_data / place).out
     report = cli("ensemble", "own", "raster", "--name", "blend").out
-    assert f"{metrics('blend')[wayfan.load_experiment('own').format.metric]:.3f}\nconstant velocity" in report
+    score = metrics("blend")[wayfan.load_experiment("own").format.metric]
+    assert float(re.search(r"\nblend +(\S+)", report)[1]) == pytest.approx(score, abs=0.005)
     cli("ensemble", "own", own, "--name", "with_itself", "--out", "same.parquet")
     before, after = (wayfan.load_experiment("own").format.read_submission(path) for path in (own, Path("same.parquet")))
     means = (np.einsum("nk,nktd->ntd", part.confidence, part.in_world(part.modes)) for part in (before, after))

@@ -110,7 +110,7 @@ def test_folds_of_seeds_train_at_once_with_the_weights_of_one_at_a_time(cli, qui
     cores(2)
     notes = cli("train", quick, "--seeds", 2, *FOLDS).err
     assert "6 networks, 6 at once" in notes
-    assert "\nquick_seed1, fold 2: Epoch 2: train loss" in notes
+    assert "\nquick_seed1, fold 2: Epoch 2:    loss" in notes
     assert metrics("quick_blend")["folds"] == [0, 1, 2]
     cores(1)
     assert "at once" not in cli("train", quick, "--name", "alone", "--set", "seed=1", *FOLDS).err

@@ -6,6 +6,7 @@ import pytest
 from helpers import forecast_of, truth_of
 from scipy import stats
 
+from wayfan.cli.typesetting import latex, markdown
 from wayfan.experiment.loading import load_experiment
 from wayfan.metrics.built_in import find_metric
 from wayfan.metrics.scores import RunningScores
@@ -45,13 +46,23 @@ def test_gaps_are_paired_by_scene(cli):
     assert alike["settings"] == {"seed": 1}
     assert best["settings"] == {"seed": 0, "train_params.initial_lr": 0.001}
     shown = cli("leaderboard").out
-    assert (shown.count("within noise"), shown.count("beyond noise")) == (2, 2)
-    assert "worse  train_params.initial_lr=0.5" in shown
+    assert (shown.count("within noise"), shown.count("beyond noise"), shown.count("initial_lr")) == (1, 1, 0)
+    assert "worse  train_params.initial_lr=0.5" in cli("leaderboard", "--verbose").out
+
+
+def test_it_is_typeset_with_names_as_text(cli):
+    store("a_1", HARDNESS)
+    score = f"{HARDNESS.mean():.3f}"
+    assert f"\n| a\\_1 | constant\\_velocity | {score} | " in cli("leaderboard", "--markdown").out
+    assert f"\\midrule\na\\_1 & constant\\_velocity & {score} & " in cli("leaderboard", "--latex").out
+    rows = [["run"], ["[a]|<b>\n\\input{c}"]]
+    assert markdown("", rows, 1).endswith(r"| \[a\]\|\<b\> \\input{c} |")
+    assert r"{[}a]\textbar{}\textless{}b\textgreater{} \textbackslash{}input\{c\} \\" in latex("", rows, 1)
 
 
 def tables(cli):
     """The names in each table of scores."""
-    sections = [section.split("\nGaps")[0].splitlines()[2:] for section in cli("leaderboard").out.split("\n\n")]
+    sections = [section.splitlines()[2:] for section in cli("leaderboard").out.split("\n\n")]
     return sorted([line.split()[0] for line in lines if line[0] not in " ("] for lines in sections)
 
 
@@ -122,7 +133,7 @@ def test_a_metric_that_is_no_mean_is_paired_too_and_an_older_run_is_not(cli):
     left_out = [np.sqrt(np.mean(np.delete(HARDNESS, scene) ** 2) / 2) for scene in range(SCENES)]
     assert sorted(a["jackknife"]) == pytest.approx(sorted(left_out))
     assert (b["behind_best"]["beyond_noise"], old["behind_best"]["beyond_noise"]) == (True, None)
-    assert "lack: old." in cli("leaderboard").out
+    assert "the noise of old," in cli("leaderboard").out
 
 
 @pytest.mark.usefixtures("_runs")
@@ -130,6 +141,8 @@ def test_public_scores_are_kept_beside_validation(cli):
     cli("leaderboard", "--public", "submissions/best.csv.gz", 1, "--public", "alike.zip", 6)
     shown = cli("leaderboard", "--public", "worse.tar.gz", 8, "--public", "best", 7, "--public", "best-tta.csv", 5).out
     assert "orders 2 of 3 pairs" in shown
+    rows = {line.split()[0]: line.split() for line in shown.splitlines()}
+    assert (rows["best"][-1], rows["best-tta"][-2:]) == ("7", ["-", "5"])
     entries = json.loads(cli("leaderboard", "--json").out)
     assert f"{7 - np.mean([entry['min_fde'] for entry in entries]):.3f} higher" in shown
     assert entries[0]["public"] == [

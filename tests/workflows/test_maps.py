@@ -36,7 +36,7 @@ def maps_of(name, overrides=None):
 def test_from_init_to_scores_and_the_predictor(cli, caplog):
     rows = write_site("data")
     out = cli("init", "data", "--name", "mine", "--set=data_params.split_by=scene").out
-    assert "Map site.geojson: 1 lane, 1 edge; 100% of the tracks of vehicles lie on it." in out
+    assert "site.geojson: 1 lane, 1 edge; 100% of the tracks of vehicles lie on it" in out
     assert maps_of("mine")[0].origin == ORIGIN
     assert maps_of("mine", {"data_params.map": None}) is None
     assert maps_of("mine", {"data_params.map": {"file": "elsewhere.osm"}})[0].origin is None
@@ -126,4 +126,4 @@ def test_real_sites_each_get_their_own_map(cli, real_data):
     Path("sind").chmod(0o755)
     for name in ("changchun", "tianjin"):
         shutil.copyfile(real_data / f"sind/{name}.osm", f"sind/{name[::-1]}.osm")  # so that only the fit can choose
-    assert "Map nuhcgnahc.osm: 37 lanes, 4 stop lines, 18 edges" in cli("init", "sind", "--name", "sind").out
+    assert "nuhcgnahc.osm: 37 lanes, 4 stop lines, 18 edges" in cli("init", "sind", "--name", "sind").out

@@ -118,7 +118,7 @@ def test_rays_start_behind_the_agent_and_can_be_turned(sites):
 
 def test_from_init_to_the_predictor_and_the_plots(cli, sites):
     out = cli("init", "data", "--name", "mine").out
-    assert "Maps maps/{site}.png: 7 files; on the 5 that were measured, 100% of the rows lie on theirs." in out
+    assert "maps/{site}.png: 7 files; in the 5 checked, 100% of the rows lie on their map" in out
     assert not wayfan.load_experiment("mine", overrides={"data_params.map": None}).model_params.use_picture
     wayfan.train("mine", overrides={"train_params": QUICK})
     test = wayfan.open_split(wayfan.load_experiment("mine"), "test")
@@ -144,7 +144,7 @@ def test_init_finds_one_picture_for_all_if_the_tracks_lie_on_it(cli):
     write_picture("data/background.png")
     write_tracks("data/train.csv", dict.fromkeys("abcde", ""))
     out = cli("init", "data", "--name", "on").out
-    assert "Map background.png: a picture of 250 by 200 pixels; 100% of the rows lie on it." in out
+    assert "background.png: a picture of 250 by 200 pixels; 100% of the rows lie on it" in out
     write_picture("data/background.png", matrix=TILTED / 1000)
     assert "background.png is NOT USED, as only 0% of the rows" in cli("init", "data", "--name", "off").out
 

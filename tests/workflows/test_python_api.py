@@ -11,6 +11,7 @@ import pytest
 from helpers import REPOSITORY, TINY, assert_same_training, checkpoint, metrics, sets
 
 import wayfan
+from wayfan.metrics.scores import figure
 
 
 def test_the_page_runs_and_writes_only_in_its_workspace(demo, monkeypatch, capsys):
@@ -65,10 +66,10 @@ def test_a_stopped_run_goes_on_with_its_own_settings(cli, tiny):
 
 def test_every_printed_score_stands_beside_constant_velocitys(cli, tiny, demo):
     cli("train", tiny, "--name", "steady", *sets(model={"model_type": "constant_velocity"}))
-    wanted = f"{metrics('steady')['nll']:.2f}"
-    assert cli("train", tiny).err.count(f"({wanted})") == 3  # two epochs, and the end
-    assert f"({wanted})" in cli("predict", tiny, "--out", "val.csv").out
-    assert f"({wanted})" in cli("score", "val.csv", f"oof/{tiny}/val.parquet").out
+    wanted = figure(metrics("steady")["nll"], "nll")
+    assert cli("train", tiny).err.count(f" {wanted}") == 3  # two epochs, and the end
+    assert f"(constant velocity: {wanted})" in cli("predict", tiny, "--out", "val.csv").out
+    assert f"(constant velocity: {wanted})" in cli("score", "val.csv", f"oof/{tiny}/val.parquet", "--metric=nll").out
     assert re.search(rf"constant velocity +{wanted}", cli("ensemble", tiny, "steady").out)
     assert re.search(rf"\(constant velocity\) +{wanted}", cli("leaderboard").out)
 
@@ -86,7 +87,7 @@ def test_a_fold_run_says_how_much_its_choice_of_epochs_flatters(cli, tiny):
     curves = [[entry["nll"] for entry in checkpoint(f"{tiny}/fold{fold}")["history"]] for fold in (0, 1)]
     gap = np.mean([curve[-1] - min(curve) for curve in curves])
     assert metrics(tiny)["selection_gap"] == pytest.approx(gap)
-    assert f"may flatter it by up to {gap:.2f}" in said
+    assert f"than it is by up to {figure(gap, 'nll')}" in said
 
 
 def test_with_rmse_several_modes_are_submitted_as_their_weighted_mean(tiny):
@@ -135,4 +136,4 @@ def test_the_leaderboard_parts_runs_on_as_many_other_samples(cli, tiny):
     assert len(sections) == 2
     for name in ("early", "late"):
         (own,) = [section for section in sections if f"\n{name} " in section]
-        assert re.search(rf"\(constant velocity\) +{metrics(name)['nll']:.2f}", own)
+        assert re.search(rf"\(constant velocity\) +{figure(metrics(name)['nll'], 'nll')}", own)

@@ -36,8 +36,11 @@ def test_the_best_experiment_repeats_the_best_trial(cli, quick):
     assert len({trial.score for trial in done}) == 3
     best = min(done, key=lambda trial: trial.score)
     assert f"from trial {best.number}." in shown
-    assert "flatters" in shown
+    assert "partly luck" in shown
     assert "too few scenes" in shown
+    (row,) = [line for line in cli("leaderboard").out.splitlines() if "_trial" in line]
+    assert row.startswith(f"quick_trial{best.number:03d} (best of 3)")
+    assert all(f"quick_trial00{number}" in cli("leaderboard", "--verbose").out for number in (1, 2, 3))
     assert wayfan.train("quick_best").metrics["nll"] == best.score
     assert "sweep_params" not in Path("checkpoints/quick_best/experiment.yaml").read_text()
     assert "train_params.nb_epochs" in cli.fails("sweep", quick, "--set", "train_params.nb_epochs=3")

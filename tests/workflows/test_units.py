@@ -56,7 +56,7 @@ def test_nothing_is_said_in_metres_or_seconds_that_are_not_known(cli, ending, sh
         said += cli("inspect", "own").out + cli("report", "own").out
         said += "".join(re.sub(r'src="[^"]*"', "", page.read_text()) for page in Path().rglob("*.html"))
     assert re.search(shown, said)
-    assert not re.search(r"\d (m|s|Hz)\b|m/s|in metres|miss rate\W*\d", said)
+    assert not re.search(r"\d (m|s|Hz)\b|m/s|in metres|miss rate\W*\d", re.sub(r"after +\d+ s", "", said))
     assert not {"miss_rate", "joint_miss_rate", "collision_rate"} & {*metrics("own"), *metrics("own")["baseline"]}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from wayfan.cli.parser import build_parser
 from wayfan.core.errors import WayfanError
+from wayfan.core.progress import reporting, say
 
 _OUT_OF_MEMORY = "Out of memory. Raise train_params.accumulation_steps, or lower batch_size."
 # Failures that settings cause, and that can be told only by their text
@@ -21,19 +22,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
     gc.set_threshold(20_000)  # by default the collector walks PyTorch's objects again and again as they are imported
     atexit.register(gc.freeze)  # collecting PyTorch's objects on the way out takes a second
-    from wayfan.core.progress import reporting  # not before --help has been answered
-
     try:
-        with reporting():
+        with reporting(details=args.verbose):
             return args.run_command(args) or 0
     except (WayfanError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}", file=sys.stderr)
     except (MemoryError, RuntimeError, ValueError) as error:
         advice = [advice for sign, advice in _TORCH_FAILURES.items() if sign in repr(error)]
         if not advice:
             raise
-        print(f"error: {advice[0]}", file=sys.stderr)
+        say(f"error: {advice[0]}", file=sys.stderr)
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        say("Interrupted.", file=sys.stderr)
         return 130
     return 1

@@ -17,7 +17,7 @@ def add_out(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help=purpose)
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

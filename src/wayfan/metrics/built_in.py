@@ -127,11 +127,9 @@ _MODE_ERRORS = {
     for name, label in LABELS.items()
 }
 _MODE_ERRORS |= {name: type(name, (JointError,), {"label": label}) for name, label in JOINT_LABELS.items()}
-METRICS: Registry[type[Metric]] = Registry(
-    "metric",
-    {**_MODE_ERRORS, "ade": Ade, "fde": Fde, "mse": Mse, "rmse": Rmse, **DRIVING_METRICS, **TOP_K_METRICS},
-    Metric,
-)
+BUILT_IN: dict[str, type[Metric]] = {**_MODE_ERRORS, "ade": Ade, "fde": Fde, "mse": Mse, "rmse": Rmse}
+BUILT_IN |= DRIVING_METRICS | TOP_K_METRICS
+METRICS: Registry[type[Metric]] = Registry("metric", BUILT_IN, Metric)
 
 
 def rewards_more_modes(name: str) -> bool:

@@ -258,47 +258,10 @@ def score(forecast: Forecast, truth: Truth, metric: Metric | None = None, joint:
 
 
 def figure(value: float, metric: str) -> str:
-    """Write a distance to the millimetre, as good models differ by less than a centimetre, or to two digits if less."""
-    if metric == "nll":
+    """Write a score to about four digits. Good models differ by less than a centimetre, so 1.234 keeps all four."""
+    size = abs(value)
+    if size >= 1000:
+        return f"{value:,.0f}" if size < 1e7 else f"{value:.3g}"
+    if metric == "nll" or size >= 10:
         return f"{value:.2f}"
-    return f"{value:.2g}" if 1e-7 < abs(value) < 0.005 else f"{value:.3f}"
-
-
-def describe(scores: Scores, simulated: bool = False) -> str:
-    """Describe each score, with constant velocity's on the same samples in brackets."""
-    symbol = scores.get("distance_unit", "m")
-    length = "" if symbol == "units" else f" {symbol}"
-    distances = {"min_ade": length, "min_fde": length}
-    units = {"nll": "", **distances, "brier_min_fde": "", "miss_rate": ""}
-    metric = scores.get("metric", "nll")
-    if metric in JOINT_LABELS:
-        joint = {"joint_min_ade": length, "joint_min_fde": length, "joint_miss_rate": "", "collision_rate": ""}
-        units = {metric: ""} | joint | distances
-    elif metric not in units:
-        units = {metric: length if metric in ("ade", "fde") else "", **distances}
-    units = {name: unit for name, unit in (units | {"mse": "", OFF_ROAD: ""}).items() if name in scores}
-    baseline = scores.get("baseline", {})
-
-    def shown(value: float, name: str) -> str:
-        return f"{value:.3g}" if symbol != "m" and abs(value) < 0.1 else figure(value, name)
-
-    parts = []
-    for name, unit in units.items():
-        beside = f" ({shown(baseline[name], name)})" if name in baseline else ""
-        label = (
-            LABELS
-            | JOINT_LABELS
-            | {"rmse": "RMSE", "mse": "MSE", "ade": "ADE", "fde": "FDE", OFF_ROAD: "off-road rate"}
-        ).get(name, name)
-        parts.append(f"{label} {shown(scores[name], name)}{unit}{beside}")
-    text = f"{', '.join(parts)} on {scores['samples']:,} {'simulated ' if simulated else ''}samples"
-    if baseline:
-        text += " (constant velocity in brackets)"
-    if gap := scores.get("selection_gap"):
-        text += f"; choosing each fold's best epoch on that fold may flatter it by up to {figure(gap, metric)}"
-    if "recall_at_1" in scores:
-        text += "; recall {recall_at_1:.3f} at 1 and {recall_at_5:.3f} at 5, among {group_size}".format(**scores)
-    if breakdown := scores.get("breakdown"):
-        title, summary = next(iter(breakdown.items()))
-        text += f".\n  {title}: " + ", ".join(f"{name} {figure(value, name)}" for name, value in summary.items())
-    return text + "".join(f".\n  On {name}: {describe(subset)}" for name, subset in scores.get("subsets", {}).items())
+    return f"{value:.2g}" if 1e-7 < size < 0.005 else f"{value:.3f}"

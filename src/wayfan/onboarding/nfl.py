@@ -36,11 +36,13 @@ def survey_nfl(paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
         keys["fold_group"] = "scene"
     keys["folds"] = min(FOLDS, games) if games >= 2 else FOLDS
     facts = [
-        f"Found the NFL's Big Data Bowl 2026 in {params.root}: {counted(len(files), 'week')}.",
-        f"{counted(len(plays), 'play')} of {counted(games, 'game')}, with up to {longest} frames to forecast.",
-        describe_rate(params.step) + " Positions and RMSE are in yards.",
+        ("Data", f"the NFL's Big Data Bowl 2026 in {params.root}: {counted(len(files), 'week')}"),
+        ("Size", f"{counted(len(plays), 'play')} of {counted(games, 'game')}"),
+        ("Time", describe_rate(params.step)),
+        ("Positions", "in yards, as is the RMSE"),
+        ("Forecast", f"up to {longest} frames"),
+        ("Validation", f"each of {keys['folds']} folds in turn, by {'game' if games >= 2 else 'play'}"),
     ]
-    notes = [f"Validation is out of fold, in {keys['folds']} folds by {'game' if games >= 2 else 'play'}."]
     history = int(np.clip(plays["frame_id"].median() - 1, 0, 20))
     players = int(np.clip(tracks.groupby(KEYS[:2]).size().quantile(0.85), 2, 12))
     tree = {
@@ -49,7 +51,7 @@ def survey_nfl(paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
         "vector_params": {"max_agents": players},
         "model_params": {"history_num_frames": min(history, 9), "future_num_frames": max(longest, USUAL_STEPS)},
     }
-    return Findings(tree, facts, notes)
+    return Findings(tree, facts, [])
 
 
 def _tracks_in(path: Path) -> pd.DataFrame:

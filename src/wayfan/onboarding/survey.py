@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.progress import shows_details
 from wayfan.core.scene import Observations, Role, Scene
 from wayfan.core.settings import validated
+from wayfan.core.terminal import table
 from wayfan.core.units import METRES_AND_SECONDS, Symbols
 from wayfan.datasets.base import Format
 from wayfan.experiment.yaml_files import read_yaml
@@ -21,13 +23,31 @@ SCENES_TO_READ = 200
 TEST_SCENES_TO_READ = 20
 RECIPES = Path(__file__).parent / "recipes"
 
+Fact = tuple[str, str]  # a topic, and what was found
+
 
 @dataclass(frozen=True)
 class Findings:
     tree: dict[str, Any]  # the experiment
-    facts: list[str]
-    notes: list[str]  # on choices that could have gone another way
+    facts: list[Fact]
+    notes: list[str]  # on guesses that could be wrong, and choices that are the user's
     symbols: Symbols = METRES_AND_SECONDS
+    details: list[str] = field(default_factory=list)  # what was settled, and asks nothing of the user
+
+    @property
+    def remarks(self) -> list[str]:
+        """All of it, for the experiment's comments."""
+        return [*(f"{topic}: {text}." for topic, text in self.facts), *self.details, *self.notes]
+
+    def summary(self, experiment: Path) -> str:
+        """A table of the facts, and then the notes, with warnings first. It ends with an empty line."""
+        lines = [table(self.facts, text_columns=2), ""]
+        if self.details and shows_details():
+            lines += [*self.details, ""]
+        if self.notes:
+            notes = sorted(self.notes, key=lambda note: not note.startswith("Warning"))
+            lines += [f"Check these. Their keys go in {experiment}.", *(f"- {note}" for note in notes), ""]
+        return "\n".join(lines)
 
 
 def survey_scenes(data_format: Format, paths: Sequence[Path], given: Mapping[str, Any]) -> Findings:
@@ -40,9 +60,10 @@ def survey_scenes(data_format: Format, paths: Sequence[Path], given: Mapping[str
     if not seen:
         raise WayfanError(f"{source.path} holds no scenes.")
     facts = [
-        f"Found {data_format.title}{' (simulated)' if source.simulated else ''} in {keys['root']}.",
-        *describe_scenes(max(source.scene_count, len(seen)), len(seen), ((s.track_id, s.position) for s in seen)),
-        describe_rate(source.step_seconds),
+        ("Data", f"{data_format.title}{' (simulated)' if source.simulated else ''} in {keys['root']}"),
+        describe_size(max(source.scene_count, len(seen)), [scene.track_id for scene in seen]),
+        ("Time", describe_rate(source.step_seconds)),
+        ("Positions", describe_extent([scene.position for scene in seen], "m")),
     ]
     with suppress(WayfanError):  # there may be no test split
         test = data_format.open(params, Path(keys["root"]), "test")
@@ -53,23 +74,24 @@ def survey_scenes(data_format: Format, paths: Sequence[Path], given: Mapping[str
     return Findings({"data_params": keys} | recipe, facts, notes)
 
 
-def describe_scenes(
-    scene_count: int, read: int, scenes: Iterable[tuple[np.ndarray, np.ndarray]], unit: str = "m", is_cut: bool = False
-) -> list[str]:
-    """Describe the data's size, from each scene's track ids [N] and positions [N, 2]."""
-    tracks, rows, extents = zip(*((len(set(ids)), len(ids), np.ptp(xy, axis=0)) for ids, xy in scenes), strict=True)
-    width, height = (f"{side:{',.0f' if side >= 10 else '.2g'}} {unit}" for side in np.max(extents, 0))
-    where = f"The {read:,} that were read hold" if read < scene_count else "In all,"
-    if is_cut:
-        where = f"In the sample, {read:,} of them {'holds' if read == 1 else 'hold'}"
-    return [
-        f"{counted(scene_count, 'scene')}. {where} {counted(sum(tracks), 'track')} and {sum(rows):,} rows.",
-        f"Extent of a scene: up to {width} by {height}.",
-    ]
+def describe_size(scene_count: int, track_ids: Sequence[np.ndarray], is_cut: bool = False) -> Fact:
+    """`track_ids` has an array [N] for each scene that was read."""
+    read = len(track_ids)
+    held = f"{counted(sum(len(set(ids)) for ids in track_ids), 'track')} and {sum(map(len, track_ids)):,} rows"
+    if is_cut or read < scene_count:
+        return "Size", f"{counted(scene_count, 'scene')}; a sample of {read:,} has {held}"
+    return "Size", f"{counted(scene_count, 'scene')}, {held}"
+
+
+def describe_extent(positions: Sequence[np.ndarray], symbol: str) -> str:
+    """`positions` has an array [N, 2] for each scene."""
+    sides = np.max([np.ptp(xy, axis=0) for xy in positions], 0)
+    width, height = (f"{side:{',.0f' if side >= 10 else '.2g'}}" for side in sides)
+    return f"a scene spans up to {width} by {height} {symbol}"
 
 
 def cut_like_test(
-    train: Iterable[Observations], test: Iterable[Scene], min_future: int, facts: list[str], notes: list[str]
+    train: Iterable[Observations], test: Iterable[Scene], min_future: int, facts: list[Fact], notes: list[str]
 ) -> dict[str, Any]:
     """Give the `data_params` that validate at the one frame at which a test's scenes are cut, if there is one."""
     asked = {
@@ -83,12 +105,9 @@ def cut_like_test(
         return {}
     (frame,) = asked
     if frame not in offered:
-        notes.append(f"Validation differs from the test: no training sample starts at frame {frame}, as its do.")
+        notes.append(f"Validation differs from the test, which starts at frame {frame}: no training sample does.")
         return {}
-    facts.append(
-        f"The test's forecasts start after {frame + 1} frames of each scene, and so do those of validation and of the "
-        "held-out part of each fold."
-    )
+    facts.append(("Test", f"forecasts start after {frame + 1} frames of each scene, as those of validation do"))
     return {} if offered == asked else {"val_frames": [frame]}
 
 
@@ -97,9 +116,11 @@ def counted(count: int, noun: str) -> str:
 
 
 def describe_rate(step: float, symbol: str = "s") -> str:
+    if symbol == "time units":
+        return f"one row every {step:.4g}, in a unit that is not known"
     if symbol != "s":
-        return f"One row every {step:.4g} {symbol.removesuffix('s') if step == 1 else symbol}."
+        return f"one row every {step:.4g} {symbol.removesuffix('s') if step == 1 else symbol}"
     for unit, seconds in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if step >= 2 * seconds:
-            return f"One row every {step / seconds:.4g} {unit}."
-    return f"Rate: {1 / step:.4g} Hz, a step of {step:.4g} s."
+            return f"one row every {step / seconds:.4g} {unit}"
+    return f"one row every {step:.4g} s" + (f" ({1 / step:.4g} Hz)" if step < 1 else "")

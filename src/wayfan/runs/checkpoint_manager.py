@@ -1,19 +1,16 @@
 """The first rank's chores: a fold's checkpoints, and the metrics.json that follows its best one."""
 
-import logging
 import math
 from itertools import filterfalse
 from pathlib import Path
 
 from wayfan.data.store import SceneStore
 from wayfan.experiment.schema import Experiment
-from wayfan.metrics.scores import Scores, describe
+from wayfan.metrics.scores import Scores
 from wayfan.runs.oof import Fold
 from wayfan.runs.run import Run
 from wayfan.tasks.report import Report
 from wayfan.training.checkpoints import Checkpoint, write_checkpoint
-
-log = logging.getLogger(__name__)
 
 
 class CheckpointManager:
@@ -45,7 +42,6 @@ class CheckpointManager:
         write_checkpoint(checkpoint, [*best, *self._numbered(checkpoint), self.checkpoints.last])
         self.best = entry if is_best else self.best
         self._update_metrics(checkpoint, is_best)
-        log.info(self._summary(entry, is_best))
 
     def _cost(self, entry: Scores) -> float:
         return self._metric.sign * entry[self._metric.name] if self._metric.name in entry else math.inf
@@ -70,11 +66,3 @@ class CheckpointManager:
             scores = {name: value for name, value in self.best.items() if name not in ("train_loss", "step")}
             metrics = Report(scores, root=root, data=store.fingerprint, simulated=store.simulated).as_dict()
         self._run.oof.write_metrics(metrics | {"train_seconds": round(latest["seconds"], 1)})
-
-    def _summary(self, entry: Scores, is_best: bool) -> str:
-        parts = [f"train loss {entry['train_loss']:.2f}"] if "train_loss" in entry else []
-        if self._store is not None and self._metric.name in entry:
-            parts.append(f"validation {describe(entry, self._store.simulated)}{' (best)' if is_best else ''}")
-        if interval := entry.get("ci95"):
-            parts.append(f"95% interval of {self._metric.name} {interval[0]:.4g} to {interval[1]:.4g}")
-        return f"Epoch {entry['epoch']}: {'; '.join(parts)}"

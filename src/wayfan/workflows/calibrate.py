@@ -12,7 +12,8 @@ from wayfan.analysis.traits import MAX_SAMPLES
 from wayfan.core.errors import WayfanError
 from wayfan.forecasts.calibration import Calibration, covered, write_calibration
 from wayfan.metrics.intervals import Interval, scene_interval
-from wayfan.metrics.scores import figure, score
+from wayfan.metrics.scores import score
+from wayfan.metrics.wording import Gauge
 from wayfan.runs.opening import open_forecaster
 from wayfan.runs.run import Workspace
 from wayfan.workflows.open_run import evaluate
@@ -56,10 +57,11 @@ def calibrate(name: str, workspace: Workspace, coverage: float, data: Path | Non
         log.warning("One held-out scene is too few to both fit and check, so the coverage is not measured.")
         return CalibrateResult(path, calibration, len(run), run.simulated, None, None)
     before, after = (score(forecast, run.truth, run.scorer)[run.metric] for forecast in (run.forecast, checked))
-    if figure(before, run.metric) != figure(after, run.metric):
+    gauge = Gauge.of_metric(run.scorer)
+    if gauge.number(before) != gauge.number(after):
         log.log(
             logging.WARNING if run.scorer.sign * (after - before) > 0 else logging.INFO,
-            f"The temperature takes {run.metric} from {figure(before, run.metric)} to {figure(after, run.metric)}.",
+            f"The temperature takes {gauge.label} from {gauge.number(before)} to {gauge.amount(after)}.",
         )
     inside = covered(checked, run.truth)[run.truth.valid]
     interval = scene_interval(inside, pd.factorize(run.truth.scene_id)[0].repeat(run.steps))

@@ -97,7 +97,7 @@ def init(
     with reporting(verbose), naming_frames(workspace.folder):
         paths, settled = located(data, workspace)
         path, found = init_paths(paths, name, workspace, settled | dict(overrides or {}))
-        log.info("\n".join([*found.facts, *(f"Note: {note}" for note in found.notes), f"Wrote {path}."]))
+        log.info(f"{found.summary(path)}\nWrote {path}.")
     return path
 
 

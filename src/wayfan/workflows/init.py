@@ -38,7 +38,7 @@ def init(paths: Sequence[Path], name: str, workspace: Workspace, overrides: Mapp
     for key, value in overrides.items():
         found.tree.update(with_key(found.tree, key, value))
     params_type = find_format(format_spec).params_type
-    content = commented_yaml(found.tree, [*found.facts, *found.notes], params_type, found.symbols).encode()
+    content = commented_yaml(found.tree, found.remarks, params_type, found.symbols).encode()
     if target.exists() and target.read_bytes() != content:
         raise WayfanError(f"{target} exists already, and is left as it is. Choose another --name, or remove it.")
     write_bytes(target, content)

@@ -15,7 +15,7 @@ from wayfan.core.files import write_bytes
 from wayfan.experiment.loading import load_experiment
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_fold, open_split
-from wayfan.metrics.scores import describe
+from wayfan.metrics.wording import describe, describe_others
 from wayfan.runs.resuming import find_experiment_or_run
 from wayfan.runs.run import Workspace, folds_of
 from wayfan.tasks.baseline import baseline_scores
@@ -91,6 +91,7 @@ def _notes(experiment: Experiment, profiles: Mapping[str, Profile]) -> Iterator[
         scores = baseline_scores(experiment.task, list(zip(val.parts, val.numbers, strict=True)), joint=False)
         scores |= {"metric": experiment.task.metric.name, "samples": len(val.traits)}
         scores["distance_unit"] = experiment.symbols.length
-        yield f"Constant velocity on validation: {describe(scores, val.store.simulated)}."
+        yield f"Constant velocity on validation: {describe(scores, val.store.simulated, experiment.task.metric.unit)}."
+        yield from map(str.strip, describe_others(scores, experiment.task.metric.unit))
     else:
         yield "Validation has no labels, so nothing can be scored on it."

@@ -22,7 +22,7 @@ import torch
 
 from wayfan.core.cores import usable_cores, usable_memory
 from wayfan.core.errors import WayfanError
-from wayfan.core.progress import relaying
+from wayfan.core.progress import redraw, relaying
 from wayfan.training.device_names import on_device
 from wayfan.training.devices import usable_devices
 from wayfan.training.stopping import Stopper
@@ -115,6 +115,7 @@ def _next_to_end(running: list["_Child"], must_stop: Callable[[], bool]) -> "_Ch
         for child in running if must_stop() else ():
             child.ask_to_stop()
         ready = wait([child.pipe for child in running], _POLL_SECONDS)
+        redraw()
         for child in running:
             if child.pipe in ready and not child.receive():
                 running.remove(child)

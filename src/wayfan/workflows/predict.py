@@ -42,12 +42,14 @@ class PredictResult:
         metrics: The scores, or None for a test split with no labels.
         submission: The file that was written, if any.
         oof: The folder of its held-out forecasts.
+        unit: The metres in one unit of the data's own coordinates. Distances in `metrics` are in metres.
     """
 
     name: str
     metrics: Scores | None
     submission: Path | None
     oof: Path
+    unit: float = 1.0
 
 
 def predict(
@@ -100,7 +102,7 @@ def predict(
             ranks.on_first(lambda: record_submission(path, forecaster, workspace))
         else:
             metrics = _validate(forecaster, path, ranks)
-    return PredictResult(forecaster.name, metrics, path, forecaster.oof.folder)
+    return PredictResult(forecaster.name, metrics, path, forecaster.oof.folder, forecaster.experiment.task.metric.unit)
 
 
 def _validate(forecaster: Forecaster, path: Path | None, ranks: Ranks) -> Scores:

@@ -57,7 +57,7 @@ def _experiment_for(given: str, name: str, workspace: Workspace) -> Experiment:
     if path.suffix.lower() in SUFFIXES or not (path.exists() or has_magic(given)):
         return load_experiment(given, folder=workspace.folder)
     written, found = init([path], name, workspace, {})
-    log.info("\n".join([*found.facts, *(f"Note: {note}" for note in found.notes), f"Wrote {written}."]))
+    log.info(f"{found.summary(written)}\nWrote {written}.")
     return load_experiment(written.absolute(), folder=workspace.folder)
 
 

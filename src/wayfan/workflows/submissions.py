@@ -68,7 +68,20 @@ def score(
     Example:
         >>> wayfan.score("submissions/mine.csv", "solution.csv", like="mine")["min_ade"]
     """
-    submission, truth_path, workspace = Path(submission), Path(truth), Path(folder)
+    return score_with_unit(Path(submission), Path(truth), units, format, metric, like, Path(folder), verbose)[0]
+
+
+def score_with_unit(
+    submission: Path,
+    truth_path: Path,
+    units: Units,
+    format: str | None,
+    metric: str | None,
+    like: str | None,
+    workspace: Path,
+    verbose: bool = True,
+) -> tuple[Scores, float]:
+    """Give the scores, and the metres in one unit of the data's own coordinates."""
     with reporting(verbose):
         experiment = _experiment_behind(like, truth_path, workspace)
         oof = next(filter(is_oof, (truth_path, submission)), None)
@@ -96,8 +109,8 @@ def score(
             experiment = experiment or _experiment_on_data(data_format, truth_path, task, workspace)
             report = _with_tracks(report, forecast, labels, truth_path, experiment, task)
         except WayfanError:
-            log.info("Constant velocity's scores need the tracks behind these labels. --like RUN names a run on them.")
-    return report.as_dict()
+            log.info("To compare with constant velocity, name a run on this data with --like RUN.")
+    return report.as_dict(), task.metric.unit
 
 
 def _is_every_step(leads: np.ndarray) -> bool:

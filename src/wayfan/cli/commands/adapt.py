@@ -1,4 +1,4 @@
-"""Measure what a few tracks of a new site gain; or adapt a run to your own tracks."""
+"""Adapt a run to a few tracks of a new site, or measure what that would gain."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -8,7 +8,9 @@ from typing import Any
 from wayfan.cli import flags
 from wayfan.cli.launch_flags import add_launch_flags, launch_of
 from wayfan.cli.overrides import add_set, overrides_of
-from wayfan.core.errors import WayfanError
+from wayfan.core.errors import WayfanError, first_few
+from wayfan.core.progress import say
+from wayfan.core.terminal import table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -58,7 +60,7 @@ def run(args: Namespace) -> int:
     if ranks.is_first and args.json:
         print(json.dumps({"is_finished": report is not None, **(report or {})}, indent=2))
     elif ranks.is_first and report:
-        print(_episodes_text(report) if args.tracks is None else _adapted_text(report))
+        say(_episodes_text(report) if args.tracks is None else _adapted_text(report))
     return stopper.exit_code
 
 
@@ -71,9 +73,6 @@ def _refuse_idle_flags(args: Namespace) -> None:
 
 
 def _episodes_text(report: dict[str, Any]) -> str:
-    from wayfan.cli.tables import table
-    from wayfan.core.errors import first_few
-
     control = {f"{report['metric']}, from no support": report["over_no_support"]} if "over_no_support" in report else {}
     rows = [
         (name, *(f"{value:.4f}" for value in (scores["before"], scores["after"], gain["mean"])), _ends(gain["ci95"]))

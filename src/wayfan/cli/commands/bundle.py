@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from wayfan.core.progress import say
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
@@ -14,4 +16,4 @@ def run(args: Namespace) -> None:
     from wayfan.workflows.bundle.bundle import bundle
 
     size = bundle(args.run, Workspace(Path()), args.out)
-    print(f"Wrote {args.out} ({size / 1e6:.1f} MB). Upload it as a data set, and run its notebook.ipynb beside it.")
+    say(f"Wrote {args.out} ({size / 1e6:.1f} MB). Upload it as a data set, and run its notebook.ipynb beside it.")

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli import flags
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,4 +16,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from wayfan.workflows.submissions import check_submission
 
-    print(f"{args.submission} is valid. {check_submission(args.submission, Path(), args.data, args.format)}")
+    say(f"{args.submission} is valid. {check_submission(args.submission, Path(), args.data, args.format)}")

@@ -1,9 +1,10 @@
-"""Write a simulated competition, in the default format's own files."""
+"""Write a small simulated competition to try the other commands on."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli import flags
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,4 +17,4 @@ def run(args: Namespace) -> None:
     from wayfan.datasets import write_demo
 
     write_demo(args.folder, args.scenes, args.seed)
-    print(f"Wrote a simulated competition to {args.folder}. The labels of its test split are in gt.csv.")
+    say(f"Wrote a simulated competition to {args.folder}. Its test's labels are in gt.csv.")

@@ -1,8 +1,9 @@
-"""Blend runs and submission files into a new run, report the gain, and write its submission."""
+"""Blend runs or submission files, report the gain, and write the submission."""
 
 from argparse import ArgumentParser, Namespace
 
-from wayfan.cli import flags, tables
+from wayfan.cli import flags
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,14 +25,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from wayfan.cli.blend_report import blend_report
     from wayfan.workflows.ensemble import ensemble
 
     given = {
         key: getattr(args, key) for key in ("method", "name", "data", "out", "weights", "no_labels", "modes", "metric")
     }
     result = ensemble(args.members, **given)
-    print(tables.blend_report(result))
-    print(f"Saved as the run '{result.name}'." + (f" Wrote {result.submission}." if result.submission else ""))
+    say(*blend_report(result))
+    say(f"Saved as the run '{result.name}'." + (f" Wrote {result.submission}." if result.submission else ""))
 
 
 def _weights(text: str) -> list[float]:

@@ -4,6 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli import flags
+from wayfan.core.progress import say
+from wayfan.core.terminal import table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,12 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from wayfan.cli.tables import table
     from wayfan.runs.run import Workspace
     from wayfan.workflows.export import export
 
     path, graph = export(args.run, Workspace(Path()), args.fold, args.data, args.out)
-    print(table(graph.signature, text_columns=4))
-    print(
-        f"Wrote {path} ({len(graph.content) / 1e6:.1f} MB). In onnxruntime it is within {graph.error:.1e} of predict."
-    )
+    say(table(graph.signature, text_columns=4))
+    say(f"Wrote {path} ({len(graph.content) / 1e6:.1f} MB). In onnxruntime it is within {graph.error:.1e} of predict.")

@@ -4,8 +4,9 @@ import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from wayfan.cli import flags, tables
+from wayfan.cli import flags
 from wayfan.cli.overrides import add_set, overrides_of
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,9 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     began = time.monotonic()  # the imports below count too
 
+    from wayfan.cli.blend_report import fit_report
     from wayfan.runs.run import Run, Workspace
     from wayfan.workflows.fit.fit import fit
 
     overrides = overrides_of(args) | ({"data_params.metric": args.metric} if args.metric else {})
     result = fit(args.paths, Run(args.name, Workspace(Path())), args.minutes, overrides, args.out, began)
-    print(tables.fit_report(result))
+    say(*fit_report(result))

@@ -1,9 +1,10 @@
-"""Write a run's held-out samples with their folds, so that a model made elsewhere can join its ensembles."""
+"""List a run's held-out samples, so that a model made elsewhere can join its blends."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli import flags
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,4 +21,4 @@ def run(args: Namespace) -> None:
     from wayfan.workflows.folds import write_folds
 
     path, count = write_folds(args.run, Workspace(Path()), args.split, args.data, args.out)
-    print(f"Wrote {count:,} samples to {path}.")
+    say(f"Wrote {count:,} samples to {path}.")

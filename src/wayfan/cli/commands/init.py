@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli.overrides import add_set, overrides_of
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,5 +18,4 @@ def run(args: Namespace) -> None:
     from wayfan.workflows.init import init
 
     path, found = init(args.paths, args.name, Workspace(Path()), overrides_of(args))
-    print("\n".join([*found.facts, *(f"Note: {note}" for note in found.notes)]))
-    print(f"Wrote {path}. Next: wayfan train {path.stem}, then wayfan predict {path.stem} --split test")
+    say(found.summary(path), f"Wrote {path}. Next: wayfan train {path.stem}")

@@ -1,4 +1,4 @@
-"""Show an experiment's data before any training: counts, gaps, jumps, speeds, and its splits side by side."""
+"""Compare an experiment's splits before training: counts, gaps, jumps and speeds."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from wayfan.cli import flags
 from wayfan.cli.overrides import add_set, overrides_of
-from wayfan.cli.tables import table
+from wayfan.core.progress import say
+from wayfan.core.terminal import table
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,6 @@ def run(args: Namespace) -> None:
 
     found = inspect_data(args.experiment, args.data, overrides_of(args), args.out, Workspace(Path()))
     summary = table_of(found.summary)
-    print(table([summary.header, *summary.rows]), *found.notes, f"Wrote {found.page}.", sep="\n", flush=True)
+    say(table([summary.header, *summary.rows]), *found.notes, f"Wrote {found.page}.")
     for warning in found.warnings:
         log.warning(warning)

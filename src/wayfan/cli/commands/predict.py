@@ -1,9 +1,10 @@
-"""Write a run's validation forecasts into oof/, or its test submission."""
+"""Score a run on validation, or write its submission for the test."""
 
 from argparse import ArgumentParser, Namespace
 
 from wayfan.cli import flags
 from wayfan.cli.launch_flags import add_launch_flags, launch_of
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from wayfan.metrics.scores import describe
+    from wayfan.metrics.wording import describe, describe_others
     from wayfan.workflows.predict import predict
 
     launch = launch_of(args)
@@ -34,8 +35,10 @@ def run(args: Namespace) -> None:
         return
     if result.metrics:
         where = ", on the test split" if args.split == "test" else ""
-        print(f"{result.name}{where}: {describe(result.metrics, result.metrics['simulated'])}.")
+        say(f"{result.name}{where}: {describe(result.metrics, result.metrics['simulated'], result.unit)}.")
+        for line in describe_others(result.metrics, result.unit):
+            say(line)
         if "covered" in result.metrics:
-            print(f"The radii cover {result.metrics['covered']:.1%} of its steps.")
+            say(f"The radii cover {result.metrics['covered']:.1%} of its steps.")
     written = [f"{result.oof}/" if args.split == "val" else None, result.submission]
-    print(f"Wrote {' and '.join(map(str, filter(None, written)))}.")
+    say(f"Wrote {' and '.join(map(str, filter(None, written)))}.")

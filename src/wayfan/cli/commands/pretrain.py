@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli.overrides import add_set, overrides_of
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,4 +23,4 @@ def run(args: Namespace) -> None:
 
     path = write_pretraining(args.data, args.name, args.like, Workspace(Path()))
     result = train(path, overrides=overrides_of(args))
-    print(f"Wrote {path}. Next: wayfan train {args.like or 'EXP'} --set train_params.init_from={result.name}")
+    say(f"Wrote {path}. Next: wayfan train {args.like or 'EXP'} --set train_params.init_from={result.name}")

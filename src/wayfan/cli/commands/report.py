@@ -1,9 +1,10 @@
-"""Write one HTML file with runs' scores, learning curves, slices, calibration and worst cases."""
+"""Write an HTML page with runs' forecasts, scores, learning curves and worst cases."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli import flags
+from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,4 +18,4 @@ def run(args: Namespace) -> None:
     from wayfan.workflows.report import write_report
 
     path = write_report(args.runs, Workspace(Path()), args.data, args.out)
-    print(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB).")
+    say(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB).")

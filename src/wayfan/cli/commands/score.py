@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from wayfan.cli import flags
+from wayfan.core.progress import say
 
 UNITS = ("m", "cm", "mm", "km", "ft", "yd", "degrees", "px", "unknown")
 
@@ -35,10 +36,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from wayfan.metrics.scores import describe
-    from wayfan.workflows.submissions import score
+    from wayfan.metrics.wording import describe, describe_others
+    from wayfan.workflows.submissions import score_with_unit
 
-    scores = score(
-        args.submission, args.truth, units=args.units, format=args.format, metric=args.metric, like=args.like
-    )
-    print(json.dumps(scores) if args.json else f"{args.submission}: {describe(scores, scores['simulated'])}.")
+    scores, unit = score_with_unit(args.submission, args.truth, args.units, args.format, args.metric, args.like, Path())
+    if args.json:
+        print(json.dumps(scores))
+    else:
+        say(f"{args.submission}: {describe(scores, scores['simulated'], unit)}.", *describe_others(scores, unit))

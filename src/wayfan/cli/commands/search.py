@@ -1,4 +1,4 @@
-"""Search for an experiment's best augmentation policy, and train with it if it beats none."""
+"""Search for the best augmentation policy, and train with it if it helps."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

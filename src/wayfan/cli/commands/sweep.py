@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from wayfan.cli import flags
 from wayfan.cli.overrides import add_set, overrides_of
-from wayfan.cli.tables import table
+from wayfan.core.progress import say
+from wayfan.core.terminal import table
 
 if TYPE_CHECKING:
     from wayfan.workflows.sweep.sweep import SweepResult
@@ -46,16 +47,15 @@ def run(args: Namespace) -> int:
         args.experiment, workspace, stopper, name=args.name, overrides=overrides, jobs=args.jobs, fresh=args.fresh
     )
     if result.best_path is not None:
-        print(_report(result))
+        say(_report(result))
     return stopper.exit_code
 
 
 def _report(result: "SweepResult") -> str:
     from wayfan.experiment.yaml_files import flow_yaml
-    from wayfan.metrics.scores import figure
 
     keys = list(dict.fromkeys([*result.importances, *(key for trial in result.trials for key in trial.settings)]))
-    rows = [["trial", "state", result.metric, *(key.split(".", 1)[-1] for key in keys)]]
+    rows = [["trial", "state", result.gauge.heading, *(key.split(".", 1)[-1] for key in keys)]]
     for place, trial in enumerate(result.trials):
         if place < TRIALS_SHOWN or not trial.settings:
             values = [trial.settings.get(key, "-") for key in keys]
@@ -63,7 +63,7 @@ def _report(result: "SweepResult") -> str:
                 [
                     str(trial.number) if trial.settings else f"{trial.number} (start)",
                     f"pruned at {max(trial.curve)}%" if trial.state == "pruned" else _STATES[trial.state],
-                    "-" if trial.score is None else figure(trial.score, result.metric),
+                    "-" if trial.score is None else result.gauge.number(trial.score),
                     *(f"{value:.3g}" if isinstance(value, float) else flow_yaml(value).strip("'") for value in values),
                 ]
             )
@@ -78,7 +78,7 @@ def _report(result: "SweepResult") -> str:
     scenes = "simulated validation scenes" if result.is_simulated else "validation scenes"
     lines += [
         f"Wrote {result.best_path}, from trial {result.trials[0].number}.",
-        f"The best of {len(result.trials)} scores flatters: it was chosen for doing well with one seed on these "
-        f"{scenes}. Train it and the start again with another seed, and compare them with `wayfan leaderboard`.",
+        f"The best of {len(result.trials)} trials is partly luck, with one seed on these {scenes}.",
+        "Train it and the start again with another seed, and compare them with `wayfan leaderboard`.",
     ]
     return "\n".join(lines)

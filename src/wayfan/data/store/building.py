@@ -6,14 +6,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import timedelta
 from itertools import accumulate
 from typing import Any
 
-from tqdm import tqdm
-
 from wayfan.core.prefetch import forkable_cores, forked
 from wayfan.core.progress import Progress
+from wayfan.core.terminal import duration
 from wayfan.data.store.columns import ColumnWriter, Draft, FolderWriter, Schema
 from wayfan.datasets.base import IndexedSource, Source
 
@@ -100,10 +98,9 @@ def _cost(table: Table, numbers: range) -> tuple[float, float]:
 
 
 def _say(work: str, size: float, seconds: float, out: FolderWriter) -> None:
-    def written(size: float) -> str:
-        return tqdm.format_sizeof(size, "B")
+    from rich.filesize import decimal  # late, so that a bundle does not need it
 
-    duration = timedelta(seconds=max(round(seconds), 1))
-    log.info(f"{work} will take about {written(size)} of disk and {duration}. If it is stopped, it carries on.")
+    cost = f"{decimal(round(size))} of disk and {duration(max(seconds, 1))}"
+    log.info(f"{work} will take about {cost}. If it is stopped, it carries on.")
     if size > (free := shutil.disk_usage(out.folder).free):
-        log.warning(f"Only {written(free)} is free at {out.folder}. Set WAYFAN_CACHE to a folder on a larger disk.")
+        log.warning(f"Only {decimal(free)} is free at {out.folder}. Set WAYFAN_CACHE to a folder on a larger disk.")

@@ -136,6 +136,6 @@ def _read_classes(guess: Guess, column: str) -> None:
     unknown = sorted(value[:30] for value in values if value and usual_kind(value) is None)
     if unknown and "classes" not in guess.keys:
         guess.notes.append(
-            f"Column {column} has unknown values ({first_few(unknown)}). They are treated as default_class; map them "
-            "in classes."
+            f"Column {column} has unknown values ({first_few(unknown)}). They are treated as "
+            f"'{guess.setting('default_class')}'; map them in classes."
         )

@@ -54,7 +54,7 @@ def propose_features(guess: Guess) -> None:
         if kind == "categories" and rows[feature_key(columns[0])].nunique() > FeatureParams().max_categories:
             continue
         if kind in ("categories", "numbers") and _is_another_id(rows, columns[0]):
-            guess.notes.append(f"{columns[0]} only tells the tracks apart, so it is no feature.")
+            guess.details.append(f"{columns[0]} only tells the tracks apart, so it is no feature.")
             continue
         reason = _reason(guess, rows, foresight, (kind, columns))
         if not reason and kind != "categories" and _OWN_MOTION.search(columns[0]):
@@ -69,8 +69,8 @@ def propose_features(guess: Guess) -> None:
     if kept:
         guess.keys["features"] = _as_keys(kept)
         guess.notes.append(
-            f"These are used as features: {', '.join(name for _, columns in kept for name in columns)}. "
-            "Remove any that is not known when you forecast. docs/features.md says more."
+            f"The model also reads {', '.join(name for _, columns in kept for name in columns)}. "
+            "Remove from features any that a forecast cannot know."
         )
 
 

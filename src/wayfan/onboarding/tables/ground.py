@@ -34,7 +34,7 @@ def choose_place(guess: Guess) -> bool:
         return False
     if params.site:
         guess.keys["site"] = params.site
-    guess.facts.append(
+    guess.details.append(
         f"The model reads where each agent is, as {share:.0%} of the rows to forecast lie on the training ground."
     )
     return True

@@ -15,6 +15,7 @@ from wayfan.core.settings import validated
 from wayfan.datasets.table.drawing import Drawn, Ids
 from wayfan.datasets.table.params import TableParams
 from wayfan.io.cells import Block, Table, plain_name
+from wayfan.onboarding.survey import Fact
 from wayfan.onboarding.tables import names
 from wayfan.submissions.template.cells import Sheet, read_sheet
 
@@ -26,7 +27,8 @@ FILES_IN_SCENE = 100  # at most, in a folder that is taken for one
 class Guess:
     keys: dict[str, Any]  # of `data_params`
     notes: list[str] = field(default_factory=list)
-    facts: list[str] = field(default_factory=list)  # beside those that every table has
+    facts: list[Fact] = field(default_factory=list)  # beside those that every table has
+    details: list[str] = field(default_factory=list)
     files: dict[str, Path] = field(default_factory=dict)  # all those of training, by stem
     chosen: list[str] = field(default_factory=list)  # those of them that are read
     open_file: Callable[[Path], Table] | None = None

@@ -28,7 +28,6 @@ class Asked:
     horizons: np.ndarray | None = None  # int [N], if a template or blank rows say
     longest: int = 0  # steps that the template needs; a track that ends early needs more than its horizon
     steps: tuple[int, ...] = ()  # those that the template needs, if it skips some
-    facts: tuple[str, ...] = ()
     share: float = 1  # of the test's tracks
 
 
@@ -79,13 +78,12 @@ def read_asked(guess: Guess) -> Asked | None:
         _choose_horizon(guess, asked)
     steps = _choose_steps(guess, template.leads[asked.index])
     ids = ", ".join(f"{column} = {pattern}" for column, pattern in template.params.template_ids.items())
-    fact = (
-        f"The submission follows {params.template}: {counted(len(template.place), 'row')} for "
-        f"{counted(len(horizons), 'track')}, with {counted(modes, 'mode')}. Its ids are read as {ids}."
-    )
+    size = f"{counted(len(template.place), 'row')} for {counted(len(horizons), 'track')}, with {counted(modes, 'mode')}"
+    guess.facts.append(("Submission", f"follows {params.template}: {size}"))
+    guess.details.append(f"The sample submission's ids are read as {ids}.")
     frames, pasts, ends_ahead = (asked[name].to_numpy() for name in ("@frame", "@past", "@horizon"))
     longest = steps[-1] if steps else int(horizons.max())
-    return Asked(frames, pasts, ends_ahead, longest, steps, (fact,), len(asked) / len(source.ends))
+    return Asked(frames, pasts, ends_ahead, longest, steps, len(asked) / len(source.ends))
 
 
 def _choose_steps(guess: Guess, leads: np.ndarray) -> tuple[int, ...]:
@@ -95,8 +93,8 @@ def _choose_steps(guess: Guess, leads: np.ndarray) -> tuple[int, ...]:
         steps = np.arange(1, steps[-1] + 1)
     if (np.abs(leads - np.rint(leads)) > NEAR_STEP).any():
         guess.notes.append(
-            "Validation differs from the test: the template asks for times between two steps. The steps on both sides "
-            "are trained and scored, and the submission is interpolated."
+            "Validation differs from the test: the sample submission asks for times between two steps. The steps on "
+            "both sides are trained and scored, and the submission is interpolated."
         )
     elif (np.searchsorted(steps, np.nanmax(leads, 1) + NEAR_STEP) > np.isfinite(leads).sum(1)).any():
         guess.notes.append("Validation differs from the test: it scores steps that some tracks are not asked for.")
@@ -111,7 +109,7 @@ def show_horizon(guess: Guess) -> None:
     features = params.features.model_dump(mode="json", exclude_defaults=True)
     guess.keys["features"] = features | {"numbers": [*params.features.numbers, params.horizon]}
     guess.notes[:] = [note for note in guess.notes if not note.startswith(f"Warning: {params.horizon} may hold")]
-    guess.notes.append(f"The model reads the horizon, {params.horizon}, as a feature.")
+    guess.details.append(f"The model reads the horizon, {params.horizon}, as a feature.")
 
 
 def _at_scene_ends(guess: Guess, asked: pd.DataFrame) -> pd.DataFrame:
@@ -127,7 +125,7 @@ def _at_scene_ends(guess: Guess, asked: pd.DataFrame) -> pd.DataFrame:
 
 
 def _choose_targets(guess: Guess, source: TableSource, template: Template, least_past: int) -> None:
-    """If the template asks for only some of the tracks, look for a column that says which."""
+    """If the sample submission asks for only some of the tracks, look for a column that says which."""
     ends = source.ends.set_index(_IDS)
     ends["@is_asked"] = ends.index.isin(pd.MultiIndex.from_frame(template.ends[_IDS]))
     is_eligible = (ends["@steps_left"] == 0) & (ends["@past"] >= least_past)
@@ -146,18 +144,18 @@ def _choose_targets(guess: Guess, source: TableSource, template: Template, least
         if "target" not in guess.keys and is_known and not rows[column][~rows["@is_asked"]].isin(marks).any():
             guess.keys |= {"target": column, "target_values": sorted(marks)}
             guess.notes.append(
-                f"The template asks for just the tracks whose {column} is {' or '.join(sorted(marks))}, so only "
-                "those are trained on and scored: see target."
+                f"The sample submission asks for just the tracks whose {column} is {' or '.join(sorted(marks))}, so "
+                "only those are trained on and scored: see target."
             )
             return
     guess.notes.append(
-        f"Validation differs from the test: the sample submission asks for other tracks than validation scores, and "
-        f"they share only {share:.0%}. If a column says which it asks for, set target and target_values."
+        f"The sample submission picks its tracks by another rule than validation ({share:.0%} are in both), so the "
+        "scores may differ. If a column marks the tracks to forecast, set target and target_values."
     )
 
 
 def _choose_horizon(guess: Guess, asked: pd.DataFrame) -> None:
-    """Look for a column that says how many steps the template asks of each track."""
+    """Look for a column that says how many steps the sample submission asks of each track."""
     params = guess.params
     columns = [name for name in guess.columns if name not in (*params.scene, *params.track)]
     columns = [name for name in columns if all(map(str.isdecimal, guess.values(name)))]
@@ -167,7 +165,7 @@ def _choose_horizon(guess: Guess, asked: pd.DataFrame) -> None:
         steps = pd.to_numeric(rows[column], errors="coerce")
         if steps.notna().all() and is_asked.any() and (steps == rows["@horizon"])[is_asked].all():
             guess.keys["horizon"] = column
-            guess.notes.append(f"The template asks for {column} steps, so validation scores as many: see horizon.")
+            guess.notes.append(f"The sample submission asks for {column} steps, so validation does too: see horizon.")
             return
 
 

@@ -142,7 +142,8 @@ class _Chooser:
                 continue
             road_map = self._read(site)
             fit = fit_of(road_map, list(on_site.values())) if on_site else None
-            self._guess.facts.append(f"Map {Path(site.file).name}: {_contents(road_map)}{f'; {fit}' if fit else ''}.")
+            contents = f"{Path(site.file).name}: {_contents(road_map)}"
+            self._guess.facts.append(("Map", f"{contents}; {fit}" if fit else contents))
             if fit and fit.doubt:
                 self._guess.note_once(f"Warning: for {Path(site.file).name}, {_doubt(fit)}")
 
@@ -166,9 +167,9 @@ class _Chooser:
                 faults += [f"For {Path(file).name}, {_doubt(fit)}"] if fit.doubt else []
             except WayfanError as error:
                 faults.append(str(error))
-        fact = f"Maps {from_root(Path(site.file), root)}: {counted(len(map_paths(site, root)), 'file')}"
+        fact = f"{from_root(Path(site.file), root)}: {counted(len(map_paths(site, root)), 'file')}"
         share = np.mean([fit.share for fit in fits.values()] or [0])
-        guess.facts.append(f"{fact}; on the {len(fits):,} that were measured, {share:.0%} of the rows lie on theirs.")
+        guess.facts.append(("Maps", f"{fact}; in the {len(fits):,} checked, {share:.0%} of the rows lie on their map"))
         if faults:
             guess.note_once(f"Warning: {counted(len(faults), 'map')} may be unfit to train on. {faults[0]}")
 

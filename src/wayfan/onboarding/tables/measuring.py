@@ -146,9 +146,9 @@ def _time_unit(guess: Guess, moves: Moves) -> str | None:
     if is_whole and guess.stated_frame_rates:
         return "frame"
     if _asks_seconds(guess):
-        guess.notes.append(f"{column} is read as seconds, which the sample submission counts. If not, set time_unit.")
+        guess.details.append(f"{column} is read as seconds, which the sample submission counts. If not, set time_unit.")
         return "s"
-    guess.notes.append(
+    guess.details.append(
         f"The unit of {column} is not in the data, so times are in that unit. To name it, set time_unit."
     )
     return None
@@ -232,8 +232,8 @@ def _units(guess: Guess, moves: Moves) -> str | list[int] | None:
     if unit := _unit_by_speeds(guess, moves):
         return unit
     guess.notes.append(
-        f"The unit of {x} and {y} is not in the data, so scores are in that unit, and there is no miss rate. "
-        f"For metres, set units{', which may be degrees' if may_be_degrees else ''}."
+        f"The unit of {x} and {y} is not known, so scores are in that unit. To name it, set units."
+        + (" If they are longitude and latitude, set it to degrees." if may_be_degrees else "")
     )
     return None
 

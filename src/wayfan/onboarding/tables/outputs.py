@@ -99,9 +99,7 @@ def choose_height_unit(guess: Guess) -> None:
     if (unit := guess.unit_of(column)) in METRES and guess.params.has_metres:
         guess.keys["z_units"] = unit
     elif not guess.params.has_metres:
-        guess.notes.append(
-            f"{column} counts in distances as if in the unit of x and y. If it is not, set units and z_units."
-        )
+        guess.notes.append(f"{column} is taken to have the unit of x and y. If it does not, set units and z_units.")
     else:
         unit = "metres" if guess.keys.get("units") == "degrees" else "the unit of x and y"
         guess.notes.append(f"{column} counts in distances, and is taken to be in {unit}. If it is not, set z_units.")

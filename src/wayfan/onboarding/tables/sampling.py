@@ -59,7 +59,7 @@ def describe_sample(guess: Guess) -> list[str]:
     if guess.drawn is None or not guess.is_cut:
         return []
     where = "It has" if len(guess.chosen) == guess.file_count else f"The {len(guess.chosen)} that were read have"
-    return [f"{where} {guess.drawn.rows:,} rows. What follows is measured on a sample of {guess.drawn.kept:,}."]
+    return [f"{where} {guess.drawn.rows:,} rows. A sample of {guess.drawn.kept:,} was measured."]
 
 
 def add_folders(guess: Guess) -> None:

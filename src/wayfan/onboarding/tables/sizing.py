@@ -36,7 +36,7 @@ class Sizing:
     future: int
     keys: dict[str, Any]  # of `data_params`
     reach: float  # metres that a brisk agent covers in the future's time
-    facts: list[str]
+    details: list[str]
     notes: list[str]
 
 
@@ -91,7 +91,7 @@ def size_for(
         if asked.horizons is not None and np.ptp(asked.horizons) and (is_cut_short or not params.horizon):
             sizing.notes.append(
                 f"Validation differs from the test: it scores the steps that there are, up to {future}, and the "
-                f"template asks for {_span(asked.horizons)}."
+                f"sample submission asks for {_span(asked.horizons)}."
             )
     return sizing
 
@@ -134,7 +134,7 @@ def choose_folds(
     if not counts:
         return
     sizing.keys.update(keys | {"folds": counts[-1]})
-    sizing.notes.append(
+    sizing.details.append(
         f"The scenes are {'few' if is_even else 'of unequal size'}, so one split would score mostly "
         f"{counted(max(worth, 1), 'scene')}. Training makes a model for each of {counts[-1]} folds, and the test's "
         "forecast merges them. For one model, give `wayfan init` --set data_params.split_by=scene."
@@ -169,13 +169,13 @@ def _size_for_labels(recordings: Sequence[TrackRows], params: TableParams, step:
         future = max(future, *(int(side["horizon"].max(initial=0)) for side in starts))
     history = min(int(tracks["max"].quantile(0.9)), LONGEST_HISTORY)
     keys = {"split_by": "scene", "min_history": 0, "min_future": 1}
-    facts = [
+    details = [
         f"A sample is a track at its last input, in validation as in the test. Its labels go {_span(ahead)} ahead."
     ]
     notes = []
     if asked is not None and asked.horizons is not None and ahead.max() < asked.horizons.min():
-        notes.append(f"Validation differs from the test: the template asks for {_span(asked.horizons)}.")
-    return Sizing(history, future, keys, future * step * _brisk_speed(recordings), facts, notes)
+        notes.append(f"Validation differs from the test: the sample submission asks for {_span(asked.horizons)}.")
+    return Sizing(history, future, keys, future * step * _brisk_speed(recordings), details, notes)
 
 
 def _cut_of_scenes(recordings: Sequence[TrackRows], step: float, asked: Asked) -> tuple[int | None, int]:
@@ -205,8 +205,8 @@ def _validate_like(asked: Asked, frame: int | None, past: int, sizing: Sizing, i
         where = f"in each scene once, {place}, for tracks that have"
     horizons = asked.horizons if asked.horizons is not None else np.array([sizing.future])
     ahead = f", and go {_span(horizons)} ahead" if is_future_known else ""
-    sizing.facts.append(f"The test's forecasts start after {_span(asked.pasts + 1)} of their track{ahead}.")
-    sizing.facts.append(
+    sizing.details.append(f"The test's forecasts start after {_span(asked.pasts + 1)} of their track{ahead}.")
+    sizing.details.append(
         f"So validation, and the held-out part of each fold, starts {where} {past + 1} steps behind and "
         f"{sizing.keys['min_future']} ahead. Training takes every window."
     )

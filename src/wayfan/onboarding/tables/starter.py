@@ -16,7 +16,7 @@ from wayfan.datasets.table.recordings import recordings_in_memory
 from wayfan.datasets.table.resampling import TrackRows
 from wayfan.datasets.table.source import TableSource
 from wayfan.experiment.yaml_files import read_yaml
-from wayfan.onboarding.survey import RECIPES, Findings, counted, describe_rate, describe_scenes
+from wayfan.onboarding.survey import RECIPES, Findings, counted, describe_extent, describe_rate, describe_size
 from wayfan.onboarding.tables.ground import choose_place
 from wayfan.onboarding.tables.guess import Guess
 from wayfan.onboarding.tables.like_test import read_asked, show_horizon
@@ -27,6 +27,7 @@ from wayfan.training.devices import usable_devices
 
 MOST_SCENES = 2000  # that are measured
 ROWS_FOR_A_GPU = 50_000  # the larger network would learn fewer by heart
+_ROLES = ("scene", "track", "time", "x", "y", "z", "heading", "length", "width", "agent_class", "target")
 
 
 def survey_table(guess: Guess) -> Findings:
@@ -45,45 +46,51 @@ def survey_table(guess: Guess) -> Findings:
     uses_place = choose_place(guess)
     keys = {key: value for key, value in (sizing.keys | limits | guess.keys).items() if value is not None}
     keys |= {key: guess.keys[key] for key in ("units", "time_unit")}  # null here is not the default
-    roles = ("scene", "track", "time", "x", "y", "z", "heading", "length", "width", "agent_class", "target")
-    columns = ", ".join(
-        f"{role} = {' + '.join(np.atleast_1d(keys[role]).astype(str))}" for role in roles if role in keys
-    )
-    units = describe_units(params.units)
-    clock = "its own unit" if params.time_unit == "unknown" else params.time_unit
-    validation = ", ".join(params.val) if params.val else _held_out(guess.params_with(sizing.keys), scene_count)
     steps = asked.steps if asked and not params.horizon else ()
-    ahead = f"those at {first_few(list(map(str, steps)), limit=12)}" if steps else sizing.future
-    if params.outputs:
-        columns += f"; also forecast: {', '.join(params.outputs)}"
     if params.outputs and not params.metric:
         guess.notes.append(
-            f"The best epoch and blends are chosen by distance, in which {', '.join(params.outputs)} have no part. If "
-            "the competition scores the squared error of every column, set metric to mse."
+            f"Models are chosen by distance, which leaves out {', '.join(params.outputs)}. If the competition scores "
+            "the squared error of every column, set metric to mse."
         )
+    extent = describe_extent([rows.position for rows in seen], params.symbols.length)
+    ahead = f"those at {_listed(steps)}" if steps else sizing.future
+    validation = ", ".join(params.val) if params.val else _held_out(guess.params_with(sizing.keys), scene_count)
     facts = [
-        f"Found a table of tracks in {params.root}: {counted(guess.file_count, 'file')}.",
-        *describe_sample(guess),
-        *describe_scenes(
-            scene_count, len(seen), ((rows.number, rows.position) for rows in seen), params.symbols.length, guess.is_cut
-        ),
-        describe_rate(step, params.symbols.time) + f" Time is in {clock}, and positions are in {units}.",
-        f"Columns: {columns}.",
-        f"A sample sees {sizing.history + 1} steps and forecasts {ahead}. Validation takes {validation}.",
+        ("Data", f"a table of tracks in {params.root}: {counted(guess.file_count, 'file')}"),
+        describe_size(scene_count, [rows.number for rows in seen], guess.is_cut),
+        ("Columns", _describe_columns(keys, params)),
+        ("Time", describe_rate(step, params.symbols.time)),
+        ("Positions", f"in {describe_units(params.units)}; {extent}"),
+        ("Forecast", f"sees {sizing.history + 1} steps and forecasts {ahead}"),
+        ("Validation", validation),
         *guess.facts,
-        *(asked.facts if asked else ()),
-        *sizing.facts,
     ]
+    guess.details += [*describe_sample(guess), *sizing.details]
+    if params.time_unit != "unknown":
+        guess.details.append(f"Time is in {params.time_unit}.")
     recipe = _recipe(sizing, params, steps)
     if len(guess.rows) >= ROWS_FOR_A_GPU and usable_devices() != ["cpu"]:
         sizes = read_yaml(RECIPES / "table_gpu.yaml")
         recipe = {section: keys | sizes.get(section, {}) for section, keys in recipe.items()}
-        facts.append("The batch and the network are sized for a GPU.")
+        guess.details.append("The batch and the network are sized for a GPU.")
     if uses_place:
         recipe["model_params"]["use_place"] = True
         recipe["train_params"]["nb_epochs"] *= 2  # there is a site to learn too
     recipe["augment_params"] = choose_augmentation(guess, seen, sizing.future, recipe["augment_params"])
-    return Findings({"data_params": keys, **recipe}, facts, guess.notes + sizing.notes, params.symbols)
+    return Findings({"data_params": keys, **recipe}, facts, guess.notes + sizing.notes, params.symbols, guess.details)
+
+
+def _describe_columns(keys: dict[str, Any], params: TableParams) -> str:
+    """A column that has the name of its role is given once."""
+    names = {role: " + ".join(np.atleast_1d(keys[role]).astype(str)) for role in _ROLES if role in keys}
+    columns = ", ".join(role if name == role else f"{role} = {name}" for role, name in names.items())
+    return columns + (f"; also forecast: {', '.join(params.outputs)}" if params.outputs else "")
+
+
+def _listed(steps: tuple[int, ...]) -> str:
+    if len(steps) > 4 and len(set(np.diff(steps))) == 1:
+        return f"{steps[0]}, {steps[1]}, ... {steps[-1]}"
+    return first_few(steps, limit=12)
 
 
 def _recordings(guess: Guess) -> list[TrackRows]:

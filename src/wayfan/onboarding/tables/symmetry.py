@@ -27,7 +27,7 @@ def choose_augmentation(
     params = guess.params
     keys = dict(proposed)
     if reason := next(_asymmetries(guess, recordings, future), None):
-        guess.notes.append(f"Training does not mirror the scenes, as {reason}. Do not predict with --tta either.")
+        guess.details.append(f"Training does not mirror the scenes, as {reason}. Do not predict with --tta either.")
         del keys["mirror"]
     if {*params.features.numbers, *params.channel_columns} - {params.horizon}:  # any of them may be a length or a speed
         del keys["scale"]

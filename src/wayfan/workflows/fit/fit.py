@@ -16,10 +16,13 @@ import pandas as pd
 from wayfan.core.cores import usable_cores
 from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.files import locked
+from wayfan.core.progress import Countdown
 from wayfan.core.staleness import stale_sources
+from wayfan.core.terminal import duration
 from wayfan.experiment.loading import load_experiment
 from wayfan.experiment.splits import fingerprints_of, open_split, open_training
-from wayfan.metrics.scores import Scores, figure
+from wayfan.metrics.scores import Scores
+from wayfan.metrics.wording import Gauge
 from wayfan.runs.ensemble import read_blend
 from wayfan.runs.opening import open_forecaster
 from wayfan.runs.run import Run, folds_of
@@ -114,7 +117,10 @@ class _Fit:
     def finish(self) -> FitResult:
         schedule, places = self._plan()
         stopper = Stopper()
-        with closing(run_jobs(map(self._saved, schedule), places, stopper)) as outcomes:
+        countdown = Countdown("Fitting", self._budget.seconds, self._budget.spent)
+        if not self._record.members:
+            log.info(f"Training models, {len(places)} at once, for about {duration(self._budget.left)}.")
+        with countdown, closing(run_jobs(map(self._saved, schedule), places, stopper)) as outcomes:
             for outcome in outcomes:
                 self._note(outcome, time.monotonic() - schedule.starts[outcome.job.name], stopper)
                 if self._record.names("finished") and not self._record.first_blend_seconds and not stopper.signal:
@@ -138,8 +144,8 @@ class _Fit:
                 raise WayfanError(f"'{run.name}' was fitted with other {first_few(changed)}. Choose another --name.")
             return record
         refuse_taken_names(run)
-        _, found = init(paths, base_name(run), run.workspace, self._overrides)
-        log.info("\n".join([*found.facts, *(f"Note: {note}" for note in found.notes)]))
+        path, found = init(paths, base_name(run), run.workspace, self._overrides)
+        log.info(found.summary(path))
         return Record(request)
 
     def _plan(self) -> tuple[Schedule, list[str]]:
@@ -183,8 +189,8 @@ class _Fit:
                 record.overhead = max(outcome.result, 0)
             member.state, member.seconds = "finished", round(seconds, 1)
             scores = self._run.workspace.run(member.name).oof.read_metrics()
-            metric = self._base.task.metric
-            log.info(f"{member.name}: {metric.label} {figure(scores[metric.name], metric.name)}, in {seconds:.0f} s.")
+            gauge = Gauge.of(scores)
+            log.info(f"{member.name}: {gauge.labelled(scores[gauge.name])}, in {duration(seconds)}.")
         elif outcome.error and stopper.signal is None:
             member.state, member.error = "failed", str(outcome.error) or repr(outcome.error)
             log.warning(f"{member.name} failed, and is left out: {member.error}")

@@ -94,10 +94,18 @@ class SweepRecord:
         write_stored("sweep", self.folder / "sweep.json", {"fingerprints": fingerprints})
         self.stop_file.unlink(missing_ok=True)
 
+    def runs(self) -> list[Run]:
+        numbered = ((run, run.name.removeprefix(f"{self.name}_trial")) for run in self.workspace.runs())
+        return [run for run, number in numbered if number.isdecimal() and run == self.run(int(number))]
+
     def set_aside(self) -> None:
-        for run in self.workspace.runs():
-            number = run.name.removeprefix(f"{self.name}_trial")
-            if number.isdecimal() and run == self.run(int(number)):
-                run.set_aside()
+        for run in self.runs():
+            run.set_aside()
         if self.folder.exists():
             log.info(f"Moved {self.folder} to {set_aside([self.folder], self.folder.parent / SET_ASIDE) / self.name}.")
+
+
+def sweeps_by_trial(workspace: Workspace) -> dict[str, str]:
+    """Name the sweep of each run that is a trial."""
+    names = (path.parent.name for path in workspace.folder.glob("sweeps/*/sweep.json"))
+    return {run.name: name for name in names for run in SweepRecord(name, workspace).runs()}

@@ -15,7 +15,7 @@ from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import fingerprints_of, open_fold
 from wayfan.experiment.yaml_files import read_yaml, write_yaml
 from wayfan.metrics.intervals import MIN_SCENES, are_enough
-from wayfan.metrics.scores import figure
+from wayfan.metrics.wording import Gauge
 from wayfan.runs.resuming import find_experiment_or_run
 from wayfan.runs.run import SET_ASIDE, Run, Workspace, folds_of
 from wayfan.training.checkpoints import set_aside
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class SweepResult:
     name: str
-    metric: str
+    gauge: Gauge  # of the metric
     is_simulated: bool
     trials: list[Trial]  # best first
     importances: dict[str, float]  # empty with too few trials or scenes
@@ -69,14 +69,16 @@ def sweep(
         if fresh:
             record.set_aside()
         record.begin(start, origin, fingerprints_of(start, train, held_out))
+        gauge = Gauge.of_metric(metric)
         study = Study(space, metric.sign, start.seed)
         places = places_for(start.train_params.device, jobs)
         count = start.sweep_params.trials
         ended = sum(trial.state != "running" for trial in record.trials())
-        log.info(f"{record.name}: {ended} of {count} trials are done; {len(places)} at once, over {', '.join(space)}.")
+        log.info(f"{record.name}: {ended} of {count} trials are done; {len(places)} at once.")
+        log.info(f"It varies {', '.join(space)}.")
         stopper.stop_file = record.stop_file
         warm_up(start)
-        postponed = _run(record, study, count, places, stopper, metric.name)
+        postponed = _run(record, study, count, places, stopper, gauge)
         trials = ranking(record.trials(), metric.sign)
         best_path = _write_best(record, trials[0]) if trials and trials[0].state == "finished" else None
         if stopper.is_out_of_time:
@@ -84,16 +86,16 @@ def sweep(
         elif postponed:
             _report_postponed(postponed, has_result=best_path is not None)
         elif best_path is None:
-            raise WayfanError(f"No trial finished. The first failed thus: {trials[0].error} Mend it, and use --fresh.")
+            raise WayfanError(f"No trial finished. Mend this, and use --fresh: {trials[0].error}")
     best = record.run(trials[0].number).oof.read_metrics() if best_path else {}
     has_enough_scenes = are_enough(best.get("effective_scenes", MIN_SCENES))
     importances = study.importances(trials) if has_enough_scenes else {}
     simulated = held_out.store.simulated
-    return SweepResult(record.name, metric.name, simulated, trials, importances, best_path, has_enough_scenes)
+    return SweepResult(record.name, gauge, simulated, trials, importances, best_path, has_enough_scenes)
 
 
 def _run(
-    record: SweepRecord, study: Study, count: int, places: list[str], stopper: Stopper, metric: str
+    record: SweepRecord, study: Study, count: int, places: list[str], stopper: Stopper, gauge: Gauge
 ) -> dict[int, DeviceError]:
     """Run the trials that are left. Return those, by number, whose device failed in two processes."""
     waiting = _Waiting(record, study, count, len(places), {})
@@ -104,7 +106,7 @@ def _run(
             trial = outcome.result or waiting.busy[outcome.job.name]
             error = outcome.error
             if error is None or isinstance(error, JobDiedError):  # a trial counts its own deaths
-                log.info(_describe(trial, count, metric))
+                log.info(_describe(trial, count, gauge))
             elif not isinstance(error, DeviceError):
                 raise error
             elif trial.number in retried:
@@ -165,15 +167,13 @@ def _find(experiment: str, workspace: Workspace) -> Path:
         raise
 
 
-def _describe(trial: Trial, count: int, metric: str) -> str:
+def _describe(trial: Trial, count: int, gauge: Gauge) -> str:
     title = f"Trial {trial.number}/{count}"
     if trial.state == "running":
         return f"{title} was cut short."
     if trial.score is None:
         return f"{title} failed: {trial.error}"
-    return (
-        f"{title} {'finished' if trial.state == 'finished' else 'was pruned'}: {metric} {figure(trial.score, metric)}."
-    )
+    return f"{title} {'finished' if trial.state == 'finished' else 'was pruned'}: {gauge.labelled(trial.score)}."
 
 
 def _write_best(record: SweepRecord, best: Trial) -> Path:

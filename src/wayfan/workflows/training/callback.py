@@ -18,7 +18,7 @@ from wayfan.training.backend import Backend
 from wayfan.training.checkpoints import Checkpoint
 from wayfan.training.stopping import Stopper
 from wayfan.training.trainer import Callback, Trainer
-from wayfan.workflows.training.logs import RunLogs
+from wayfan.workflows.training.logs import RunLogs, log_epoch
 from wayfan.workflows.training.validation import Validation
 
 
@@ -101,6 +101,9 @@ class RunCallback(Callback):
 
     def _write(self, checkpoint: Checkpoint, ends_epoch: bool, memories: list[Memory]) -> Scores | None:
         self._manager.save(checkpoint, ends_epoch)
+        if ends_epoch:
+            entry = checkpoint["history"][-1]
+            log_epoch(entry, checkpoint["seconds"], is_best=entry is self._manager.best)
         self._manifest.write(checkpoint, self._manager.best, memories)
         if self._logs and self._picture is not None:  # only once saved, or a crash would have it logged twice
             scores = {name: value for name, value in checkpoint["history"][-1].items() if name != "train_loss"}

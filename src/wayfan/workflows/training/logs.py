@@ -1,15 +1,38 @@
-"""Where a run's curves go: TensorBoard, the throughput log, and Weights & Biases if it is asked for."""
+"""Where a run's curves go: the terminal, TensorBoard, the throughput log, and Weights & Biases if it is asked for."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
 
+from wayfan.core.terminal import duration
 from wayfan.experiment.schema import Experiment
-from wayfan.metrics.scores import Scores
+from wayfan.metrics.scores import Scores, figure
+from wayfan.metrics.wording import Gauge, describe_others
 from wayfan.runs.run import Fold, Run
 from wayfan.training.loggers.tensorboard import TensorBoardLogger
 from wayfan.training.loggers.throughput import ThroughputLogger
 from wayfan.training.loggers.wandb import WandbLogger
+
+log = logging.getLogger(__name__)
+
+
+def log_epoch(entry: Scores, seconds: float, is_best: bool) -> None:
+    """Give an entry of the history a row. Each names its cells, as the rows of folds may be mixed in one log."""
+    cells = [f"Epoch {entry['epoch']}:".ljust(9)]
+    if "train_loss" in entry:
+        cells.append(f"loss {figure(entry['train_loss'], 'loss'):>7}")
+    gauge = Gauge.of(entry)
+    if is_scored := gauge.name in entry:
+        cells.append(f"{gauge.label} {gauge.number(entry[gauge.name]):>7} {gauge.symbol}".rstrip())
+    if gauge.name in entry.get("baseline", {}):
+        cells.append(f"baseline {gauge.amount(entry['baseline'][gauge.name])}")
+    cells += [f"after {duration(seconds):>4}", "best" if is_best and is_scored else ""]
+    log.info("   ".join(cells).rstrip())
+    if is_scored:
+        interval = [f"  95% interval by scene: {gauge.span(entry['ci95'])}."] if entry.get("ci95") else []
+        for line in [*interval, *describe_others(entry)]:
+            log.debug(line)
 
 
 class RunLogs:

@@ -7,7 +7,8 @@ from contextlib import suppress
 import numpy as np
 
 from wayfan.core.errors import WayfanError
-from wayfan.metrics.scores import Scores, describe, figure
+from wayfan.metrics.scores import Scores
+from wayfan.metrics.wording import Gauge, describe
 from wayfan.runs.opening import open_forecaster
 from wayfan.runs.run import Run
 from wayfan.runs.submitting import is_current_submission, submission_path
@@ -33,10 +34,11 @@ def blend_seeds(runs: Sequence[Run], verbose: bool) -> Run:
     seeds = {"scores": scores, "mean": values.mean(), "std": values.std(ddof=1), "noise": _noise(values)}
     metrics: Scores = blend.oof.read_metrics() | {"seeds": seeds}
     blend.oof.write_metrics(metrics)
-    shown = {name: figure(seeds[name], metric.name) for name in ("mean", "std", "noise")}
+    gauge = Gauge.of(metrics)
+    shown = {name: gauge.number(seeds[name]) for name in ("mean", "std", "noise")}
     log.info(
-        f"{metric.label} over {len(runs)} seeds: {', '.join(figure(value, metric.name) for value in values)}; "
-        f"mean {shown['mean']}, standard deviation {shown['std']}. "
+        f"{gauge.heading} over {len(runs)} seeds: {', '.join(map(gauge.number, values))}; "
+        f"mean {shown['mean']}, standard deviation {shown['std']}.\n"
         f"A gap of under {shown['noise']} between two single runs may be due to their seeds.\n"
         f"Their blend is {blend.name}: {describe(metrics, bool(metrics['simulated']))}."
     )

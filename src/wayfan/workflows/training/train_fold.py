@@ -9,7 +9,7 @@ from wayfan.data.extra_samples import ExtraSamples
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_extra, open_training
-from wayfan.metrics.scores import describe
+from wayfan.metrics.wording import describe
 from wayfan.runs.networks import fitting_weights, new_network, set_starting_weights
 from wayfan.runs.resuming import TrainOptions
 from wayfan.runs.run import Fold, Run
@@ -88,7 +88,7 @@ def _train(run: Run, experiment: Experiment, fold: Fold, options: TrainOptions, 
         raise WayfanError("The run is finished, but no validation score was finite. Lower initial_lr, or use fp32.")
     else:
         scores = describe(record.best, held_out.store.simulated)
-        log.info(f"{title} is finished. Best is epoch {record.best['epoch']}: {scores}.")
+        log.info(f"{title} is finished, and epoch {record.best['epoch']} is its best.\n{scores}.")
     return trainer.is_finished and stopper.signal is None
 
 
@@ -121,9 +121,10 @@ def _plan(trainer: Trainer, parts: list[Samples], held_out: Samples | None) -> s
     weights = sum(weight.numel() for weight in backend.model.parameters())
     shared = f", {trainer.ranks.size} ranks under {backend.name}" if trainer.ranks.size > 1 else ""
     simulated = " (simulated)" if parts[0].store.simulated else ""
+    epochs = f"{trainer.epochs:,} epoch{'s' * (trainer.epochs != 1)} of {trainer.steps_per_epoch:,} steps"
     resuming = f", resuming at step {step:,}" if step else ""
     return (
+        f"{sum(map(len, parts)):,} training and {len(held_out or ()):,} validation samples{simulated}.\n"
         f"{weights:,} parameters on {backend.placement.device} in {backend.placement.precision}{shared}; "
-        f"{sum(map(len, parts)):,} training and {len(held_out or ()):,} validation samples{simulated}; "
-        f"{trainer.steps:,} steps, {trainer.steps_per_epoch:,} an epoch{resuming}."
+        f"{epochs}{resuming}."
     )

@@ -14,7 +14,7 @@ from wayfan.core.staleness import Fingerprints
 from wayfan.experiment.changes import changes_to_result
 from wayfan.experiment.schema import Experiment, validate_experiment
 from wayfan.experiment.splits import fingerprints_of, open_extra, open_training, warn_of_filter_mismatch
-from wayfan.metrics.scores import describe
+from wayfan.metrics.wording import Gauge, describe
 from wayfan.runs.networks import with_settled_scales
 from wayfan.runs.resuming import TrainOptions, is_same_run, prepare_run_folder, with_folds
 from wayfan.runs.run import Fold, Run, folds_of
@@ -197,4 +197,8 @@ def _score_folds(plan: Plan, folds: list[Fold], ranks: Ranks) -> None:
         trained = TrainedRun(plan.run, plan.experiment, folds=folds)
         scores = ranks.on_first(lambda: trained.score_oof(folds))
         described = describe(scores, scores["simulated"])
-        log.info(f"Out of fold, over folds {scores['folds']} of {trained.name}: {described}.")
+        which = f"fold{'s' * (len(scores['folds']) > 1)} {', '.join(map(str, scores['folds']))}"
+        log.info(f"{trained.name}, held out in {which}: {described}.")
+        if gap := scores.get("selection_gap"):
+            flattery = Gauge.of(scores).amount(gap)
+            log.info(f"  It may look better than it is by up to {flattery}, as each fold chose its own best epoch.")
