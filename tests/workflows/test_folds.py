@@ -81,7 +81,7 @@ def test_a_coarser_group_stays_whole(demo):
 
 def test_impossible_folds_are_refused(cli, tiny):
     assert "There is no fold 2" in cli.fails("train", tiny, "--fold", 2, *FOLDS)
-    assert "only 1 of the group 'host'" in cli.fails("train", tiny, *sets(data={"folds": 2, "fold_group": "host"}))
+    assert "2 different values of 'host'" in cli.fails("train", tiny, *sets(data={"folds": 2, "fold_group": "host"}))
     assert "Did you mean 'drive'" in cli.fails("train", tiny, *sets(data={"folds": 2, "fold_group": "drives"}))
 
 

@@ -105,7 +105,7 @@ def test_scenes_shared_by_training_and_validation_stop_the_run(cli, tiny):
 def test_a_filter_unlike_the_test_sets_is_warned_of(cli, tiny):
     assert "warning" not in cli("train", tiny, "--max-steps", 0).err
     outcome = cli("train", tiny, "--name", "other", "--max-steps", 0, *sets(data={"min_history": 10, "min_future": 1}))
-    assert "(10, 1), but the test set was chosen with (0, 10)" in outcome.err
+    assert "min_future 1, but the test takes those with 0 and 10" in outcome.err
 
 
 def test_non_finite_losses_are_logged_and_never_saved(cli, tiny, monkeypatch):

@@ -100,7 +100,8 @@ class KeptSettings:
                 as_new = as_new.with_scales(experiment.model_params.scales)
                 remembered += sorted(differing_keys(experiment, as_new).keys() - {*remembered, "data_params.folds"})
         if remembered:
-            log.info(f"'{self.folder.name}' goes on with its own {first_few(remembered, limit=12)}.")
+            keys = first_few(remembered, limit=12)
+            log.info(f"'{self.folder.name}' goes on with its own stored values for {keys}.")
         overridden = list(dict.fromkeys([*before.overridden, *overrides]))
         return experiment, before.model_copy(update={"declared": declared, "overridden": overridden})
 

@@ -130,7 +130,10 @@ def folds_of_scenes(experiment: Experiment, store: SceneStore) -> np.ndarray:
         raise WayfanError(f"data_params.fold_group cannot be '{group}' for this data. {suggest(group, store.groups)}")
     names = store.names(group)
     if (count := len(set(names))) < folds:
-        raise WayfanError(f"{store.path} has only {count} of the group '{group}', too few for {folds} folds.")
+        raise WayfanError(
+            f"{folds} folds need at least {folds} different values of '{group}', and {store.path} has {count}. "
+            "Lower data_params.folds, or choose another fold_group."
+        )
     return assign_folds(names, folds)
 
 
@@ -160,8 +163,8 @@ def warn_of_filter_mismatch(experiment: Experiment) -> None:
     used = (experiment.data_params.min_history, experiment.data_params.min_future)
     if (wanted := experiment.format.test_filter) not in (None, used):
         log.warning(
-            f"Training samples are chosen with (min_history, min_future) = {used}, but the test set was chosen with "
-            f"{wanted}. A model scores worse on kinds of agent that it never trained on."
+            f"Training takes agents with min_history {used[0]} and min_future {used[1]}, but the test takes those with "
+            f"{wanted[0]} and {wanted[1]}. The model may score worse on agents unlike those that it trained on."
         )
 
 
@@ -190,9 +193,9 @@ def _samples(
         if frames:
             rule += f", at val_frames {first_few(frames)}"
         why = (
-            "none is marked for prediction"
+            "no agent is marked for prediction"
             if split == "test" and not (store.columns["role"] == Role.CANDIDATE).any()
-            else f"no agent passes the filter of data_params ({rule})"
+            else f"no track is long enough for {rule}. Change these in data_params"
         )
         raise WayfanError(f"{store.path} gives no samples: {why}.")
     if not experiment.model_params.has_scales:

@@ -95,7 +95,7 @@ def read_whole_oof(paths: Iterable[Path]) -> tuple[Forecast, Truth]:
 
 
 def _unreadable(path: Path) -> WayfanError:
-    return WayfanError(f"{path} is missing, damaged, or not an OOF file. Remove it: predict.py writes it anew.")
+    return WayfanError(f"{path} is missing, damaged, or not an OOF file. Remove it, and run `wayfan predict`.")
 
 
 def _table(forecast: Forecast, truth: Truth, extra: dict[str, np.ndarray]) -> pa.Table:

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 MAX_ROWS_TO_STACK = 100_000
 MAX_MODES = 1000
-_NO_LABELS = "a member has no held-out forecasts, as a file of test forecasts never has"
+_NO_LABELS = "a member has no forecasts for validation, only for the test"
 
 
 class HeldOut(NamedTuple):
@@ -174,8 +174,8 @@ def _options(
     modes: int | None,
 ) -> BlendOptions:
     if modes is not None and not 1 <= modes <= (most := experiment.task.max_modes or MAX_MODES):
-        holds = "one forecast" if most == 1 else f"1 to {most} forecasts"
-        raise WayfanError(f"A submission holds {holds} for each agent, so --modes cannot be {modes}.")
+        takes = "one forecast" if most == 1 else f"1 to {most} forecasts"
+        raise WayfanError(f"This competition takes {takes} per agent, so --modes cannot be {modes}.")
     modes = (
         modes or experiment.task.max_modes or max(member.modes.shape[1] for member in members.take(slice(1)).forecasts)
     )

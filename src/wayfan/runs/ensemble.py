@@ -77,7 +77,7 @@ class Ensemble(Forecaster):
                 ) from None
             if stale_sources({name: fingerprint}, {name: self._members[-1].fingerprint}):
                 raise WayfanError(
-                    f"'{name}' has changed since the ensemble '{self.name}' was fitted. Run ensemble.py again."
+                    f"'{name}' has changed since the ensemble '{self.name}' was fitted. Blend them again."
                 )
         self.has_frames = any(member.has_frames for member in self._members)
 
@@ -112,7 +112,7 @@ class Ensemble(Forecaster):
         if not self.oof.is_current(folds[0], self.provenance(samples.store), samples):
             raise WayfanError(
                 f"The ensemble '{self.name}' was fitted on other data, or {self.oof.file(folds[0])} was replaced. Run "
-                "ensemble.py again, with this --data."
+                "`wayfan ensemble` again, with this --data."
             )
         return folds
 

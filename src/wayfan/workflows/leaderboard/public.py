@@ -55,7 +55,7 @@ def note_public_score(workspace: Workspace, submission: str, score: str) -> None
             folders[name] = (run, run.oof.variant(name.removeprefix(f"{run.name}-")))
         folders[run.name] = (run, run.oof)
     if name not in folders:
-        raise WayfanError(f"No run is named as '{submission}' is. Give the run's name. {suggest(name, folders)}")
+        raise WayfanError(f"'{submission}' matches the name of no run. Give the run's name. {suggest(name, folders)}")
     run, oof = folders[name]
     is_stale = Path(submission).is_file() and why_submission_is_stale(Path(submission), workspace)
     metrics = {} if is_stale else oof.read_metrics()  # the run's score is then not this file's

@@ -89,7 +89,7 @@ def _entry(name: str, model_type: str, settings: dict[str, Any], metrics: Scores
         **metrics,
     }
     if "samples" in entry and metric not in entry:
-        raise WayfanError(f"its scores lack {metric}. Run `predict.py {name}`.")
+        raise WayfanError(f"its scores lack {metric}. Run `wayfan predict {name}`.")
     return entry
 
 
