@@ -44,6 +44,13 @@ def test_a_comment_is_in_the_datas_own_units():
     assert comment_on(TableParams, "max_speed", pixels).endswith(", in px per frame")
 
 
+def test_every_argument_of_a_command_has_help():
+    parsers = generate.commands.command_parsers()
+    actions = {f"{name} {one.dest}": one for name in parsers for one in generate.commands.shown_actions(parsers[name])}
+    assert "train max_steps" in actions
+    assert not [name for name, action in actions.items() if not action.help]
+
+
 @pytest.mark.parametrize("name", [name for name in PUBLIC if ".analysis." not in name])
 def test_a_public_name_is_described_with_each_of_its_parameters(name):
     thing = PUBLIC[name]

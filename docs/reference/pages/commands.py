@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 
-from pages.markdown import code, link, listed, table
+from pages.markdown import code, link, table
 from wayfan.cli.parser import build_parser
 
 INTRODUCTION = """\
@@ -40,7 +40,7 @@ def _summary(parser: argparse.ArgumentParser) -> str:
 
 
 def _written(action: argparse.Action) -> str:
-    name = str(action.metavar or action.dest.upper())
+    name = str(action.metavar or "|".join(map(str, action.choices or ())) or action.dest.upper())
     values = {0: "", "?": f"[{name}]", "*": f"[{name}...]", "+": f"{name}..."}
     value = values.get(action.nargs) if action.nargs in values else name
     if isinstance(action.metavar, tuple):
@@ -49,7 +49,4 @@ def _written(action: argparse.Action) -> str:
 
 
 def _meaning(action: argparse.Action) -> str:
-    text = (action.help or "") % vars(action)
-    if action.choices and not all(str(choice) in text for choice in action.choices):
-        text += f"\nIt is {listed([f'`{choice}`' for choice in action.choices])}."
-    return text
+    return (action.help or "") % vars(action)

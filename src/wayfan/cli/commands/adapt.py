@@ -14,8 +14,10 @@ from wayfan.core.terminal import table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN")
-    parser.add_argument("--method", choices=("finetune", "matching"), help="(default: finetune, unless RUN can match)")
+    parser.add_argument("run", metavar="RUN", help="a trained run")
+    parser.add_argument(
+        "--method", choices=("finetune", "matching"), help="how to adapt (default: finetune, unless RUN can match)"
+    )
     parser.add_argument("--fold", type=flags.number_or(), metavar="N", help="of a run with folds (default: 0)")
     flags.add_data(parser)
     add_set(parser, "adapt_params.parts=[head]")
@@ -24,8 +26,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_json(parser)
     episodes = parser.add_argument_group("episodes on held-out data")
     episodes.add_argument("--shots", type=flags.number_or(), metavar="K", help="tracks to adapt on (default: 5)")
-    episodes.add_argument("--episodes", type=flags.number_or(), metavar="N", help="(default: 40)")
-    episodes.add_argument("--split", choices=("val", "test"), help="(default: the held-out site if any, or else val)")
+    episodes.add_argument("--episodes", type=flags.number_or(), metavar="N", help="how many (default: 40)")
+    episodes.add_argument(
+        "--split", choices=("val", "test"), help="to draw them from (default: the held-out site if any, or else val)"
+    )
     tracks = parser.add_argument_group("your own tracks")
     tracks.add_argument("--tracks", metavar="PATH|EXP", help="labelled data in RUN's format, or an experiment's data")
     tracks.add_argument("--name", metavar="NEW", help="the adapted run's name (default: RUN_adapted)")

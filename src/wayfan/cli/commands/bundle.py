@@ -7,7 +7,7 @@ from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("run", metavar="RUN", help="a run or an ensemble")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder, or an earlier bundle")
 
 

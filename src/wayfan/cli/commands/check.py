@@ -8,7 +8,7 @@ from wayfan.core.progress import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("submission", type=Path, metavar="SUBMISSION")
+    parser.add_argument("submission", type=Path, metavar="SUBMISSION", help="the file to check")
     flags.add_data(parser, "the data folder, to check the rows against its test set")
     flags.add_format(parser)
 

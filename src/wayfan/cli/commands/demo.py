@@ -10,7 +10,7 @@ from wayfan.core.progress import say
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--scenes", type=flags.number_or(), metavar="N", help="scenes in all three splits together")
-    parser.add_argument("--seed", type=flags.number_or(), default=0, metavar="N")
+    parser.add_argument("--seed", type=flags.number_or(), default=0, metavar="N", help="of the simulation (default: 0)")
 
 
 def run(args: Namespace) -> None:

@@ -9,7 +9,7 @@ from wayfan.core.terminal import table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("run", metavar="RUN", help="a run or an ensemble")
     parser.add_argument(
         "--fold", type=flags.number_or(), metavar="N", help="this fold's network alone (default: the mean of all folds)"
     )

@@ -10,7 +10,7 @@ from wayfan.core.progress import say
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run or an ensemble")
     parser.add_argument(
-        "--split", choices=("val", "train", "test"), default="val", help="(default: val, the held-out samples)"
+        "--split", choices=("val", "train", "test"), default="val", help="to list (default: val, the held-out samples)"
     )
     flags.add_data(parser)
     flags.add_out(parser, "a .csv or .parquet file (default: oof/RUN/SPLIT_samples.csv)")

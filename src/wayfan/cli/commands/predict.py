@@ -9,7 +9,9 @@ from wayfan.core.progress import say
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run, an ensemble or a submission file")
-    parser.add_argument("--split", choices=("val", "test"), default="val", help="(default: val)")
+    parser.add_argument(
+        "--split", choices=("val", "test"), default="val", help="score val, or submit test (default: val)"
+    )
     parser.add_argument(
         "--epoch",
         type=lambda text: [flags.number_or("best", "last")(part) for part in text.split(",")],

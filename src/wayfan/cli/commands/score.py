@@ -21,7 +21,7 @@ def units(text: str) -> str | tuple[float, float]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("submission", type=Path, metavar="SUBMISSION")
+    parser.add_argument("submission", type=Path, metavar="SUBMISSION", help="a submission, a long table or an OOF file")
     parser.add_argument("truth", type=Path, metavar="TRUTH", help="a ground-truth or OOF file, or a benchmark's folder")
     parser.add_argument(
         "--units",
