@@ -1,4 +1,4 @@
-"""The notebooks run from top to bottom, as they are stored, on the simulated demo."""
+"""The notebooks run from top to bottom, as they are stored, on simulated data."""
 
 from pathlib import Path
 
@@ -30,9 +30,11 @@ def test_they_run_in_a_new_folder_and_draw(demo):
     cells = [cell for path in NOTEBOOKS for cell in (new_code_cell(start_anew), *nbformat.read(path, 4).cells)]
     for index, cell in enumerate(cells):
         cell.id = f"cell-{index}"
+        cell.source = cell.source.replace('epoch_size": 6000', 'epoch_size": 256')
     notebook = NotebookClient(new_notebook(cells=cells), timeout=600, startup_timeout=300).execute()
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         shown = [kind for output in cell.outputs for kind in output.get("data", {})]
         assert shown.count("image/png") == ("analysis.plot_" in cell.source), cell.source
         assert "text/html" in shown or "analysis.animate_" not in cell.source
-    assert not list(Path("notebooks").iterdir())
+    assert [path.name for path in Path("notebooks").iterdir()] == ["work"]
+    assert Path("notebooks/work/oof/blend/metrics.json").exists()

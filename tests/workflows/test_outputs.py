@@ -10,6 +10,7 @@ import pytest
 from helpers import metrics, write_examples
 
 import wayfan
+from wayfan import analysis
 
 STEPS = [1, 2, 4]
 EXPERIMENT = f"""
@@ -105,4 +106,10 @@ def test_channels_are_exported_and_do_not_upset_the_pages(cli, air):
     cli("train", air, "--set", "data_params.folds=null")
     assert "channels" in cli("export", "air").out
     cli("report", "air")
+    run = wayfan.open_run("air")
+    height = analysis.plot_scene(run, 0).axes[1]
+    metres = run.parts[0].samples.layout.outputs[0].metres
+    np.testing.assert_allclose(height.lines[1].get_ydata()[1:] * metres, run.truth.channels[0, :, 0], 1e-5)
+    np.testing.assert_allclose(height.lines[1].get_xdata()[1:], run.seconds_ahead)
+    assert len(height.lines) == 2 + run.forecast.modes.shape[1]  # the history, the truth and the modes
     assert "Constant velocity" in cli("inspect", air).out

@@ -123,7 +123,8 @@ def test_from_init_to_the_predictor_and_the_plots(cli, sites):
     wayfan.train("mine", overrides={"train_params": QUICK})
     test = wayfan.open_split(wayfan.load_experiment("mine"), "test")
     assert test.batch([0, 1]).picture_rays[:, 2, 0, 0].tolist() == [60, 50]
-    assert plot_scene(test, 0).axes[0].images[0].get_array()[256, 256, 2] == 60
+    blues = [plot_scene(test, case).axes[0].images[0].get_array()[256, 256, 2] for case in (0, 1)]
+    assert 255 > blues[0] > blues[1]
 
     cli("predict", "mine", "--split", "test")
     written = pd.read_csv("submissions/mine.csv")[["x", "y"]].to_numpy()

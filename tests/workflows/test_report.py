@@ -15,6 +15,7 @@ from wayfan import analysis
 from wayfan.analysis.evaluation import Evaluation, Part
 from wayfan.analysis.report.page import render
 from wayfan.core.errors import WayfanError
+from wayfan.metrics.scores import figure
 from wayfan.tasks.baseline import constant_velocity
 from wayfan.training.inference import truth_of
 
@@ -27,9 +28,8 @@ def test_the_report_is_one_offline_file_with_the_runs_own_scores(cli, tiny, copy
     cli("ensemble", tiny, "other", "--name", "blend", "--weights", "1,1")
     assert "Wrote reports/tiny+blend.html" in cli("report", tiny, "blend", tiny).out
     page = Page(Path("reports/tiny+blend.html").read_text())
-    assert {f"{metrics(run)['nll']:,.2f}" for run in (tiny, "blend", "other")} <= set(
-        page.texts
-    )  # `other` is the baseline
+    scores = {figure(metrics(run)["nll"], "nll") for run in (tiny, "blend", "other")}  # `other` is the baseline
+    assert scores <= set(page.texts)
     assert any("simulated cases" in text for text in page.texts)
     assert page.tags.count("img") == 4 + 2 * 2
     assert all(address.startswith(("data:", "#")) for address in page.addresses)
@@ -37,6 +37,17 @@ def test_the_report_is_one_offline_file_with_the_runs_own_scores(cli, tiny, copy
         analysis.plot_attention(wayfan.open_run("blend"), 0)
     assert "Did you mean 'tiny'" in cli.fails("report", "tinny")
     assert "is a folder" in cli.fails("report", tiny, "--out", "reports")
+
+
+def test_a_page_of_some_cases_has_the_scores_of_all(cli, tiny, copy_run, monkeypatch):
+    copy_run(tiny)
+    monkeypatch.setattr("wayfan.workflows.report.MAX_CASES", 20)
+    cli("report", tiny)
+    text = Path("reports/tiny.html").read_text()
+    scores = metrics(tiny)
+    assert {figure(found["nll"], "nll") for found in (scores, scores["baseline"])} <= set(Page(text).texts)
+    assert "of 20 evenly spaced ones" in text
+    assert text.index("<img") < text.index("<h3>Scores")
 
 
 def test_names_from_the_data_stay_text_and_other_cases_are_kept_apart():
@@ -89,12 +100,13 @@ def test_an_oof_file_of_other_samples_is_never_drawn_on_these(cli, tiny):
 
 def test_occupancy_and_attention_come_from_the_models_that_have_them(cli, tiny):
     short = sets(train={"nb_epochs": 1, "epoch_size": 16}, data={"val_frames": [50]})
-    for model_type in ("segmentation", "attention"):
+    for model_type in ("segmentation", "attention", "scene_transformer"):
         cli("train", tiny, "--name", model_type, *short, *sets(model={"model_type": model_type}))
     maps, attending = wayfan.open_run("segmentation"), wayfan.open_run("attention")
     titles = [ax.get_title() for ax in analysis.plot_occupancy(maps, 0).axes if ax.images]
     assert titles == [f"case 0, in {seconds} s" for seconds in range(1, 6)]
     assert analysis.plot_attention(attending, 0).axes[0].images
+    assert "agents" in analysis.plot_attention(wayfan.open_run("scene_transformer"), 0).axes[0].get_title()
     with pytest.raises(WayfanError, match="no attention to show"):
         analysis.plot_attention(maps, 0)
     with pytest.raises(WayfanError, match="draws no occupancy maps"):

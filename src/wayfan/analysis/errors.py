@@ -64,9 +64,19 @@ def worst_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
 
 def typical_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
     """The rows nearest to the median error of the agents that move, one for each track."""
-    moving = run.cases[~run.cases["turning"].isin(["still", "no future"])]
-    cases = moving if len(moving) else run.cases
+    cases = _moving(run)
     return _one_for_each_track(cases, (cases[run.metric] - cases[run.metric].median()).abs(), count)
+
+
+def good_to_poor_cases(run: Evaluation) -> pd.DataFrame:
+    """Three rows of different tracks: those of the agents that move whose errors rank at 10%, 50% and 90%."""
+    cases = _moving(run)
+    rank = (run.scorer.sign * cases[run.metric]).rank(pct=True, method="first")
+    nearest = [_one_for_each_track(cases, (rank - share).abs(), 3) for share in (0.1, 0.5, 0.9)]
+    chosen = nearest[0].head(1)
+    for more in nearest[1:]:
+        chosen = pd.concat([chosen, more]).drop_duplicates(["scene_id", "track_id"]).head(len(chosen) + 1)
+    return chosen
 
 
 def compare(first: Evaluation, second: Evaluation, by: str | None = None) -> pd.DataFrame:
@@ -124,6 +134,12 @@ def _totals(run: Evaluation, errors: pd.DataFrame) -> pd.Series:
     steps = run.truth.valid[rows].sum(1)
     others = {name: other.total(run.values[name][rows], steps) for name, other in other_metrics(run.scorer).items()}
     return pd.Series({**errors.mean(), **others})
+
+
+def _moving(run: Evaluation) -> pd.DataFrame:
+    """The cases whose agents move, or all if none does."""
+    moving = run.cases[~run.cases["turning"].isin(["still", "no future"])]
+    return moving if len(moving) else run.cases
 
 
 def _one_for_each_track(cases: pd.DataFrame, rank: pd.Series, count: int) -> pd.DataFrame:

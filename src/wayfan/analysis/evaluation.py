@@ -16,7 +16,8 @@ from wayfan.data.samples import Samples
 from wayfan.metrics.base import Metric, own_values
 from wayfan.metrics.built_in import METRICS, OFF_ROAD
 from wayfan.metrics.joint import MOMENT_LABELS, Worlds
-from wayfan.metrics.scores import sample_errors
+from wayfan.metrics.scores import Scores, sample_errors
+from wayfan.metrics.wording import Gauge
 from wayfan.models.base import Model
 from wayfan.tasks.baseline import constant_velocity
 
@@ -58,6 +59,7 @@ class Evaluation:
     own_scorer: Metric | None = None  # where the name is not enough
     is_joint: bool = False  # whether its forecast or its metric is; then its cases are whole moments
     coverage: float | None = None  # that the run is calibrated for; `forecast` is as it was before
+    whole_scores: Scores = field(default_factory=dict)  # metrics.json, where the cases are only some of its samples
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -70,6 +72,16 @@ class Evaluation:
     @property
     def scorer(self) -> Metric:
         return self.own_scorer or METRICS[self.metric]()
+
+    def gauge(self, name: str | None = None) -> Gauge:
+        """Say how the headline score, or another, is written in the data's own unit."""
+        return Gauge.of({"distance_unit": self.scorer.length_symbol}, name or self.metric, self.scorer.unit)
+
+    @property
+    def heading(self) -> str:
+        """The headline score's label, with its unit."""
+        symbol = self.gauge().symbol
+        return f"{self.scorer.label} ({symbol})" if symbol else self.scorer.label
 
     @property
     def steps(self) -> np.ndarray:
@@ -139,6 +151,7 @@ class Evaluation:
             unreduced=forecast,
             parts=parts,
             curves=pd.DataFrame(),
+            whole_scores=self.whole_scores.get("baseline", {}),
         )
 
 

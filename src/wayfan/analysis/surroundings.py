@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from wayfan.core.frames import rotate
 from wayfan.core.scene import Kind, LineKind, Polyline
+from wayfan.data.order import ranges
 from wayfan.data.samples import Samples
+from wayfan.data.store import SceneStore
 from wayfan.data.store.map_tables import DRIVABLE_AREA, LINE_KINDS, Outlines
 from wayfan.data.views import plain_views
+
+TRAFFIC_ROWS = 100_000
+_TRAFFIC_STRETCH = 2_000  # rows that follow each other
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class NearbyAgents:
     position: np.ndarray  # float [N, 2], metres
     heading: np.ndarray  # float [N, 2], a unit vector
     size: np.ndarray  # float [N, 2], length and width
+    kind: np.ndarray  # Kind [N]
 
     def paths(self, chosen: np.ndarray) -> list[np.ndarray]:
         """The points [P, 2] of each track among the chosen rows."""
@@ -45,6 +52,13 @@ class Surroundings:
         self._view = plain_views(samples.store, *samples.index.locate(np.array([number])))[0]
         self.first = int(self._view["first_frame"] - self._view["frame"])
         self.last = int(self._view["end_frame"] - self._view["frame"]) - 1
+        self.has_map = len(self._store.outlines.outline_element) + len(self._store.line_outlines.outline_element) > 0
+
+    @cached_property
+    def has_kinds(self) -> bool:
+        """Whether agents are of several kinds. Data with no classes calls them all by one name, which may be wrong."""
+        kinds = self._store.tracks.kind
+        return len(set(np.unique(kinds[:: -(-len(kinds) // 10_000)])) - {Kind.CLUTTER}) > 1
 
     def agents(self, first: int = 0, last: int = 0) -> NearbyAgents:
         tracks = self._store.tracks
@@ -57,7 +71,15 @@ class Surroundings:
         world = tracks.track_origin[view["first_track"] + track] + tracks.offset[rows]
         position = self._from_world(world - view["lag"] * tracks.velocity[rows] * tracks.velocity_unit)
         heading = np.stack([np.cos(yaw), np.sin(yaw)], 1)
-        return NearbyAgents(track, track == view["track"], position, heading, tracks.size[rows] * tracks.size_unit)
+        size = tracks.size[rows] * tracks.size_unit
+        kind = tracks.kind[rows]
+        if not self.has_kinds:  # a vehicle's marker shows the heading
+            kind = np.where(kind == Kind.OTHER, Kind.VEHICLE, kind)
+        return NearbyAgents(track, track == view["track"], position, heading, size, kind)
+
+    def traffic(self) -> np.ndarray:
+        """[P, 2]: tracks from all over the split, one after another with NaN between them."""
+        return self._from_world(_some_tracks(self._store))
 
     def map_within(self, reach: float) -> NearbyMap:
         """The parts of the map that come within `reach` metres."""
@@ -89,3 +111,17 @@ class Surroundings:
 
     def _from_world(self, points: np.ndarray) -> np.ndarray:
         return rotate((points - (self._view["x"], self._view["y"]))[None], -self._view["yaw"])[0]
+
+
+def _some_tracks(store: SceneStore) -> np.ndarray:
+    """World points [P, 2] of evenly spaced stretches of the store's rows, by track, with NaN before each."""
+    columns = store.columns
+    total = len(columns["track"])
+    starts = np.arange(0, total, max(_TRAFFIC_STRETCH * total // TRAFFIC_ROWS, _TRAFFIC_STRETCH))
+    rows, stretch = ranges(starts, np.minimum(starts + _TRAFFIC_STRETCH, total))
+    scene = np.searchsorted(columns["row_start"][columns["scene_frame_start"]], rows, "right") - 1
+    track = columns["scene_track_start"][scene] + columns["track"][rows]
+    order = np.lexsort((track, stretch))
+    points = (columns["track_origin"][track] + columns["offset"][rows])[order]
+    is_first = (np.diff(track[order]) != 0) | (np.diff(stretch[order]) != 0)
+    return np.insert(points, np.flatnonzero(is_first) + 1, np.nan, axis=0)

@@ -8,6 +8,7 @@ import pandas as pd
 from wayfan.core.batch import Batch
 from wayfan.core.errors import WayfanError, suggest
 from wayfan.core.scene import Kind
+from wayfan.core.settings import rounded
 from wayfan.data.inputs.agents import KIND, VALID, VELOCITY
 from wayfan.data.samples import Samples
 from wayfan.tasks.baseline import state_batches
@@ -37,8 +38,7 @@ def traits_of(samples: Samples, numbers: np.ndarray) -> pd.DataFrame:
 def slice_labels(cases: pd.DataFrame, by: str) -> pd.Series:
     """The group of each case. Speeds and history lengths are cut into bands."""
     if by == "speed":
-        brisk = cases[by].quantile(0.9)  # the bands move by powers of ten, for speeds that are unlike traffic's
-        speeds = np.multiply(SPEED_EDGES, 1 if not brisk or 0.3 < brisk < 60 else 10 ** np.rint(np.log10(brisk / 10)))
+        speeds = _speed_edges(cases[by])
         names = [*(f"{low:g} to {high:g}" for low, high in pairwise(speeds)), f"{speeds[-1]:g} or more"]
         return pd.cut(cases[by], [*speeds, np.inf], right=False, labels=names)
     if by == "history":
@@ -49,6 +49,20 @@ def slice_labels(cases: pd.DataFrame, by: str) -> pd.Series:
     if by not in cases:
         raise WayfanError(f"The cases have no column '{by}'. {suggest(by, cases.columns)}")
     return cases[by]
+
+
+def telling_slices(cases: pd.DataFrame) -> list[str]:
+    """Those of `SLICES` that divide these cases, with no slice that holds over 99%; or the first, if none does."""
+    return [by for by in SLICES if slice_labels(cases, by).value_counts(normalize=True).max() <= 0.99] or [SLICES[0]]
+
+
+def _speed_edges(speed: pd.Series) -> np.ndarray:
+    """Traffic's bands, moved by powers of ten; or quantiles, where most would share the last band, as aircraft do."""
+    brisk = speed.quantile(0.9)
+    edges = np.multiply(SPEED_EDGES, 1 if not brisk or 0.3 < brisk < 60 else 10 ** np.rint(np.log10(brisk / 10)))
+    if speed.median() > edges[-1]:
+        return np.unique([0, *(rounded(edge) for edge in speed.quantile([0.1, 0.3, 0.5, 0.7, 0.9]))])
+    return edges
 
 
 def _traits(batch: Batch, still: float) -> pd.DataFrame:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
+from wayfan.core.channels import Channel
 from wayfan.core.settings import DURATION, LENGTH, Probability, Settings
-from wayfan.core.units import Symbols
+from wayfan.core.units import Symbols, Units
 from wayfan.datasets.features import FeatureParams
 from wayfan.datasets.motion import WindowStart
 
@@ -189,6 +190,9 @@ class Layout:
     scales: Scales = field(default_factory=Scales)  # what its lengths and seconds are counted in
     symbols: Symbols = field(default_factory=Symbols)  # of the data's own units, where metres or seconds are not known
     window_start: WindowStart | None = None
+    # For plots, which show the data's own coordinates and columns
+    units: Units = "m"
+    outputs: tuple[Channel, ...] = ()
 
     def in_scales(self) -> "Layout":
         """Give the same layout as a network sees it, with lengths and times divided by the window's scales."""

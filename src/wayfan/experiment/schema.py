@@ -154,6 +154,8 @@ class Experiment(Settings):
             size_factor=1 if has_sizes or self.symbols.length == "m" else self.model_params.scales.length,
             symbols=self.symbols,
             window_start=getattr(self.data_params, "window_start", None),
+            units=self.format.units,
+            outputs=self.data_params.channels,
         )
 
     def with_scales(self, measured: Scales) -> "Experiment":

@@ -1,6 +1,7 @@
 """Open a forecaster for analysis: its held-out forecasts, with the samples and the networks behind them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,14 @@ def open_run(
 
 def evaluate(forecaster: Forecaster, limit: int = MAX_SAMPLES) -> Evaluation:
     experiment = forecaster.experiment
-    held_out = {fold: open_held_out(experiment, fold) for fold in forecaster.validate().get("folds", [None])}
+    folds = forecaster.refresh_oof()
+    scores = forecaster.oof.read_metrics()
+    if not forecaster.oof.is_scored(folds) or scores.get("metric") != experiment.task.metric.name:
+        scores = forecaster.score_oof(folds)
+    held_out = {fold: open_held_out(experiment, fold) for fold in folds}
+    if (span := scores.get("baseline", {}).get("velocity_steps")) is not None:  # choosing it again would be slow
+        for fold, samples in held_out.items():
+            held_out[fold] = replace(samples, layout=replace(samples.layout, baseline_steps=lambda: span))
     total = sum(map(len, held_out.values()))
     first, _ = next(forecaster.held_out_batches(held_out))
     is_joint = first.world is not None or experiment.task.metric.is_joint
@@ -74,6 +82,7 @@ def evaluate(forecaster: Forecaster, limit: int = MAX_SAMPLES) -> Evaluation:
         own_scorer=experiment.task.metric,
         is_joint=is_joint,
         coverage=forecaster.calibration.coverage if forecaster.calibration else None,
+        whole_scores=scores if len(forecast) < total else {},
     )
 
 

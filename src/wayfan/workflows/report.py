@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wayfan.analysis.report.page import render
+from wayfan.analysis.report.page import MAX_CASES, render
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import write_bytes
 from wayfan.runs.opening import open_together
@@ -22,7 +22,7 @@ def write_report(names: Sequence[str], workspace: Workspace, data: Path | None, 
     if len(stem) > _MAX_STEM:
         stem = f"{runs[0].stem}+{len(runs) - 1}-more"
     path = page_path(stem, workspace, out)
-    write_bytes(path, render([evaluate(run) for run in runs]).encode(errors="replace"))
+    write_bytes(path, render([evaluate(run, MAX_CASES) for run in runs]).encode(errors="replace"))
     return path
 
 

@@ -5,7 +5,8 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.artist import Artist
 
 from wayfan.analysis.evaluation import Evaluation, case_of
-from wayfan.analysis.plots.scene import ASPECT, SceneView
+from wayfan.analysis.plots.canvas import ASPECT
+from wayfan.analysis.plots.scene import SceneView, in_legend_order
 from wayfan.analysis.plots.style import add_legend, panels, styled
 from wayfan.data.samples import Samples
 
@@ -21,8 +22,9 @@ class Clip(FuncAnimation):
 def animate_scene(source: Evaluation | Samples, case: int, max_frames: int = 30) -> FuncAnimation:
     """In real time, skipping frames to keep within `max_frames`. `.save("scene.gif")` writes it."""
     chosen = case_of(source, case)
-    figure, (ax,) = panels(1, 1, 5.4, 5.4 / ASPECT + 0.6)
+    figure, (ax,) = panels(1, 1, 4.4, 4.4 / ASPECT)
     view = SceneView(ax, chosen)
+    view.frame()
     layout = chosen.samples.layout
     every = np.arange(max(-view.history_frames, view.around.first), min(layout.future_leads[-1], view.around.last) + 1)
     stride = -(-len(every) // max(max_frames, 1))
@@ -41,8 +43,6 @@ def animate_scene(source: Evaluation | Samples, case: int, max_frames: int = 30)
 
     for when in moments:  # the legend needs every light that will appear
         show(when)
-    add_legend(figure, handles)
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # laid out once, so that the axes hold still
+    add_legend(figure, in_legend_order(handles))
     seconds = layout.step_seconds if layout.symbols.time == "s" else 0.1
     return Clip(figure, show, moments, interval=1000 * stride * seconds)

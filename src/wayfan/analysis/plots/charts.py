@@ -15,8 +15,8 @@ from wayfan.analysis.errors import by_horizon, compare, matched_errors
 from wayfan.analysis.evaluation import BASELINE, Evaluation
 from wayfan.analysis.modes import calibration
 from wayfan.analysis.plots import style
-from wayfan.analysis.plots.style import BLUE, GREY, add_legend, panels, styled
-from wayfan.analysis.traits import SLICES, slice_labels
+from wayfan.analysis.plots.style import BLUE, GREY, Picture, add_legend, panels, styled
+from wayfan.analysis.traits import slice_labels, telling_slices
 from wayfan.core.units import Symbols
 
 MIN_MODES_IN_BAND = 30  # the share won by fewer is mostly noise
@@ -29,12 +29,12 @@ _DOTS: dict[str, Any] = {"linestyle": "none", "markersize": 6}
 def plot_learning(*runs: Evaluation) -> Figure:
     """The training loss and the headline validation score after each epoch, with a line for each fold."""
     figure, axes = chart(2)
-    labels = {"train_loss": "training loss", runs[0].metric: f"validation {runs[0].scorer.label}"}
+    labels = {"train_loss": "training loss", runs[0].metric: f"validation {runs[0].heading}"}
     for ax, (column, label) in zip(axes, labels.items(), strict=True):
         for run, look in _looks(runs):
             if column in run.curves:
                 for _, curve in run.curves.dropna(subset=column).groupby("fold", dropna=False):
-                    ax.plot(curve["epoch"], curve[column], **look)
+                    ax.plot(curve["epoch"], curve[column] / run.gauge(column).divisor, **look)
         ax.set(xlabel="epoch", ylabel=label)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         _logarithmic_if_wide(ax)
@@ -45,39 +45,45 @@ def plot_learning(*runs: Evaluation) -> Figure:
 @styled
 def plot_horizon(*runs: Evaluation) -> Figure:
     """How the distance from the truth grows with time."""
-    figure, axes = chart(2)
+    has_modes = any(run.forecast.modes.shape[1] > 1 for run in runs)
+    labels = {name: f"error of the {name} mode" for name in ("likeliest", "nearest")}
+    labels = labels if has_modes else {"likeliest": "error"}
+    figure, axes = chart(len(labels))
+    gauge = runs[0].gauge("fde")
+    unit = f" ({gauge.symbol})" if gauge.symbol else ""
     for run, look in _looks(runs):
         table = by_horizon(run)
-        for ax, column in zip(axes, ("likeliest", "nearest"), strict=True):
-            ax.plot(table[column], markevery=-(-len(table) // 8), **look)
-            ax.set(xlabel=f"{run.symbols.times} ahead", ylabel=f"error of the {column} mode ({run.symbols.length})")
-    axes[1].sharey(axes[0])
-    axes[0].autoscale()
+        for ax, (column, label) in zip(axes, labels.items(), strict=True):
+            ax.plot(table[column] / gauge.divisor, markevery=-(-len(table) // 12), **look)
+            ax.set(xlabel=f"{run.symbols.times} ahead", ylabel=label + unit)
+    top = max(ax.get_ylim()[1] for ax in axes)
+    for ax in axes:
+        ax.set(xlim=(0, None), ylim=(0, top))
     _name_runs(figure, runs)
     return figure
 
 
 @styled
 def plot_slices(*runs: Evaluation) -> Figure:
-    """The headline error by speed, turning, class and history length. The number of cases is under each slice."""
-    figure, axes = chart(len(SLICES))
+    """The headline error by speed, turning, class and history length, where they vary, over each slice's count."""
+    figure, axes = slice_charts(runs[0].cases, runs[0].symbols, bottom=0.62)
     metric = runs[0].scorer
     steps = runs[0].steps
     spacing = min(0.14, 0.8 / len(runs))
     errors = [matched_errors(run, runs[0], by_agent=True) for run in runs]
-    for ax, by in zip(axes, SLICES, strict=True):
+    for by, ax in axes.items():
         # The first run's slices serve for all, as runs may read histories of different lengths.
         groups = runs[0].errors.groupby(slice_labels(runs[0].cases, by), observed=True)
         cases = groups.size()
         for place, (_, look) in enumerate(_looks(runs)):
             places = np.arange(len(cases)) + (place - (len(runs) - 1) / 2) * spacing
             totals = [metric.total(errors[place][group.index], steps[group.index]) for _, group in groups]
-            ax.plot(places, totals, **look | _DOTS)
+            ax.plot(places, np.divide(totals, runs[0].gauge().divisor), **look | _DOTS)
         _logarithmic_if_wide(ax)
         if ax.get_yscale() == "linear":
             ax.set_ylim(_from_zero(np.array([ax.dataLim.ymin, ax.dataLim.ymax]), 1.08))
-        ax.set_xticks(range(len(cases)), [f"{name}\n{count:,}" for name, count in cases.items()], fontsize=7.5)
-        ax.set(xlabel=axis_label(by, runs[0].symbols), ylabel=metric.label, xlim=(-0.6, max(len(cases), 3) - 0.4))
+        ax.set_xticks(range(len(cases)), [f"{_short(name)}\n{count:,}" for name, count in cases.items()])
+        ax.set_ylabel(runs[0].heading)
     add_legend(figure, {run.name: Line2D([], [], **look | _DOTS) for run, look in _looks(runs)})
     return figure
 
@@ -85,7 +91,7 @@ def plot_slices(*runs: Evaluation) -> Figure:
 @styled
 def plot_calibration(*runs: Evaluation) -> Figure:
     """How often modes win against their confidence. Below the diagonal, a run is too sure."""
-    figure, (ax,) = chart(1, height=3.9)
+    figure, (ax,) = chart(1, 2.8, 2.8)
     for run, look in _looks(runs):
         table = calibration(run, int(np.clip(run.forecast.log_confidence.size // MIN_MODES_IN_BAND, 1, 10)))
         ax.plot(table["confidence"], table["won"], clip_on=False, **look)
@@ -100,29 +106,49 @@ def plot_calibration(*runs: Evaluation) -> Figure:
 def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
     """Each scene's error under two runs. Above the diagonal, the first has the lower score."""
     scenes = compare(first, second, "scene_id")
-    figure, (ax,) = chart(1, height=4.2)
+    scenes[["first", "second"]] /= first.gauge().divisor
+    figure, (ax,) = chart(1, 3.6, 3.6)
     size = 8 + 40 * scenes["cases"] / scenes["cases"].max()
     dots = ax.scatter(scenes["first"], scenes["second"], size, color=BLUE, alpha=0.7, linewidths=0)
     limits = _from_zero(scenes[["first", "second"]].to_numpy(), 1.05)
     (diagonal,) = ax.plot(limits, limits, color=GREY, linewidth=0.8)
     ax.set(xlim=limits, ylim=limits, aspect="equal")
-    ax.set(xlabel=f"{first.scorer.label} of {first.name}", ylabel=f"{first.scorer.label} of {second.name}")
+    ax.set(xlabel=f"{first.heading} of {first.name}", ylabel=f"{first.heading} of {second.name}")
     ax.set_title(f"{first.name} is better in {(scenes['gain'] > 0).sum():,} of {len(scenes):,} scenes")
     add_legend(figure, {"a scene, sized by its cases": dots, "equal": diagonal})
     return figure
 
 
-def axis_label(by: str, symbols: Symbols) -> str:
-    return {"speed": f"speed ({symbols.speed})", "kind": "class", "history": "steps of history"}.get(by, by)
+def slice_charts(cases: pd.DataFrame, symbols: Symbols, **margins: float) -> tuple[Picture, dict[str, Axes]]:
+    """Axes for each trait that divides these cases, with its slices at x = 0, 1, ... Three share one row."""
+    slices = {by: slice_labels(cases, by).dropna().drop_duplicates().sort_values() for by in telling_slices(cases)}
+    counts = [len(names) for names in slices.values()]
+    if len(slices) == 3:
+        figure, axes = chart(3, 2.6, 2.0, 3, **margins)
+        figure.share_width(counts)
+    else:
+        figure, axes = chart(len(slices), 4.3, 2.0, 2, **margins)
+    labels = {"speed": f"speed ({symbols.speed})", "kind": "class", "history": "steps of history"}
+    for ax, (by, names) in zip(axes, slices.items(), strict=True):
+        ax.set_xticks(range(len(names)), map(_short, names), fontsize=7.5)
+        ax.set(xlabel=labels.get(by, by), xlim=(-0.6, len(names) - 0.4))
+    return figure, dict(zip(slices, axes, strict=True))
 
 
-def chart(count: int, height: float = 2.7) -> tuple[Figure, list[Axes]]:
-    figure, axes = panels(count, 2, 4.8, height)
+def chart(
+    count: int, width: float = 4.3, height: float = 2.0, columns: int = 2, **margins: float
+) -> tuple[Picture, list[Axes]]:
+    figure, axes = panels(count, columns, width, height, **margins)
     for ax in axes:
+        ax.locator_params(nbins=6)
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(axis="y", color=style.LANE)
         ax.set_axisbelow(True)
     return figure, axes
+
+
+def _short(band: str) -> str:
+    return band.replace(" to ", "\N{EN DASH}").replace(" or more", "+")
 
 
 def _looks(runs: Sequence[Evaluation]) -> Iterator[tuple[Evaluation, dict[str, Any]]]:
@@ -133,7 +159,7 @@ def _looks(runs: Sequence[Evaluation]) -> Iterator[tuple[Evaluation, dict[str, A
         yield run, {"color": colour, "marker": marker, "markersize": 4, "linestyle": dashes}
 
 
-def _name_runs(figure: Figure, runs: Sequence[Evaluation], shown: Sequence[Evaluation] | None = None) -> None:
+def _name_runs(figure: Picture, runs: Sequence[Evaluation], shown: Sequence[Evaluation] | None = None) -> None:
     add_legend(figure, {run.name: Line2D([], [], **look) for run, look in _looks(runs) if run in (shown or runs)})
 
 

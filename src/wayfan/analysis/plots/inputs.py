@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
@@ -12,11 +11,12 @@ from matplotlib.patches import Patch
 
 from wayfan.analysis.evaluation import Evaluation, case_of
 from wayfan.analysis.plots import marks
-from wayfan.analysis.plots.style import BLUE, GREY, LIGHTS, ORANGE, Handles, add_legend, in_metres, panels, styled
+from wayfan.analysis.plots.canvas import ASPECT, Canvas
+from wayfan.analysis.plots.style import BLUE, GREY, LIGHTS, ORANGE, Handles, Picture, add_legend, panels, styled
 from wayfan.analysis.surroundings import NearbyAgents
 from wayfan.core.errors import WayfanError, suggest
-from wayfan.core.scene import Light, LineKind, Polyline
-from wayfan.data.inputs.agents import HEADING, POSITION, SIZE, VALID
+from wayfan.core.scene import Kind, Light, LineKind, Polyline
+from wayfan.data.inputs.agents import HEADING, KIND, POSITION, SIZE, VALID
 from wayfan.data.inputs.map_pieces import POINTS, TAGS
 from wayfan.data.inputs.planes import LIGHT_SECONDS_AGO
 from wayfan.data.layout import Layout, RasterParams
@@ -44,7 +44,7 @@ def plot_raster(source: Evaluation | Samples, case: int, name: str = "image", co
     pictures = list(_titled_planes(name, planes, layout).items())[:MAX_PLANES]
     figure, axes = raster_panels(len(pictures), columns, layout.raster)
     for index, (ax, (title, plane)) in enumerate(zip(axes, pictures, strict=True)):
-        show_plane(ax, plane, layout, cmap="gray_r", vmin=0, vmax=255)
+        show_plane(Canvas(ax, chosen, "agent"), plane, cmap="gray_r", vmin=0, vmax=255)
         ax.set_title(title)
         ax.xaxis.label.set_visible(index >= len(axes) - columns)
         ax.yaxis.label.set_visible(index % columns == 0)
@@ -59,36 +59,41 @@ def plot_vectors(source: Evaluation | Samples, case: int) -> Figure:
     batch = chosen.samples.batch([chosen.number], ["all_agents_state", "map_pieces"])
     agents = batch.all_agents_state[0]
     pieces = batch.map_pieces[0]
-    figure, (ax,) = panels(1, 1, 6.4, 5.0)
-    frame_vectors(ax, chosen.samples.layout, agents, pieces)
-    handles = _draw_pieces(ax, pieces)
+    figure, (ax,) = panels(1, 1, 5.4, 5.4 / ASPECT)
+    canvas = Canvas(ax, chosen, "agent")
+    canvas.frame(vector_points(agents, pieces), 8 * canvas.layout.window.scales.length, 1.15)
+    handles = _draw_pieces(canvas, pieces)
     if "map_lines" in batch.inputs:
         points = piece_points(batch.map_lines[0])
         found = np.argwhere(batch.map_lines[0, :, TAGS])
-        handles |= marks.draw_lines(ax, [Polyline(LineKind(kind), points[slot]) for slot, kind in found])
-    add_legend(figure, handles | marks.draw_agents(ax, sightings(agents[:, :1]), sightings(agents)))
+        handles |= marks.draw_lines(canvas, [Polyline(LineKind(kind), points[slot]) for slot, kind in found])
+    now = sightings(agents[:, :1])
+    add_legend(figure, marks.draw_agents(canvas, now, sightings(agents), len(set(now.kind)) > 1) | handles)
     used = f"{np.count_nonzero(agents[:, 0, VALID])} of {len(agents)} agents"
     ax.set_title(f"case {case}: {used}, {np.count_nonzero(pieces[:, TAGS])} of {len(pieces)} map pieces")
     return figure
 
 
-def raster_panels(count: int, columns: int, raster: RasterParams, width: float = 2.6) -> tuple[Figure, list[Axes]]:
+def raster_panels(
+    count: int, columns: int, raster: RasterParams, width: float = 1.9, **margins: float
+) -> tuple[Picture, list[Axes]]:
     left, right, bottom, top = _extent(raster)
-    return panels(count, columns, width, 0.78 * width * min((top - bottom) / (right - left), 2) + 0.6)
+    return panels(count, columns, width, width * min((top - bottom) / (right - left), 2), left=0.48, **margins)
 
 
-def show_plane(ax: Axes, plane: np.ndarray, layout: Layout, **look: Any) -> AxesImage:
-    """An array [H, W] or [H, W, 3] of any resolution, over the ground that the raster covers."""
-    extent = _extent(layout.raster)
-    in_metres(ax, *extent, unit=layout.symbols.length)
-    return ax.imshow(plane, extent=extent, interpolation="nearest", **look)
+def show_plane(canvas: Canvas, plane: np.ndarray, **look: Any) -> AxesImage:
+    """An array [H, W] or [H, W, 3] of any resolution, over the ground that the raster covers in the agent's frame."""
+    extent = _extent(canvas.layout.raster)
+    canvas.set_limits(*extent)
+    return canvas.ax.imshow(plane, extent=extent, interpolation="nearest", **look)
 
 
 def sightings(states: np.ndarray) -> NearbyAgents:
     """The steps that were seen among states [agents, steps, STATE_FEATURES], of which the first agent is the target."""
     slot, step = np.nonzero(states[..., VALID])
     seen = states[slot, step]
-    return NearbyAgents(slot, slot == 0, seen[:, POSITION], seen[:, HEADING], seen[:, SIZE])
+    kind = np.where(seen[:, KIND].any(1), Kind.VEHICLE + seen[:, KIND].argmax(1), Kind.OTHER)
+    return NearbyAgents(slot, slot == 0, seen[:, POSITION], seen[:, HEADING], seen[:, SIZE], kind)
 
 
 def piece_points(pieces: np.ndarray) -> np.ndarray:
@@ -96,23 +101,18 @@ def piece_points(pieces: np.ndarray) -> np.ndarray:
     return pieces[:, POINTS].reshape(len(pieces), -1, 2)
 
 
-def frame_vectors(ax: Axes, layout: Layout, agents: np.ndarray, pieces: np.ndarray, *more: np.ndarray) -> None:
-    """Set the limits to hold these inputs and any further points [P, 2]. Padding lies at the target's own place."""
-    points = np.concatenate([agents[..., POSITION].reshape(-1, 2), piece_points(pieces).reshape(-1, 2), *more])
-    low = points.min(0)
-    high = points.max(0)
-    half = np.maximum((high - low) / 2, (high - low).max() / 3.2) + max(
-        agents[..., SIZE].max(), 2 * layout.window.scales.length
-    )
-    in_metres(ax, *((low + high) / 2 + np.outer((-1, 1), half)).T.ravel(), unit=layout.symbols.length)
+def vector_points(agents: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    """[P, 2]: all the points of these inputs. Padding lies at the target's own place."""
+    return np.concatenate([agents[..., POSITION].reshape(-1, 2), piece_points(pieces).reshape(-1, 2)])
 
 
-def _draw_pieces(ax: Axes, pieces: np.ndarray) -> Handles:
+def _draw_pieces(canvas: Canvas, pieces: np.ndarray) -> Handles:
+    ax = canvas.ax
     handles: Handles = {}
     for flags, (label, (colour, dashes)) in zip(pieces[:, TAGS].T, _PIECE_LOOKS.items(), strict=True):
         if flags.any():
             lines = piece_points(pieces)[flags > 0]
-            ax.add_collection(LineCollection(list(lines), colors=colour, linestyles=dashes, linewidths=1, zorder=1))
+            marks.draw_paths(canvas, list(lines), colors=colour, linestyles=dashes, linewidths=1, zorder=1)
             ax.plot(*lines[:, :-1].reshape(-1, 2).T, ".", color=colour, markersize=3, zorder=1)
             last = lines[:, -1] - lines[:, -2]
             arrows = last / np.hypot(*last.T).clip(1e-6)[:, None]

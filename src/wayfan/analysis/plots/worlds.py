@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from wayfan.analysis.evaluation import Evaluation, case_of
-from wayfan.analysis.plots.scene import ASPECT, MIN_METRES, SceneView
-from wayfan.analysis.plots.style import MODE, TRUTH, VERMILION, add_legend, in_metres, panels, styled
+from wayfan.analysis.plots import marks
+from wayfan.analysis.plots.canvas import ASPECT
+from wayfan.analysis.plots.scene import MIN_METRES, SceneView, in_legend_order
+from wayfan.analysis.plots.style import MODE, TRUTH, VERMILION, add_legend, panels, styled
 from wayfan.core.errors import WayfanError
 from wayfan.core.frames import rotate
 from wayfan.metrics.collisions import collided
@@ -24,7 +25,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
 
 @styled
 def plot_worlds(run: Evaluation, case: int, count: int = 3) -> Figure:
-    """The moment of a case, in that case's frame: its best world, then the likeliest others, up to `count` in all."""
+    """The moment of a case: its best world, then the likeliest others, up to `count` in all."""
     chosen = case_of(run, case)
     moments = run.truth.moments()
     rows = np.flatnonzero((moments == moments[case]) & run.truth.valid.any(1))
@@ -44,25 +45,22 @@ def plot_worlds(run: Evaluation, case: int, count: int = 3) -> Figure:
     real = in_view(truth.target)
     futures = [in_view(forecast.modes[np.arange(len(rows)), worlds.mode[:, world]]) for world in shown]
     points = np.concatenate([paths[is_drawn] for paths in (real, *futures)])
-    width = max(MIN_METRES * run.scorer.has_metres, *(1.15 * np.ptp(points, axis=0) * (1, ASPECT)))
-    limits = (points.min(0) + points.max(0)) / 2 + np.outer((-0.5, 0.5), (width, width / ASPECT))
-    figure, axes = panels(len(shown), 3, 3.6, 3.6 / ASPECT + 0.8)
+    figure, axes = panels(len(shown), 3, 2.9, 2.9 / ASPECT, left=0.48, top=0.45)
     for ax, world, paths in zip(axes, shown, futures, strict=True):
-        in_metres(ax, *limits.T.ravel(), unit=run.symbols.length)
-        view = SceneView(ax, chosen, keep_limits=True)
+        view = SceneView(ax, chosen)
+        view.canvas.frame(points, MIN_METRES * view.canvas.layout.window.scales.length, 1.15)
         handles = view.draw_map() | view.draw_moment(0)
         hits = collided(paths[:, 1:], truth.valid, worlds.moment, run.scorer.collision_rule) & run.scorer.has_metres
         drawn = ((real, is_drawn[:, 0]), (paths, ~hits), (paths, hits))
         for (label, look), (lines, agents) in zip(_LOOKS.items(), drawn, strict=True):
             kept = [lines[agent, is_drawn[agent]] for agent in np.flatnonzero(agents)]
-            ax.add_collection(LineCollection(kept, zorder=5.5, **look))
-            x, y = np.reshape([line[-1] for line in kept], (-1, 2)).T
+            marks.draw_paths(view.canvas, kept, zorder=5.5, **look)
+            x, y = view.canvas.place(np.reshape([line[-1] for line in kept], (-1, 2))).T
             ax.scatter(x, y, s=10, color=look["color"], zorder=5.5)
             handles[label] = Line2D([], [], **look)
         name = f"world {world + 1}{', the best' if world == best else ''}"
-        facts = (
-            f"{worlds.confidence[0, world]:.0%} likely, mean FDE {worlds.fde[:, world].mean():.2f} {run.symbols.length}"
-        )
+        error = run.gauge("fde").amount(worlds.fde[:, world].mean())
+        facts = f"{worlds.confidence[0, world]:.0%} likely, mean FDE {error}"
         ax.set_title(f"case {case}, {name}\n{facts}", fontsize=8)
-    add_legend(figure, handles)
+    add_legend(figure, in_legend_order(handles))
     return figure

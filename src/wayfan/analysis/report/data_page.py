@@ -21,7 +21,7 @@ def render_data(
 ) -> str:
     def largest(flag: str, by: str) -> pd.DataFrame:
         steps = {split: found.largest(flag, by, LISTED_STEPS) for split, found in profiles.items()}
-        return pd.concat(steps, names=["split"]).droplevel(1)
+        return pd.concat(steps, names=["split"]).droplevel(1).drop_duplicates()  # folds hold out what train has
 
     symbols = next(iter(profiles.values())).symbols
     return fill(

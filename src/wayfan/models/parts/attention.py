@@ -1,6 +1,7 @@
 """A pre-norm transformer block, for attention among tokens or from queries to tokens."""
 
 import math
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
 
@@ -55,7 +56,7 @@ class AttentionBlock(nn.Module):
         return [part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (self.query(normalised), keys, values)]
 
 
-def watch_attention(model: nn.Module, blocks: nn.ModuleList, batch: Tensors) -> tuple[Tensors, Tensor]:
+def watch_attention(model: nn.Module, blocks: Iterable[nn.Module], batch: Tensors) -> tuple[Tensors, Tensor]:
     """The model's output, and the mean of the `shares` of these blocks while it ran."""
     seen: list[Tensor] = []
     with ExitStack() as hooks:
@@ -63,4 +64,4 @@ def watch_attention(model: nn.Module, blocks: nn.ModuleList, batch: Tensors) -> 
             hooks.enter_context(
                 block.register_forward_pre_hook(lambda module, given: seen.append(module.shares(*given)))
             )
-        return model(batch), torch.stack(seen).mean(0)
+        return model(batch), torch.stack(torch.broadcast_tensors(*seen)).mean(0)

@@ -48,8 +48,15 @@ class PairAttention(nn.Module):
 
     def forward(self, queries: Tensor, pairs: Tensor, padding: Tensor) -> Tensor:
         """Queries [B, width] or [B, K, width] read pairs [B, M, pair_width]. `padding` [B, M] is 0 or `HIDDEN`."""
-        asking = self.query(queries).reshape(pairs.shape[0], -1, pairs.shape[2]) * pairs.shape[2] ** -0.5
-        logits = asking @ pairs.mT + padding[:, None]
-        read = logits.softmax(-1).to(pairs.dtype) @ pairs
+        read = self._weights(queries, pairs, padding).to(pairs.dtype) @ pairs
         queries = queries + self.out(read.reshape(*queries.shape[:-1], -1))
         return queries + self.feed(queries)
+
+    def shares(self, queries: Tensor, pairs: Tensor, padding: Tensor) -> Tensor:
+        """[B, 1 or K, M]: how each query divides its attention among the pairs, as the mean over heads."""
+        return self._weights(queries, pairs, padding).unflatten(1, (queries[0, ..., 0].numel(), -1)).mean(2)
+
+    def _weights(self, queries: Tensor, pairs: Tensor, padding: Tensor) -> Tensor:
+        """[B, queries * heads, M]."""
+        asking = self.query(queries).reshape(pairs.shape[0], -1, pairs.shape[2]) * pairs.shape[2] ** -0.5
+        return (asking @ pairs.mT + padding[:, None]).softmax(-1)

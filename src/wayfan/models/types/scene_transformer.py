@@ -12,6 +12,7 @@ from wayfan.data.inputs.map_pieces import POINTS, TAGS
 from wayfan.data.layout import Layout
 from wayfan.models.base import Layers, LayersOrNone, Model, ModelParams, Tensors, Width
 from wayfan.models.losses import cooled, soft_winners, world_means
+from wayfan.models.parts.attention import watch_attention
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, squash
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 from wayfan.models.parts.map_tokens import MapEncoder
@@ -160,6 +161,17 @@ class SceneTransformer(Model):
         if proposal := {key.removeprefix(PROPOSAL): value for key, value in output.items() if key.startswith(PROPOSAL)}:
             terms |= {PROPOSAL + name: term for name, term in self._stage_loss(proposal, batch).items()}
         return terms
+
+    def attention_by_input(self, batch: Tensors) -> Tensors:
+        """Share out each sample's attention, weighing its modes by confidence: [B, tokens] for each input.
+
+        Its neighbours are in the order of `all_agents_state`, and go by that name.
+        """
+        output, shares = watch_attention(self, [*self.decoder, *self.mode_decoder], batch)
+        shares = (output["log_confidence"].exp()[..., None] * shares).sum(1)
+        sizes = {"all_agents_state": batch["scene_neighbours"].shape[1]}
+        sizes |= {name: batch[name].shape[1] for name in ("map_pieces", "map_lines") if self.pieces and name in batch}
+        return dict(zip(sizes, shares.split(list(sizes.values()), 1), strict=True))
 
     def _finished(self, output: Tensors, batch: Tensors, axis: Tensor | None) -> Tensors:
         """Turn the output into the samples' frames, and if joint give each world one confidence."""
