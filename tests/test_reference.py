@@ -51,7 +51,7 @@ def test_every_argument_of_a_command_has_help():
     assert not [name for name, action in actions.items() if not action.help]
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if ".analysis." not in name])
+@pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_is_described_with_each_of_its_parameters(name):
     thing = PUBLIC[name]
     docstring = Docstring.of(thing)

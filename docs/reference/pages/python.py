@@ -34,6 +34,9 @@ PACKAGES = {
     "Analysis": ["wayfan.analysis"],
     "Your own parts": ["wayfan.models", "wayfan.metrics", "wayfan.datasets", "wayfan.ensembling"],
 }
+_ANALYSIS = """\
+Each `plot_` function returns a matplotlib figure, which a notebook shows and `savefig` writes. The examples follow
+`from wayfan import analysis` and `run = wayfan.open_run("mine")`."""
 _WIDTH = 100
 
 
@@ -66,6 +69,8 @@ def blocks() -> Iterator[str]:
     chapters = public_things()
     for title, things in chapters.items():
         yield f"## {title}"
+        if title == "Analysis":
+            yield _ANALYSIS
         if title != "Results":
             rows = [[link(f"`{name}`"), Docstring.of(thing).summary] for name, thing in things.items()]
             yield table(["Name", "Summary"], rows)

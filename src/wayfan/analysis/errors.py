@@ -20,7 +20,16 @@ _ROWS_AT_ONCE = 4096
 
 
 def scores(*runs: Evaluation) -> pd.DataFrame:
-    """Each run's scores. `low` and `high` bound the 95% interval, by scene, of its headline metric."""
+    """Each run's scores. `low` and `high` bound the 95% interval, by scene, of its headline metric.
+
+    With too few scenes, `low` and `high` are NaN.
+
+    Args:
+        runs: Any number of runs from `open_run`.
+
+    Example:
+        >>> analysis.scores(run, run.baseline)
+    """
     rows = []
     for run in runs:
         interval = run.scorer.interval(run.values[run.metric], run.steps, run.truth.scene_id)
@@ -31,7 +40,14 @@ def scores(*runs: Evaluation) -> pd.DataFrame:
 
 
 def by_horizon(run: Evaluation) -> pd.DataFrame:
-    """At each step, the mean metres from the truth to the likeliest mode and to the nearest, and the miss rate."""
+    """At each step, the mean metres from the truth to the likeliest mode and to the nearest, and the miss rate.
+
+    Args:
+        run: A run from `open_run`.
+
+    Example:
+        >>> analysis.by_horizon(run).plot(y=["likeliest", "nearest"])
+    """
     distance = distances(run.forecast, run.truth)
     likeliest = distance[np.arange(len(run)), run.forecast.log_confidence.argmax(1)]
     nearest = distance.min(1)
@@ -49,6 +65,13 @@ def by_slice(run: Evaluation, by: str) -> pd.DataFrame:
     """Mean errors by `speed`, `turning`, `kind`, `history`, or any other column of `run.cases`.
 
     `share_of_error` is the slice's part of the sum of the headline metric.
+
+    Args:
+        run: A run from `open_run`.
+        by: A column of `run.cases`. `speed` and `history` are cut into bands.
+
+    Example:
+        >>> analysis.by_slice(run, "turning")
     """
     groups = run.cases.groupby(slice_labels(run.cases, by), observed=True)
     table = groups[list(run.errors)].apply(partial(_totals, run))
@@ -58,12 +81,28 @@ def by_slice(run: Evaluation, by: str) -> pd.DataFrame:
 
 
 def worst_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
-    """The rows of `run.cases` with the worst headline score. Neighbouring frames are alike, so a track gives one."""
+    """The rows of `run.cases` with the worst headline score. Neighbouring frames are alike, so a track gives one.
+
+    Args:
+        run: A run from `open_run`.
+        count: The most rows to give.
+
+    Example:
+        >>> analysis.worst_cases(run, 6)
+    """
     return _one_for_each_track(run.cases, -run.scorer.sign * run.errors[run.metric], count)
 
 
 def typical_cases(run: Evaluation, count: int = 10) -> pd.DataFrame:
-    """The rows nearest to the median error of the agents that move, one for each track."""
+    """The rows nearest to the median error of the agents that move, one for each track.
+
+    Args:
+        run: A run from `open_run`.
+        count: The most rows to give.
+
+    Example:
+        >>> analysis.typical_cases(run, 6)
+    """
     cases = _moving(run)
     return _one_for_each_track(cases, (cases[run.metric] - cases[run.metric].median()).abs(), count)
 
@@ -84,6 +123,14 @@ def compare(first: Evaluation, second: Evaluation, by: str | None = None) -> pd.
 
     `gain` is the difference of their scores, and is positive where the first is better. `low` and `high` bound
     its 95% interval, paired and by scene; they are NaN where the scenes are too few.
+
+    Args:
+        first: A run from `open_run`.
+        second: Another, which held out the same cases.
+        by: A column of `first.cases`, to give a row for each of its values or bands.
+
+    Example:
+        >>> analysis.compare(run, run.baseline, by="speed")
     """
     metric = first.scorer
     by_agent = by not in (None, "scene_id", "timestamp", "fold")

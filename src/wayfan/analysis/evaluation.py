@@ -46,16 +46,36 @@ class Case:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """What `wayfan.open_run` returns. Its rows are cases, numbered from 0; points are in each agent's frame."""
+    """What `wayfan.open_run` returns. Its rows are cases, numbered from 0; points are in each agent's frame.
+
+    For a joint run or metric the cases are whole moments. In `cases` and in slices, a joint distance is then each
+    agent's own, in its moment's best world.
+
+    Attributes:
+        name: The run's name.
+        model_type: Its model type.
+        metric: The name of the headline score, which ranks and compares cases.
+        cases: A data frame with a row for each sample: its ids, any `fold`, its errors, and these traits. `speed` is in
+            m/s at the last observed step, and `kind` is the agent's class. `history` and `future` count the model's
+            past and future steps in which the agent was seen. `distance` is the metres to its last available position.
+            `turning` is `still` under 1 m, and otherwise goes by the angle from the heading to the farther half of the
+            path: `straight` within 20°, `back` past 135°, or `left` or `right`. The index is the case number that plots
+            take.
+        errors: The errors alone.
+        curves: The training loss and the validation scores, by fold and epoch.
+        forecast: Arrays as they are scored: `modes` and `confidence`.
+        truth: Arrays of what happened: `target` and `valid`.
+        baseline: Constant velocity on the same cases. Pass it wherever a run goes.
+    """
 
     name: str
     model_type: str
-    metric: str  # the name of the headline score
+    metric: str
     forecast: Forecast  # as it is scored, with no more modes than a submission holds
     unreduced: Forecast  # with all of the model's modes
     truth: Truth
     parts: Sequence[Part]  # in the order of the rows
-    curves: pd.DataFrame = field(default_factory=pd.DataFrame)  # fold, epoch, train_loss and the validation scores
+    curves: pd.DataFrame = field(default_factory=pd.DataFrame)
     own_scorer: Metric | None = None  # where the name is not enough
     is_joint: bool = False  # whether its forecast or its metric is; then its cases are whole moments
     coverage: float | None = None  # that the run is calibrated for; `forecast` is as it was before

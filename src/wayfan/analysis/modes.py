@@ -18,6 +18,17 @@ def calibration(run: Evaluation, bins: int = 10) -> pd.DataFrame:
     """Modes in bands of confidence, with their mean `confidence` and the share that `won`. The two should be equal.
 
     Bands hold about equally many modes, as with 20 modes nearly every confidence lies below 0.1.
+
+    A mode wins as the metric rewards it. Under NLL that is by its posterior share, so that modes which coincide count
+    as calibrated. Otherwise it is by being the nearest: at the last step for FDE, and on average for ADE. In a joint
+    run a mode wins by being in the best world.
+
+    Args:
+        run: A run from `open_run`.
+        bins: The number of bands.
+
+    Example:
+        >>> analysis.calibration(run)
     """
     has_future = np.flatnonzero(run.truth.valid.any(1))
     forecast = run.forecast.take(has_future)
@@ -41,6 +52,15 @@ def mode_usage(run: Evaluation) -> pd.DataFrame:
 
     It has the mode's mean `confidence`; the shares of cases in which it is the `likeliest` and the `nearest`; its
     `twin`, the mode that lies closest, and the mean `gap` to it in metres; and a `status`: dead, collapsed or ok.
+
+    A mode is dead if its mean confidence, or the share of cases in which it is nearest, is under 5% of 1/K. It is
+    collapsed if its gap is under 10% of the likeliest mode's mean error. These are the modes before any reduction.
+
+    Args:
+        run: A run from `open_run`.
+
+    Example:
+        >>> analysis.mode_usage(run)["status"].value_counts()
     """
     tables = {}
     start = 0

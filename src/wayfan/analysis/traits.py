@@ -25,7 +25,17 @@ KINDS = tuple(kind.name.lower() for kind in Kind if kind != Kind.CLUTTER)
 
 
 def describe_samples(samples: Samples, limit: int = MAX_SAMPLES) -> pd.DataFrame:
-    """The ids and traits of up to `limit` evenly spaced samples, indexed by sample number."""
+    """The ids and traits of up to `limit` evenly spaced samples, indexed by sample number.
+
+    They are those of `Evaluation.cases`, and need no run.
+
+    Args:
+        samples: A split from `open_split`.
+        limit: The most samples to describe.
+
+    Example:
+        >>> analysis.describe_samples(wayfan.open_split(experiment, "train"))["speed"].median()
+    """
     return traits_of(samples, samples.evenly_spaced(limit))
 
 

@@ -20,7 +20,16 @@ class Clip(FuncAnimation):
 
 @styled
 def animate_scene(source: Evaluation | Samples, case: int, max_frames: int = 30) -> FuncAnimation:
-    """In real time, skipping frames to keep within `max_frames`. `.save("scene.gif")` writes it."""
+    """In real time, skipping frames to keep within `max_frames`. `.save("scene.gif")` writes it.
+
+    Args:
+        source: A run from `open_run`, or a split from `open_split`.
+        case: The number of the case.
+        max_frames: The most frames in the animation.
+
+    Example:
+        >>> analysis.animate_scene(run, 0).save("scene.gif")
+    """
     chosen = case_of(source, case)
     figure, (ax,) = panels(1, 1, 4.4, 4.4 / ASPECT)
     view = SceneView(ax, chosen)

@@ -27,7 +27,14 @@ _DOTS: dict[str, Any] = {"linestyle": "none", "markersize": 6}
 
 @styled
 def plot_learning(*runs: Evaluation) -> Figure:
-    """The training loss and the headline validation score after each epoch, with a line for each fold."""
+    """The training loss and the headline validation score after each epoch, with a line for each fold.
+
+    Args:
+        runs: Any number of runs from `open_run`.
+
+    Example:
+        >>> analysis.plot_learning(run).savefig("learning.pdf")
+    """
     figure, axes = chart(2)
     labels = {"train_loss": "training loss", runs[0].metric: f"validation {runs[0].heading}"}
     for ax, (column, label) in zip(axes, labels.items(), strict=True):
@@ -44,7 +51,14 @@ def plot_learning(*runs: Evaluation) -> Figure:
 
 @styled
 def plot_horizon(*runs: Evaluation) -> Figure:
-    """How the distance from the truth grows with time."""
+    """How the distance from the truth grows with time.
+
+    Args:
+        runs: Any number of runs from `open_run`.
+
+    Example:
+        >>> analysis.plot_horizon(run, run.baseline)
+    """
     has_modes = any(run.forecast.modes.shape[1] > 1 for run in runs)
     labels = {name: f"error of the {name} mode" for name in ("likeliest", "nearest")}
     labels = labels if has_modes else {"likeliest": "error"}
@@ -65,7 +79,14 @@ def plot_horizon(*runs: Evaluation) -> Figure:
 
 @styled
 def plot_slices(*runs: Evaluation) -> Figure:
-    """The headline error by speed, turning, class and history length, where they vary, over each slice's count."""
+    """The headline error by speed, turning, class and history length, where they vary, over each slice's count.
+
+    Args:
+        runs: Any number of runs from `open_run`.
+
+    Example:
+        >>> analysis.plot_slices(run, run.baseline)
+    """
     figure, axes = slice_charts(runs[0].cases, runs[0].symbols, bottom=0.62)
     metric = runs[0].scorer
     steps = runs[0].steps
@@ -90,7 +111,14 @@ def plot_slices(*runs: Evaluation) -> Figure:
 
 @styled
 def plot_calibration(*runs: Evaluation) -> Figure:
-    """How often modes win against their confidence. Below the diagonal, a run is too sure."""
+    """How often modes win against their confidence. Below the diagonal, a run is too sure.
+
+    Args:
+        runs: Any number of runs from `open_run`.
+
+    Example:
+        >>> analysis.plot_calibration(run)
+    """
     figure, (ax,) = chart(1, 2.8, 2.8)
     for run, look in _looks(runs):
         table = calibration(run, int(np.clip(run.forecast.log_confidence.size // MIN_MODES_IN_BAND, 1, 10)))
@@ -104,7 +132,15 @@ def plot_calibration(*runs: Evaluation) -> Figure:
 
 @styled
 def plot_pairs(first: Evaluation, second: Evaluation) -> Figure:
-    """Each scene's error under two runs. Above the diagonal, the first has the lower score."""
+    """Each scene's error under two runs. Above the diagonal, the first has the lower score.
+
+    Args:
+        first: A run from `open_run`.
+        second: Another, which held out the same cases.
+
+    Example:
+        >>> analysis.plot_pairs(run, run.baseline)
+    """
     scenes = compare(first, second, "scene_id")
     scenes[["first", "second"]] /= first.gauge().divisor
     figure, (ax,) = chart(1, 3.6, 3.6)

@@ -35,7 +35,19 @@ _PIECE_LOOKS: dict[str, tuple[str, Any]] = {
 
 @styled
 def plot_raster(source: Evaluation | Samples, case: int, name: str = "image", columns: int = 4) -> Figure:
-    """Each channel of the input `image`, `image_4x` or `other_agents_masks`. The map's three are shown as one."""
+    """Each channel of the input `image`, `image_4x` or `other_agents_masks`. The map's three are shown as one.
+
+    Only the first 48 are drawn.
+
+    Args:
+        source: A run from `open_run`, or a split from `open_split`.
+        case: The number of the case.
+        name: The input: "image", "image_4x" or "other_agents_masks".
+        columns: The channels in each row.
+
+    Example:
+        >>> analysis.plot_raster(run, 0, "image")
+    """
     if name not in RASTERS:
         raise WayfanError(f"'{name}' is not a raster input. {suggest(name, RASTERS)}")
     chosen = case_of(source, case)
@@ -54,7 +66,15 @@ def plot_raster(source: Evaluation | Samples, case: int, name: str = "image", co
 
 @styled
 def plot_vectors(source: Evaluation | Samples, case: int) -> Figure:
-    """The inputs `all_agents_state`, `map_pieces` and any `map_lines`: what was near enough to be kept."""
+    """The inputs `all_agents_state`, `map_pieces` and any `map_lines`: what was near enough to be kept.
+
+    Args:
+        source: A run from `open_run`, or a split from `open_split`.
+        case: The number of the case.
+
+    Example:
+        >>> analysis.plot_vectors(run, 0)
+    """
     chosen = case_of(source, case)
     batch = chosen.samples.batch([chosen.number], ["all_agents_state", "map_pieces"])
     agents = batch.all_agents_state[0]

@@ -32,7 +32,15 @@ _NAMES = {"all_agents_state": "agents", "map_pieces": "map pieces", "map_lines":
 
 @styled
 def plot_occupancy(run: Evaluation, case: int) -> Figure:
-    """Where a segmentation model expects the agent to be at each horizon, and where it was."""
+    """Where a segmentation model expects the agent to be at each horizon, and where it was.
+
+    Args:
+        run: A run from `open_run`.
+        case: The number of the case.
+
+    Example:
+        >>> analysis.plot_occupancy(run, 0)
+    """
     chosen = case_of(run, case)
     model, batch, tensors = _load(run, chosen)
     with torch.no_grad():
@@ -57,7 +65,17 @@ def plot_occupancy(run: Evaluation, case: int) -> Figure:
 
 @styled
 def plot_attention(run: Evaluation, case: int) -> Figure:
-    """The share of the decoder's attention that each agent, map piece or raster cell receives."""
+    """The share of the decoder's attention that each agent, map piece or raster cell receives.
+
+    It is the mean over heads and layers.
+
+    Args:
+        run: A run from `open_run`.
+        case: The number of the case.
+
+    Example:
+        >>> analysis.plot_attention(run, 0)
+    """
     chosen = case_of(run, case)
     model, _, tensors = _load(run, chosen)
     if not hasattr(model, "attention_by_input"):

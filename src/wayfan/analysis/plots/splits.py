@@ -19,7 +19,14 @@ _COLOURS = {"train": BLUE, "validation": ORANGE, "test": GREEN}
 
 @styled
 def plot_samples(samples: Samples) -> Figure:
-    """How a split's samples divide by speed, turning, class and history length."""
+    """How a split's samples divide by speed, turning, class and history length.
+
+    Args:
+        samples: A split from `open_split`.
+
+    Example:
+        >>> analysis.plot_samples(wayfan.open_split(experiment, "train"))
+    """
     traits = describe_samples(samples)
     figure, axes = slice_charts(traits, samples.layout.symbols)
     for by, ax in axes.items():

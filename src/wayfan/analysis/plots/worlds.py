@@ -25,7 +25,18 @@ _LOOKS: dict[str, dict[str, Any]] = {
 
 @styled
 def plot_worlds(run: Evaluation, case: int, count: int = 3) -> Figure:
-    """The moment of a case: its best world, then the likeliest others, up to `count` in all."""
+    """The moment of a case: its best world, then the likeliest others, up to `count` in all.
+
+    Collisions are marked.
+
+    Args:
+        run: A run from `open_run`.
+        case: The number of the case.
+        count: The most worlds to draw.
+
+    Example:
+        >>> analysis.plot_worlds(run, 0)
+    """
     chosen = case_of(run, case)
     moments = run.truth.moments()
     rows = np.flatnonzero((moments == moments[case]) & run.truth.valid.any(1))
