@@ -42,3 +42,12 @@ def _is_float(text: str) -> bool:
         return number_label(float(text)) == text and np.isfinite(float(text))
     except ValueError:
         return False
+
+
+def renumbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each code's place [N] among the distinct ones, and those in order. Codes are whole numbers from 0."""
+    if codes.max(initial=0) > 4 * len(codes):  # too sparse to count
+        used, place = np.unique(codes, return_inverse=True)
+        return place, used
+    is_used = np.bincount(codes) > 0
+    return (np.cumsum(is_used) - 1).take(codes), np.flatnonzero(is_used)

@@ -18,6 +18,7 @@ def measure_scales(samples: Samples) -> Scales:
     """Take the time from the horizon, and the length from how far these samples go and how far they stray."""
     layout = samples.layout
     batch = samples.batch(samples.evenly_spaced(SAMPLES_TO_MEASURE), ["agent_state"])
+    samples.store.columns.release()
     state = batch.agent_state.astype(np.float64)
     earliest = (state[..., VALID] * np.arange(state.shape[1])).argmax(1)
     pace = -state[np.arange(len(state)), earliest, POSITION] / layout.history_lags[earliest, None].clip(min=1)

@@ -37,6 +37,7 @@ class SampleIndex:
         self._rule = (role, columns["past"], columns["future"], min_history, min_future)
         self._sample_start = np.zeros(len(self._row_start), np.int64)
         _count_samples(self._row_start, self._rule, _chosen_frames(store, scenes, frames), self._sample_start)
+        columns.release()
         self._scene_start = self._sample_start[columns["scene_frame_start"]]
         self.scenes = np.flatnonzero(np.diff(self._scene_start))  # those with samples
         weights = np.diff(self._scene_start) ** (1.0 - balance)

@@ -89,11 +89,11 @@ class Block:
         """
         if len(self.lines) < _FEW_ROWS or not all(_is_plain(self.cells[name].type) for name in columns):
             return self, np.arange(len(self.lines))
-        like = np.zeros(len(self.lines), np.int64)
-        for name in columns:
-            values = _numbered(self.cells[name])
-            like = _numbered(pa.array(like * len(like) + values)) if like.any() else values
-        first = np.flatnonzero(np.diff(np.maximum.accumulate(like), prepend=-1))
+        like, *others = (_numbered(self.cells[name]) for name in columns)
+        for values in others:
+            like = _numbered(pa.array(like * len(like) + values))
+        last = int(like.argmax())  # where the last value first comes
+        first = np.searchsorted(np.maximum.accumulate(like[: last + 1]), np.arange(like[last] + 1))
         cells = pa.record_batch({name: self.cells[name].take(first) for name in columns})
         return replace(self, cells=cells, lines=self.lines[first]), like
 
@@ -109,7 +109,7 @@ class Block:
             field.name
             for field, cells in zip(self.cells.schema, self.cells.columns, strict=True)
             if "string" in str(field.type) and not field.type.num_fields
-            if not pc.all(pc.string_is_ascii(cells.cast(pa.string())), min_count=0).as_py()
+            if not _is_ascii(cells.cast(pa.string()))
         ]
 
     def composed(self, columns: Collection[str] | None = None) -> "Block":
@@ -204,6 +204,13 @@ def _is_plain(kind: pa.DataType) -> bool:
         or pa.types.is_temporal(kind)
         or pa.types.is_dictionary(kind)
     )
+
+
+def _is_ascii(text: pa.Array) -> bool:
+    content = text.buffers()[2] or b""  # quick to scan, but a slice shares it with other cells
+    if np.frombuffer(content, np.uint8).max(initial=0) < 128:
+        return True
+    return pc.all(pc.string_is_ascii(text), min_count=0).as_py()
 
 
 def _numbered(cells: pa.Array) -> np.ndarray:

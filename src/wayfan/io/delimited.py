@@ -105,7 +105,9 @@ class TextTable(Table):
                 content,
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=self._all_columns),
                 pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._all_columns, pa.string())),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(self._all_columns, pa.string()), check_utf8=False
+                ),
             )
         except pa.ArrowInvalid as error:
             tidied = re.sub(rf"(?m)^[{SEPARATORS} \x1a]+$\n?", "\n", text)

@@ -1,5 +1,6 @@
 """Keep and sort more rows than memory holds. DuckDB sorts them, and is imported only then."""
 
+import mmap
 import os
 import pickle
 import tempfile
@@ -27,19 +28,21 @@ MAX_CHUNK_ROWS = 20_000_000
 _SORT_THREADS = 4
 _SORT_MEMORY = "384MB"
 _POSITION = "position in input"
+_ALIGNMENT = 64  # bytes, of an array on disk
 
 
 class Spool:
     """Keeps values for later: in memory while they are few, and then in a nameless file that ends with the process.
 
-    With no `folder`, all stay in memory. Threads may share it.
+    Arrays come back mapped from there, so only the rows that are used are read. With no `folder`, all stay in memory.
+    Threads may share it.
     """
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._size = 0
         self._held: dict[int, Any] = {}  # by number
-        self._starts: list[int] = []  # in the file, of those before
+        self._written: list[tuple[bytes, list[slice]]] = []  # those before: pickled, with their arrays in the file
         self._lock = threading.Lock()
 
     @property
@@ -49,24 +52,37 @@ class Spool:
     def keep(self, value: Value, size: int) -> Callable[[], Value]:
         """Take a value of about `size` bytes, and return what gives it back."""
         with self._lock:
-            number = len(self._starts) + len(self._held)
+            number = len(self._written) + len(self._held)
             self._held[number] = value
             self._size += size
             if self.folder is not None and self.has_spilled:
                 with explaining_write_errors(self.folder):
-                    for held in self._held.values():
-                        self._starts.append(self._file.seek(0, os.SEEK_END))
-                        pickle.dump(held, self._file, pickle.HIGHEST_PROTOCOL)
+                    self._written += map(self._write, self._held.values())
                     self._file.flush()
                 self._held.clear()
         return partial(self._load, number)
+
+    def _write(self, value: Any) -> tuple[bytes, list[slice]]:
+        arrays: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(value, 5, buffer_callback=arrays.append)
+        spans = []
+        for array in arrays:
+            start = self._file.seek(-self._file.tell() % _ALIGNMENT, os.SEEK_CUR)
+            spans.append(slice(start, start + self._file.write(array.raw())))
+        self._file.write(b"\0")  # so that an empty array lies inside the file too
+        return pickled, spans
 
     def _load(self, number: int) -> Any:
         with self._lock:
             if number in self._held:
                 return self._held[number]
-            self._file.seek(self._starts[number])
-            return pickle.load(self._file)
+            pickled, spans = self._written[number]
+        if not spans:
+            return pickle.loads(pickled)
+        start = spans[0].start - spans[0].start % mmap.ALLOCATIONGRANULARITY
+        size = spans[-1].stop + 1 - start
+        content = memoryview(mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_COPY, offset=start))
+        return pickle.loads(pickled, buffers=[content[span.start - start : span.stop - start] for span in spans])
 
     @cached_property
     def _file(self) -> BinaryIO:
@@ -90,18 +106,22 @@ class LongRunError(WayfanError):
         self.row = row
 
 
+def order_of(keys: Iterable[np.ndarray]) -> np.ndarray:
+    """Find the order [N] that sorts by these whole numbers from 0. Rows that tie stay in their order."""
+    first, *others = keys
+    joined = first.astype(np.int64)
+    for key in others:
+        joined *= int(key.max(initial=0)) + 1
+        joined += key
+    return np.argsort(joined, kind="stable")
+
+
 def sort_in_memory(table: pa.Table, keys: Sequence[str]) -> pa.Table:
-    """Sort by columns of whole numbers from 0. Rows that tie stay in their order."""
-    columns = [np.asarray(table[key]).astype(np.int64) for key in keys]
-    joined = np.ravel_multi_index(columns, [column.max(initial=0) + 1 for column in columns])
-    return table.take(np.argsort(joined, kind="stable"))
+    return table.take(order_of(np.asarray(table[key]) for key in keys))
 
 
 def sorted_chunks(tables: Iterable[pa.Table], keys: Sequence[str], spool: Spool) -> Iterator[Chunk]:
-    """Sort the `tables`, which come from the spool, as `sort_in_memory` would, and cut them into chunks.
-
-    A chunk holds whole groups of the first key. A large group comes alone, and is cut where the second key changes.
-    """
+    """Sort the `tables`, which come from the spool, as `sort_in_memory` would, and cut them as `in_chunks` does."""
     sizes = np.zeros(0, np.int64)  # of the groups; complete once the first sorted row is out
 
     def counted() -> Iterator[pa.Table]:
@@ -116,6 +136,15 @@ def sorted_chunks(tables: Iterable[pa.Table], keys: Sequence[str], spool: Spool)
         parts = _sort_on_disk(counted(), keys, spool.folder)
     else:
         parts = iter([sort_in_memory(pa.concat_tables(counted()), keys)])
+    parts = chain(iter([next(parts)]), parts)
+    yield from in_chunks(parts, keys, sizes)
+
+
+def in_chunks(parts: Iterator[pa.Table], keys: Sequence[str], sizes: np.ndarray) -> Iterator[Chunk]:
+    """Cut sorted rows into chunks that hold whole groups of the first key, given the rows in each group.
+
+    A large group comes alone, and is cut where the second key changes.
+    """
     pending = next(parts)
     while len(pending):
         stop, goes_on = _first_cut(pending, keys, sizes)

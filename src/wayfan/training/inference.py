@@ -18,6 +18,7 @@ from wayfan.training.distributed.ranks import SOLO, Ranks
 from wayfan.training.params import TrainParams
 
 _FORECAST_KEYS = {"modes", "log_confidence", "channels"}
+_BATCHES_BETWEEN_RELEASES = 64
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ def predict_with_each(
     for model in models:
         model.eval()
     with closing(prefetch(load, samples.batch_shares(chosen, size, ranks.size), params.num_workers)) as batches:
-        for loaded in batches:
+        for number, loaded in enumerate(batches, 1):
+            if number % _BATCHES_BETWEEN_RELEASES == 0:
+                samples.store.columns.release()
             by_rank = filter(None, ranks.gather(loaded and list(predict(*loaded))))
             yield [Prediction.concatenate(parts) for parts in zip(*by_rank, strict=True)]
 

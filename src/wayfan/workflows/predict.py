@@ -150,8 +150,11 @@ def _submit(forecaster: Forecaster, path: Path, ranks: Ranks = SOLO) -> Scores |
 
 def _has_labels(samples: Samples) -> bool:
     """Look a chunk at a time, as most test splits have no labels and may be large."""
-    chunks = np.array_split(samples.evenly_spaced(), -(-len(samples) // _SAMPLES_IN_CHUNK))
-    return any(samples.batch(chunk, inputs=()).target_valid.any() for chunk in chunks)
+    for chunk in np.array_split(samples.evenly_spaced(), -(-len(samples) // _SAMPLES_IN_CHUNK)):
+        if samples.batch(chunk, inputs=()).target_valid.any():
+            return True
+        samples.store.columns.release()
+    return False
 
 
 def _may_score(forecaster: Forecaster, test: Samples) -> bool:

@@ -1,9 +1,10 @@
 """Append-only columns: in memory, or in a folder that is read back through memory maps."""
 
 import math
+import mmap
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from io import BytesIO
@@ -32,12 +33,19 @@ _mapped: WeakValueDictionary[tuple, np.memmap] = WeakValueDictionary()
 class Columns:
     arrays: Mapping[str, np.ndarray]  # read-only
     facts: dict[str, Any]
+    maps: Sequence[mmap.mmap] = ()  # that the arrays lie in
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]
 
     def __contains__(self, name: str) -> bool:
         return name in self.arrays
+
+    def release(self) -> None:
+        """Hand back the pages that were read, so that a pass does not hold all the columns. The system caches them."""
+        for mapped in self.maps:
+            if hasattr(mmap, "MADV_DONTNEED") and len(mapped) >= _WRITE_BYTES:
+                mapped.madvise(mmap.MADV_DONTNEED)
 
     def text(self, name: str, rows: np.ndarray) -> np.ndarray:
         """str [N]: the chosen rows of a text column."""
@@ -84,8 +92,8 @@ class ColumnWriter:
             self._schema |= {content: ("u1", ()), bounds: ("i8", ())}
             self.lengths |= {content: 0, bounds: 0}
             self.append(**{bounds: [0]})
-        encoded = [text.encode() for text in texts]
-        ends = self.lengths[content] + np.cumsum([len(text) for text in encoded])
+        encoded = list(map(str.encode, texts))
+        ends = self.lengths[content] + np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)))
         self.append(**{content: np.frombuffer(b"".join(encoded), np.uint8), bounds: ends})
 
     def end_item(self, count: int = 1) -> None:
@@ -199,7 +207,8 @@ class FolderWriter(ColumnWriter):
 def read_columns(folder: Path) -> Columns:
     manifest = read_json(folder / _MANIFEST)
     arrays = {name: _map(folder / name, *layout) for name, layout in manifest["columns"].items()}
-    return Columns(arrays, manifest["facts"])
+    maps = [array.base for array in arrays.values() if isinstance(array.base, mmap.mmap)]
+    return Columns({name: np.asarray(array) for name, array in arrays.items()}, manifest["facts"], maps)
 
 
 def _map(path: Path, dtype: str, shape: list[int]) -> np.ndarray:
@@ -211,7 +220,7 @@ def _map(path: Path, dtype: str, shape: list[int]) -> np.ndarray:
     key = (file.st_dev, file.st_ino, dtype, *shape)
     if (mapped := _mapped.get(key)) is None:
         mapped = _mapped[key] = np.memmap(str(path), dtype, "r", shape=tuple(shape))  # resolving a Path is slow
-    return np.asarray(mapped)
+    return mapped
 
 
 def _size(dtype: str, shape: list[int]) -> int:

@@ -6,8 +6,9 @@ and only the sums over the whole table are rounded. Noise cancels, and a centime
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sized
-from itertools import pairwise, starmap
+import math
+from collections.abc import Iterable, Sized
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,12 +32,17 @@ def append_checksums(out: ColumnWriter, name: str, exact: Iterable[Ragged], meas
     `exact` holds arrays of whole numbers or text. `measured` holds float arrays [N, ...], which may have NaNs; every
     item of a table must give the same number of columns.
     """
-    hashed = [_exact_bytes(values, _spans(bounds)) for values, bounds in exact]
+    hashed = [_exact_bytes(values, bounds) for values, bounds in exact]
     sums = []
     for values, bounds in measured:
-        is_missing = np.isnan(values)
-        hashed.append([np.packbits(is_missing[span]).tobytes() for span in _spans(bounds)])
-        sums.append(_weighted_sums(np.where(is_missing, 0, values).clip(-_LARGEST, _LARGEST), bounds))
+        if -_LARGEST <= values.min(initial=0) <= values.max(initial=0) <= _LARGEST:  # which a NaN fails
+            bits = np.diff(bounds) * math.prod(values.shape[1:])
+            hashed.append(list(map(bytes, ((bits + 7) // 8).tolist())))
+        else:
+            is_missing = np.isnan(values)
+            hashed.append([np.packbits(is_missing[start:stop]).tobytes() for start, stop in pairwise(bounds)])
+            values = np.where(is_missing, 0, values).clip(-_LARGEST, _LARGEST)
+        sums.append(_weighted_sums(values, bounds))
     digests = b"".join(hashlib.sha256(b"".join(parts)).digest()[:8] for parts in zip(*hashed, strict=True))
     out.append(**{f"{name}_hash": np.frombuffer(digests, np.uint8), f"{name}_sums": np.hstack(sums)})
 
@@ -58,17 +64,14 @@ def joined(*parts: str) -> str:
     return VERSION + hashlib.sha256(" ".join(parts).encode()).hexdigest()[:14]
 
 
-def _spans(bounds: np.ndarray) -> Iterator[slice]:
-    return starmap(slice, pairwise(bounds.tolist()))
-
-
-def _exact_bytes(values: np.ndarray, spans: Iterator[slice]) -> list[bytes]:
+def _exact_bytes(values: np.ndarray, bounds: np.ndarray) -> list[bytes]:
     if values.dtype.kind in "OU":
-        contents = (repr(values[span].tolist()).encode() for span in spans)
-    else:
-        numbers = values.astype("<i8", copy=False)
-        contents = (numbers[span].tobytes() for span in spans)
-    return [b"%d %b" % (len(content), content) for content in contents]
+        texts = values.tolist()
+        contents = (repr(texts[start:stop]).encode() for start, stop in pairwise(bounds.tolist()))
+        return [b"%d %b" % (len(content), content) for content in contents]
+    numbers = values.astype("<i8", copy=False).tobytes()
+    spans = pairwise((bounds * 8 * math.prod(values.shape[1:])).tolist())
+    return [b"%d %b" % (stop - start, numbers[start:stop]) for start, stop in spans]
 
 
 def _weighted_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -79,7 +82,11 @@ def _weighted_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     counts = np.diff(bounds)
     draws = np.random.PCG64(0).random_raw(counts.max()).view(np.int64) / 2.0**63  # NumPy never changes this stream
     weights = draws + np.copysign(1, draws)
-    if len(counts) > 1:
-        weights = weights[np.arange(len(values)) - bounds[:-1].repeat(counts)]
-    weighted = np.multiply(values.T, weights, order="C")
-    return np.array([np.add.reduce(weighted[..., span], -1) for span in _spans(bounds)]).reshape(len(counts), -1)
+    sums = np.empty((len(counts), math.prod(values.shape[1:])))
+    for count in np.unique(counts).tolist():  # items of one length are summed together
+        items = np.flatnonzero(counts == count)
+        rows = values if len(items) == len(counts) else values.take(bounds[items, None] + np.arange(count), 0)
+        by_column = rows.reshape(len(items), count, *values.shape[1:]).T  # [..., count, items]
+        weighted = np.multiply(np.moveaxis(by_column, -1, 0), weights[:count], order="C")
+        sums[items] = np.add.reduce(weighted, -1).reshape(len(items), -1)
+    return sums

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.ids import renumbered
 from wayfan.core.scene import Kind, LaneLights, Role
 from wayfan.core.scene_batch import SceneBatch
 from wayfan.data.store.building import Table, fill
@@ -174,7 +175,7 @@ def _without_clutter(batch: SceneBatch) -> SceneBatch:
 
 
 def _tracks_of(batch: SceneBatch) -> _BatchTracks:
-    of_row, keys = pd.factorize(_track_keys(batch), sort=True)
+    of_row, keys = renumbered(_track_keys(batch))
     first_row = np.full(len(keys), len(of_row))
     np.minimum.at(first_row, of_row, np.arange(len(of_row)))
     start = np.searchsorted(keys, np.arange(len(batch) + 1) * len(batch.track_ids))

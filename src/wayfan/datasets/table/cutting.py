@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from wayfan.core.scene import Role
 from wayfan.core.scene_batch import SceneBatch
+from wayfan.datasets.table.frame_rows import FRAME_ORDER, FrameRows
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.recordings import Clock, Recordings
-from wayfan.datasets.table.resampling import FRAME_ORDER, Grid, TrackRows, batches_of, on_frames, with_motion
+from wayfan.datasets.table.resampling import Grid, TrackRows, batches_of, on_frames, with_motion
 from wayfan.datasets.table.runs import ends_of, numbered, paired, spread, starts_of
 from wayfan.forecasts.joining import name_of_part
 from wayfan.io import spilling
@@ -32,6 +33,9 @@ class Windows:
 
     def cut(self, seen: TrackRows) -> Iterator[TrackRows]:
         """Yield the rows of some windows at a time. Their `scene` is the window, and each has tracks of its own."""
+        if np.array_equal(self.recording, np.arange(seen.scene.max(initial=-1) + 1)) and self._holds_all(seen):
+            yield seen
+            return
         moment = paired(seen.scene, seen.seconds)
         earliest = np.searchsorted(paired(self.recording, self.last), moment)
         beyond = np.searchsorted(paired(self.recording, self.first), moment, "right")
@@ -46,6 +50,10 @@ class Windows:
                 rows = seen.take(row[order])
                 yield replace(rows, scene=window[order], number=numbered(window[order], rows.number))
 
+    def _holds_all(self, seen: TrackRows) -> bool:
+        """Tell whether there is nothing to cut, where each recording has one window."""
+        return bool(((seen.seconds >= self.first[seen.scene]) & (seen.seconds <= self.last[seen.scene])).all())
+
 
 def scenes_in(
     recordings: Recordings,
@@ -58,31 +66,30 @@ def scenes_in(
     """Make the windows' scenes of what `cut` takes from each chunk. A large recording is sorted in `folder`."""
     spool = spilling.Spool(folder)
 
-    def placed(seen: TrackRows) -> Iterator[pa.Table]:
+    def placed(seen: TrackRows) -> Iterator[FrameRows]:
         return (on_frames(rows, grid, params) for rows in cut(seen))
 
     def kept(seen: TrackRows) -> list[Callable[[], pa.Table]]:
-        return [spool.keep(table, table.nbytes) for table in placed(seen)]
+        return [spool.keep(table, table.nbytes) for table in (rows.packed() for rows in placed(seen))]
 
     if not len(windows.first):
         return
+    chunks: Iterator[tuple[FrameRows, bool]]
     if recordings.is_whole:
-        (tables,) = recordings.map(placed)
-        chunks = (spilling.Chunk(spilling.sort_in_memory(table, FRAME_ORDER), False) for table in tables)
-        yield from ((windows.recording[scenes], batch) for scenes, batch in batches_of(chunks, grid, params))
+        (whole,) = recordings.map(placed)
+        chunks = ((rows.sorted(), False) for rows in whole)
     else:
         parts = [load for loads in recordings.map(kept) for load in loads]
         by_frame = spilling.sorted_chunks((load() for load in parts), FRAME_ORDER, spool)
-        yield from ((windows.recording[scenes], batch) for scenes, batch in batches_of(by_frame, grid, params))
+        chunks = ((FrameRows.unpacked(rows), goes_on) for rows, goes_on in by_frame)
+    yield from ((windows.recording[scenes], batch) for scenes, batch in batches_of(chunks, grid, params))
 
 
-def labelled_scenes(
-    recordings: Recordings, is_chosen: np.ndarray, parts: range, params: TableParams, folder: Path | None
-) -> Batches:
-    """Cut the chosen recordings [S] into scenes to train or validate on. Those split by time give just `parts`."""
+def labelled_scenes(recordings: Recordings, parts: range, params: TableParams, folder: Path | None) -> Batches:
+    """Cut the recordings into scenes to train or validate on. Those split by time give just `parts`."""
     clock = recordings.clock
     part = _parts_of_times(clock, params)
-    kept = np.flatnonzero(is_chosen[clock.scene] & (part >= parts.start) & (part < parts.stop))
+    kept = np.flatnonzero((part >= parts.start) & (part < parts.stop))
     scene, seconds, part = clock.scene[kept], clock.time[kept], part[kept]
     is_first = starts_of(scene, part)
     is_first[1:] |= np.diff(seconds) > max(LONGEST_PAUSE * recordings.step, params.max_gap)

@@ -136,7 +136,7 @@ def refuse_other_rate(path: Path, parts: Iterable[np.ndarray], params: TablePara
 def _track_ends(seen: TrackRows) -> np.ndarray:
     """Find each track's last row. Of a track that was split at a jump, only the last part counts."""
     last_rows = np.flatnonzero(runs.ends_of(seen.number))
-    names = seen.texts["track"].take(seen.row[last_rows]).to_numpy()
+    names = seen.take(last_rows).track
     return last_rows[without_part(names) == names]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.ids import renumbered
 from wayfan.datasets.table.clocks import hourly_extremes, over_midnight
 from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.runs import spread, starts_of
 from wayfan.io import spilling
 from wayfan.io.cells import Table
 
 _IDS = ("scene", "track")
 _OPTIONAL = ("heading", "length", "width", "vx", "vy")
+# Past either of these averages, looking scenes up costs more than sorting all the rows.
+_SHORTEST_STRETCH = 32  # rows of a scene that lie together
+_MOST_PARTS = 32  # that one chunk's rows lie in
 
 
 class GatheredRows:
@@ -32,6 +38,8 @@ class GatheredRows:
         self._by_file = by_file
         self._spool = spilling.Spool(folder)
         self._parts: list[tuple[int, Callable[[], pa.Table]]] = []  # each with the first file that was added with it
+        # [4, stretches] for each part: its number, and the scene, first row and length of each; None if they are short
+        self._stretches: list[np.ndarray] | None = []
         self._codes: dict[str, dict[str, int]] = {key: {} for key in _IDS}
         self._file_of_scene: list[int] = []
         self._hours: list[np.ndarray] = []
@@ -49,6 +57,7 @@ class GatheredRows:
             part = self._coded(part)
             if params.wraps_at_midnight:
                 self._hours.append(hourly_extremes(self._clock_of(part, first_file), part["time"].to_numpy(), params))
+            self._note_stretches(part["scene"].to_numpy())
             self._parts.append((first_file, self._spool.keep(part, part.nbytes)))
         empty = [table for file, table in enumerate(tables.values(), first_file) if file not in filled]
         if not filled or (empty and self._by_file):
@@ -59,20 +68,57 @@ class GatheredRows:
         """Give them all at once, grouped as `chunks` does."""
         return self.as_frame(spilling.sort_in_memory(pa.concat_tables(self._unsorted()), _IDS), _OPTIONAL)
 
+    def _note_stretches(self, scene: np.ndarray) -> None:
+        """Note where each scene lies in the next part, as long as the scenes come in long stretches."""
+        first = np.flatnonzero(starts_of(scene))
+        if self._stretches is None or (len(first) - 2) * _SHORTEST_STRETCH > len(scene):
+            self._stretches = None
+        else:
+            part = np.full(len(first), len(self._parts))
+            self._stretches.append(np.array([part, scene[first], first, np.diff(first, append=len(scene))], np.int32))
+
     def _unsorted(self) -> Iterator[pa.Table]:
-        """Yield the rows as they were read. `scene` and `track` are numbers, in the order that their names sort in."""
-        mend = over_midnight(self._hours, self._params) if self._hours else None
-        for first_file, load in self._parts:
-            part = load()
-            changed = {key: self._sorted_names[key][1][part[key].to_numpy()] for key in _IDS}
-            if mend:
-                changed["time"] = mend(self._clock_of(part, first_file), part["time"].to_numpy())
-            yield _with_columns(part, changed)
+        return (self._rows_of(part) for part in range(len(self._parts)))
+
+    def _rows_of(self, part: int, chosen: np.ndarray | None = None) -> pa.Table:
+        """Load rows as they were read. `scene` and `track` are numbers, in the order that their names sort in."""
+        first_file, load = self._parts[part]
+        rows = load() if chosen is None else load().take(chosen)
+        changed = {key: self._sorted_names[key][1].take(rows[key].to_numpy()) for key in _IDS}
+        if self._hours:
+            changed["time"] = self._over_midnight(self._clock_of(rows, first_file), rows["time"].to_numpy())
+        return _with_columns(rows, changed)
+
+    @cached_property
+    def _over_midnight(self) -> Callable[..., np.ndarray]:
+        return over_midnight(self._hours, self._params)
+
+    def _sorted_chunks(self) -> Iterator[spilling.Chunk]:
+        """Look small scenes up where the files keep their rows together. Only other rows need sorting as a whole."""
+        if self._stretches is not None:
+            part, scene, first, length = np.hstack(self._stretches)
+            scene = self._sorted_names["scene"][1][scene]
+            sizes = np.bincount(scene, length).astype(np.int64)
+            turn = ((np.cumsum(sizes) - sizes) // spilling.CHUNK_ROWS)[scene]
+            loads = len(pd.unique(turn * len(self._parts) + part))
+            if sizes.max() <= spilling.WHOLE_ROWS and loads <= _MOST_PARTS * (turn.max() + 1):
+                order = np.argsort(turn, kind="stable")
+                turns = np.split(order, np.flatnonzero(np.diff(turn[order])) + 1)
+                return spilling.in_chunks((self._looked_up(part[t], first[t], length[t]) for t in turns), _IDS, sizes)
+        return spilling.sorted_chunks(self._unsorted(), _IDS, self._spool)
+
+    def _looked_up(self, part: np.ndarray, first: np.ndarray, length: np.ndarray) -> pa.Table:
+        """Load these stretches, which are in the order of the files, and sort their rows."""
+        found = []
+        for start, stop in pairwise([*np.flatnonzero(starts_of(part)), len(part)]):
+            stretch, place = spread(length[start:stop])
+            found.append(self._rows_of(part[start], first[start:stop][stretch] + place))
+        return spilling.sort_in_memory(pa.concat_tables(found), _IDS)
 
     def chunks(self) -> Iterator[spilling.Chunk]:
         """Yield whole scenes, or whole tracks of a large one. A track's rows stay in the order of the files."""
         try:
-            yield from spilling.sorted_chunks(self._unsorted(), _IDS, self._spool)
+            yield from self._sorted_chunks()
         except spilling.LongRunError as error:
             row = self.as_frame(error.row).iloc[0]
             raise WayfanError(
@@ -86,7 +132,7 @@ class GatheredRows:
         columns = {name: rows[name].to_numpy() for name in rows.column_names if name != "label"}
         columns["label"] = pd.arrays.ArrowExtensionArray(rows["label"])
         for key in _IDS:
-            codes, used = pd.factorize(columns[key], sort=True)
+            codes, used = renumbered(columns[key])
             names = pd.Index(self._sorted_names[key][0].take(used).to_numpy(zero_copy_only=False))
             columns[key] = pd.Categorical.from_codes(codes, names, validate=False)
         missing = np.broadcast_to(np.nan, len(rows))

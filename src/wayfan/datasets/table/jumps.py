@@ -8,6 +8,7 @@ import pandas as pd
 from wayfan.core.errors import first_few
 from wayfan.core.units import Units, axis_scales
 from wayfan.datasets.table.params import TableParams
+from wayfan.datasets.table.runs import starts_of
 from wayfan.datasets.table.workers import warn
 from wayfan.forecasts.joining import name_of_part
 from wayfan.io.cells import Table
@@ -72,16 +73,16 @@ def _is_jump(rows: pd.DataFrame, params: TableParams, max_speed: float) -> np.nd
 def speeds_of(rows: pd.DataFrame, params: TableParams, least_seconds: float) -> np.ndarray:
     """Measure each row's speed [N] in m/s since the row before. It is NaN at the start of a track."""
     time, shift = moves_of(rows, params.units)
-    return np.hypot(*shift.T) / np.maximum(time * params.seconds_in_unit, least_seconds)
+    return np.sqrt(shift[:, 0] ** 2 + shift[:, 1] ** 2) / np.maximum(time * params.seconds_in_unit, least_seconds)
 
 
 def moves_of(rows: pd.DataFrame, units: Units) -> tuple[np.ndarray, np.ndarray]:
     """Since the row before: the time [N] in its column's unit, or NaN at the start of a track; and metres [N, 2]."""
-    change = np.full((len(rows), 3), np.nan)
-    change[1:] = np.column_stack([np.diff(rows[name].to_numpy()) for name in ("time", "x", "y")])
-    shift = change[:, 1:] * axis_scales(units)
+    time, east, north = (np.diff(rows[name].to_numpy(), prepend=np.nan) for name in ("time", "x", "y"))
+    along_x, along_y = axis_scales(units)
+    shift = np.array([east * along_x, north * along_y]).T
     if units == "degrees":
         shift[:, 0] = ((shift[:, 0] + 180) % 360 - 180) * np.cos(np.radians(rows["y"].to_numpy()))
         shift *= _METRES_IN_DEGREE
-    follows = np.all([np.diff(rows[key].array.codes, prepend=-1) == 0 for key in ("scene", "track")], 0)
-    return np.where(follows, change[:, 0], np.nan), shift
+    time[starts_of(rows["scene"].array.codes, rows["track"].array.codes)] = np.nan
+    return time, shift

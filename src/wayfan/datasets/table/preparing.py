@@ -52,9 +52,8 @@ def _has_value(block: Block, column: str, values: tuple[str, ...]) -> np.ndarray
     def plain(text: pa.Array) -> pa.Array:
         return pc.replace_substring_regex(pc.utf8_lower(text), r"^(-?\d+)[.,]0*$", r"\1")
 
-    cells = block.text(column).dictionary_encode()
-    is_named = pc.is_in(plain(cells.dictionary), plain(pa.array(values)))
-    return is_named.to_numpy(zero_copy_only=False)[cells.indices.to_numpy()]
+    block, like = block.distinct([column])
+    return pc.is_in(plain(block.text(column)), plain(pa.array(values))).to_numpy(zero_copy_only=False)[like]
 
 
 def point_of_box(block: Block, corner: np.ndarray, params: TableParams) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,15 @@ class Portion(NamedTuple):
     def is_heavy(self) -> bool:
         return len(self.chunks) > 1 or is_heavy(self.chunks[0].count)
 
+    def only(self, is_chosen: Callable[[np.ndarray], np.ndarray]) -> "Portion | None":
+        """Keep the scenes whose names are chosen, or give None if there are none."""
+        rows = self.chunks[0].load()
+        scenes = rows["scene"].array
+        kept = np.flatnonzero(is_chosen(scenes.categories.to_numpy(object))[scenes.codes])
+        if len(kept) == len(rows):
+            return self
+        return self._replace(chunks=[KeptRows(partial(rows.take, kept), len(kept))]) if len(kept) else None
+
     def recordings(self, params: TableParams) -> Recordings:
         return Recordings(self.chunks, params, self.tables)
 
@@ -61,6 +71,7 @@ class Reading:
         purpose: Purpose,
         folder: Path,
     ) -> None:
+        self.ends: pd.DataFrame | None = None  # of its tracks, once a source has worked them out
         self._turns = _in_turns(files) if purpose.is_file_by_file else [list(files)]
         self._open = open_files
         self._params = params

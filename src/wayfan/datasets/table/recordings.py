@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wayfan.core.errors import WayfanError
+from wayfan.core.ids import renumbered
 from wayfan.core.units import directions_east, nearest_meridian, projected, to_metres
 from wayfan.datasets.table import labels
 from wayfan.datasets.table.clocks import strides_of
@@ -53,9 +54,10 @@ class Clock:
     @classmethod
     def of(cls, scene: np.ndarray, time: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> "Clock":
         """Count up entries that are in any order."""
-        order = np.lexsort((time, scene))
-        unmerged = cls(scene[order], time[order], rows[order], targets[order])
-        return unmerged.merged(starts_of(unmerged.scene, unmerged.time))
+        tick, times = pd.factorize(time, sort=True)
+        entry, moments = renumbered(scene * len(times) + tick)
+        counts = (np.bincount(entry, values).astype(np.int64) for values in (rows, targets))
+        return cls(moments // len(times), times[moments % len(times)], *counts)
 
     @classmethod
     def joined(cls, clocks: Sequence["Clock"]) -> "Clock":

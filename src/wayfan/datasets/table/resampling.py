@@ -7,7 +7,6 @@ Channels, such as a height, move to the frame's time in the same way.
 """
 
 import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,14 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayfan.core.frames import wrap_angle
+from wayfan.core.ids import renumbered
 from wayfan.core.scene import Kind, Observations, Role, side_records
 from wayfan.core.scene_batch import SceneBatch
 from wayfan.datasets import motion
+from wayfan.datasets.table.frame_rows import FRAME_ORDER, FrameRows
 from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.runs import ends_of, numbered, spread, starts_of
-from wayfan.io.spilling import Chunk
 
-FRAME_ORDER = ("scene", "frame", "is_bridge")  # what the rows of `on_frames` are sorted by, to make scenes
 ALWAYS_BRIDGED = 1.9  # steps: two rows nearer than this are neighbours, even if a frame falls between them
 LONGEST_ABSENCE = 25  # steps after which a track counts as new
 
@@ -46,12 +45,12 @@ class TrackRows:
     kind: np.ndarray
     is_target: np.ndarray
     side: np.ndarray  # records [N], as in `Observations`
-    texts: pa.Table  # with `track` and `label`; it is shared, as text is slow to move
+    texts: pa.Table  # with `track`, dictionary-encoded, and `label`; it is shared, as text is slow to move
 
     @property
     def track(self) -> np.ndarray:
         """str [N]."""
-        return self.text("track").to_numpy()
+        return self.text("track").cast(pa.string()).to_numpy()
 
     @property
     def label(self) -> np.ndarray:
@@ -99,11 +98,8 @@ def with_motion(seen: TrackRows, params: TableParams, step: float, max_gap: np.n
     )
 
 
-def on_frames(seen: TrackRows, grid: Grid, params: TableParams) -> pa.Table:
-    """Keep a row for each track and frame, and bridge short gaps. Each track needs only its own rows for this.
-
-    The columns are those of `FRAME_ORDER`, `track`, `label`, and `numbers`, which packs the rest so that it sorts fast.
-    """
+def on_frames(seen: TrackRows, grid: Grid, params: TableParams) -> FrameRows:
+    """Keep a row for each track and frame, and bridge short gaps. Each track needs only its own rows for this."""
     step = grid.step
     max_gap = grid.max_gap[seen.scene]
     frame = frames_from(grid.start[seen.scene], seen.seconds, step)
@@ -120,31 +116,35 @@ def on_frames(seen: TrackRows, grid: Grid, params: TableParams) -> pa.Table:
     # A label goes on from its track, however far ahead it lies.
     is_first[1:] &= (seen.kind[1:] != Kind.CLUTTER) | (np.diff(seen.number) != 0)
     past, future = motion.frames_around(frame, is_first)
-    numbers = side_records(
-        len(frame),
-        seconds=seen.seconds,
-        position=seen.position,
-        yaw=seen.heading,
-        velocity=seen.velocity,
-        size=seen.size,
-        kind=seen.kind,
-        role=(seen.is_target & (seen.kind != Kind.CLUTTER)) * np.uint8(grid.role),
-        past=past.astype(np.int32),
-        future=future.astype(np.int32),
-        **{name: side[name] for name in side.dtype.names or ()},
-    )
-    recorded = _packed(seen, frame, numbers, is_bridge=False)
+    columns = {
+        "scene": seen.scene.astype(np.int32),
+        "frame": frame.astype(np.int32),
+        "is_bridge": np.zeros(len(frame), np.uint8),
+        "row": seen.row,
+        "seconds": seen.seconds,
+        "position": seen.position,
+        "yaw": seen.heading,
+        "velocity": seen.velocity,
+        "size": seen.size,
+        "kind": seen.kind,
+        "role": (seen.is_target & (seen.kind != Kind.CLUTTER)) * np.uint8(grid.role),
+        "past": past.astype(np.int32),
+        "future": future.astype(np.int32),
+    } | {name: side[name] for name in side.dtype.names or ()}
     before, place = spread(np.where(is_short_gap, np.diff(frame) - 1, 0))
-    if not len(before):
-        return recorded
-    frame = frame[before] + 1 + place
-    earlier = seen.take(before)
-    bridges = _bridges(numbers[before], earlier, seen.take(before + 1), grid.start[earlier.scene] + frame * step)
-    return pa.concat_tables([recorded, _packed(earlier, frame, bridges, is_bridge=True)])
+    if len(before):
+        bridges = {name: values[before] for name, values in columns.items()}
+        bridges["frame"] += 1 + place
+        earlier = seen.take(before)
+        _move_into_gaps(bridges, earlier, seen.take(before + 1), grid.start[earlier.scene] + bridges["frame"] * step)
+        columns = {name: np.concatenate([values, bridges[name]]) for name, values in columns.items()}
+    return FrameRows(columns, seen.texts)
 
 
-def batches_of(chunks: Iterable[Chunk], grid: Grid, params: TableParams) -> Iterator[tuple[np.ndarray, SceneBatch]]:
-    """Make scenes of the rows of `on_frames`, sorted by `FRAME_ORDER`. Each batch comes with its scenes' numbers."""
+def batches_of(
+    chunks: Iterable[tuple[FrameRows, bool]], grid: Grid, params: TableParams
+) -> Iterator[tuple[np.ndarray, SceneBatch]]:
+    """Make scenes of sorted rows, whose last scene may go on. Each batch comes with its scenes' numbers."""
     done = 0  # frames of the scene that goes on
     last_label = None
     for rows, goes_on in chunks:
@@ -164,14 +164,14 @@ def targets_of(rows: pd.DataFrame, number: np.ndarray) -> np.ndarray:
 
 def track_rows_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray) -> TrackRows:
     def columns(*names: str) -> np.ndarray:
-        return np.column_stack(
-            [rows[name].to_numpy() if name in rows else np.full(len(rows), np.nan) for name in names]
-        )
+        if not any(name in rows for name in names):
+            return np.broadcast_to(np.nan, (len(rows), len(names)))
+        return np.column_stack([rows[name] if name in rows else np.full(len(rows), np.nan) for name in names])
 
     track = rows["track"].array
     scene = numbered(rows["scene"].array.codes)
     number = numbered(scene, track.codes)
-    names = pa.array(track.categories.to_numpy(object), pa.string())
+    names = pa.DictionaryArray.from_arrays(track.codes, pa.array(track.categories.to_numpy(object), pa.string()))
     return TrackRows(
         scene=scene,
         number=number,
@@ -185,7 +185,7 @@ def track_rows_of(rows: pd.DataFrame, position: np.ndarray, seconds: np.ndarray)
         kind=rows["kind"].to_numpy(),
         is_target=targets_of(rows, number),
         side=side_records(len(rows)),
-        texts=pa.table({"track": names.take(track.codes), "label": pa.array(rows["label"].array)}),
+        texts=pa.table({"track": names, "label": pa.array(rows["label"].array)}),
     )
 
 
@@ -202,50 +202,29 @@ def _with_channels_moved(seen: TrackRows, lag: np.ndarray, max_gap: np.ndarray, 
     return side
 
 
-def _bridges(numbers: np.ndarray, earlier: TrackRows, later: TrackRows, seconds: np.ndarray) -> np.ndarray:
-    """Move copies of the `earlier` rows' numbers to these times in their gaps. Only their track may read them."""
+def _move_into_gaps(bridges: dict[str, np.ndarray], earlier: TrackRows, later: TrackRows, seconds: np.ndarray) -> None:
+    """Move copies of the `earlier` rows to these times in their gaps. Only their track may read them."""
     span = (later.seconds - earlier.seconds)[:, None]
     elapsed = (seconds - earlier.seconds)[:, None]
-    numbers["seconds"] = seconds
-    numbers["velocity"] = (later.position - earlier.position) / span
-    numbers["position"] = earlier.position + numbers["velocity"] * elapsed
-    numbers["kind"] = Kind.CLUTTER
-    numbers["role"] = Role.CONTEXT
-    if "channels" in (earlier.side.dtype.names or ()):
+    bridges["is_bridge"][:] = True
+    bridges["seconds"][:] = seconds
+    bridges["velocity"][:] = (later.position - earlier.position) / span
+    bridges["position"][:] = earlier.position + bridges["velocity"] * elapsed
+    bridges["kind"][:] = Kind.CLUTTER
+    bridges["role"][:] = Role.CONTEXT
+    if "channels" in bridges:
         first, last = earlier.side["channels"], later.side["channels"]
-        numbers["channels"] = first + (last - first) * elapsed / span
-    return numbers
-
-
-def _packed(seen: TrackRows, frame: np.ndarray, numbers: np.ndarray, is_bridge: bool) -> pa.Table:
-    content = pa.py_buffer(numbers.view(np.uint8))
-    columns = {
-        "scene": seen.scene.astype(np.int32),
-        "frame": frame.astype(np.int32),
-        "is_bridge": np.full(len(frame), is_bridge, np.uint8),
-        "track": seen.text("track"),
-        "label": seen.text("label"),
-        "numbers": pa.Array.from_buffers(pa.binary(numbers.itemsize), len(numbers), [None, content]),
-    }
-    return pa.table(columns, metadata={"fields": json.dumps(numbers.dtype.descr)})
-
-
-def _unpacked(rows: pa.Table) -> np.ndarray:
-    dtype = np.dtype(list(map(tuple, json.loads(rows.schema.metadata[b"fields"]))))
-    packed = rows["numbers"].chunk(0)
-    return np.frombuffer(packed.buffers()[1], dtype, len(packed), packed.offset * dtype.itemsize)
+        bridges["channels"][:] = first + (last - first) * elapsed / span
 
 
 def _batch(
-    rows: pa.Table, grid: Grid, params: TableParams, done: int, last_label: str | None
+    rows: FrameRows, grid: Grid, params: TableParams, done: int, last_label: str | None
 ) -> tuple[np.ndarray, SceneBatch]:
     """Make one batch. Its scene may go on from `done` frames, the last of which had `last_label`."""
-    rows = rows.combine_chunks()
-    numbers = _unpacked(rows)
-    of_grid, frame, is_bridge = (rows[name].to_numpy() for name in FRAME_ORDER)
-    seconds = numbers["seconds"].copy()
+    fields = dict(rows.columns)
+    of_grid, frame, is_bridge, row, seconds = map(fields.pop, (*FRAME_ORDER, "row", "seconds"))
     lag = grid.start[of_grid] + frame * grid.step - seconds
-    seconds[is_bridge > 0] = -np.inf
+    seconds = np.where(is_bridge, -np.inf, seconds)
     first_rows = np.flatnonzero(starts_of(of_grid))
     scenes = of_grid[first_rows]
     frame_start = np.append(0, np.cumsum(frame[ends_of(of_grid)] + 1 - done, dtype=np.int64))
@@ -258,25 +237,29 @@ def _batch(
     named_by[frame_start[:-1]] = -1 if done else first_rows
     named_by[frame[latest]] = latest
     named_by = np.maximum.accumulate(named_by)
-    timestamps = rows["label"].take(named_by.clip(0)).to_numpy()
+    timestamps = rows.texts["label"].take(row[named_by.clip(0)]).to_numpy()
     timestamps[named_by < 0] = last_label
 
-    tracks = rows["track"].chunk(0).dictionary_encode()
-    order = pc.sort_indices(tracks.dictionary).to_numpy()
-    fields = {name: np.ascontiguousarray(numbers[name]) for name in numbers.dtype.names or () if name != "seconds"}
     named = {
         name: fields.pop(name) for name in ("position", "yaw", "velocity", "size", "kind", "role", "past", "future")
     }
     position = named["position"]
     named["position"] = position + named["velocity"] * lag[:, None]
-    track = np.argsort(order)[tracks.indices.to_numpy()]
+    track, track_ids = _tracks_of(rows.texts["track"].chunk(0), row)
     seen = Observations(frame, track, side=side_records(len(frame), **fields), **named)
     names = grid.names[scenes]
     signatures = names if done else _signatures(names, rows, first_rows, position, seconds, params)
-    track_ids = tracks.dictionary.take(order).to_numpy(zero_copy_only=False)
     return scenes, SceneBatch(
         names, signatures, np.full(len(names), -1), frame_start, timestamps, lags, seen, track_ids
     )
+
+
+def _tracks_of(tracks: pa.DictionaryArray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the place [N] of these rows' tracks among their sorted ids, and those ids."""
+    codes, used = renumbered(tracks.indices.to_numpy().take(rows))
+    ids = tracks.dictionary.take(used)
+    order = pc.sort_indices(ids).to_numpy()
+    return np.argsort(order).take(codes), ids.take(order).to_numpy(zero_copy_only=False)
 
 
 def _latest_rows(frame: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -288,7 +271,7 @@ def _latest_rows(frame: np.ndarray, seconds: np.ndarray) -> np.ndarray:
 
 def _signatures(
     names: np.ndarray,
-    rows: pa.Table,
+    rows: FrameRows,
     starts: np.ndarray,
     position: np.ndarray,
     seconds: np.ndarray,
@@ -302,5 +285,5 @@ def _signatures(
     hashes = (
         hashlib.sha256(points[start:stop].tobytes()).hexdigest()[:12] for start, stop in pairwise(bounds.tolist())
     )
-    labels = rows["label"].take(first[bounds[:-1]]).to_pylist()
+    labels = rows.texts["label"].take(rows.columns["row"][first[bounds[:-1]]]).to_pylist()
     return np.array(list(map(" ".join, zip(names, labels, hashes, strict=True))), object)

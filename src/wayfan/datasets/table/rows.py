@@ -235,7 +235,8 @@ def _observations(block: Block, params: TableParams, keep_blanks: bool) -> tuple
             first = f"{block.line_word} {block.lines[is_left_out.argmax()]}"
             wording = partial(_left_out, block.path, what, first)
             warn((block.path, what), int(is_left_out.sum()), wording)
-    return block.take(is_seen & has_id), position.compress(is_seen & has_id, 0)
+    is_kept = is_seen & has_id
+    return block.take(is_kept), position if is_kept.all() else position.compress(is_kept, 0)
 
 
 def _left_out(path: Path, what: str, first: str, count: int) -> str:
@@ -244,7 +245,7 @@ def _left_out(path: Path, what: str, first: str, count: int) -> str:
 
 def _positions(block: Block, params: TableParams) -> np.ndarray:
     """Read the positions [N, 2], with NaN where a tracker lost sight of the agent."""
-    position = np.stack([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)], 1)
+    position = np.array([block.numbers(name, may_be_empty=True) for name in (params.x, params.y)]).T
     position = point_of_box(block, position, params)
     limits = [("coordinate", MAX_COORDINATE)] * 2
     if params.units == "degrees":

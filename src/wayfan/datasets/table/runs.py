@@ -19,7 +19,8 @@ def ends_of(*keys: np.ndarray) -> np.ndarray:
 
 def numbered(*keys: np.ndarray) -> np.ndarray:
     """int [N]: which run each row is in, from 0."""
-    return np.cumsum(starts_of(*keys)) - 1
+    starts = np.flatnonzero(starts_of(*keys))
+    return np.arange(len(starts)).repeat(np.diff(starts, append=len(keys[0])))
 
 
 def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

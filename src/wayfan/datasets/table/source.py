@@ -113,17 +113,18 @@ class TableSource(Source):
         """Yield this split's recordings, as `Recordings` does."""
         is_in_split = self._scene_filter({})
         for portion in self._portions():
-            recordings = portion.recordings(self._params)
-            chosen = set(recordings.names[is_in_split(recordings.names)])
-            yield from ((name, seen) for name, seen in recordings if name in chosen)
+            if chosen := portion.only(is_in_split):
+                yield from chosen.recordings(self._params)
 
     def tables(self) -> Iterator[tuple[str, Table]]:
         return ((name, self._open(name)) for name in self._files)
 
-    @cached_property
+    @property
     def ends(self) -> pd.DataFrame:
         """A row for each track, as `ends_of` describes."""
-        return pd.concat(self._ends_of(self._portions()), ignore_index=True)
+        if self._reading.ends is None:
+            self._reading.ends = pd.concat(self._ends_of(self._portions()), ignore_index=True)
+        return self._reading.ends
 
     def first_ends(self, scenes: int) -> pd.DataFrame:
         """Give the `ends` of so many scenes, and read no more files than that takes."""
@@ -154,9 +155,9 @@ class TableSource(Source):
             parts = parts[first_val:] if self._split == "val" else parts[:first_val]
 
         def cut(recordings: Recordings) -> Batches:
-            return labelled_scenes(recordings, is_in_split(recordings.names), parts, params, self._folder)
+            return labelled_scenes(recordings, parts, params, self._folder)
 
-        for origins, batch in self._cut(cut):
+        for origins, batch in self._cut(cut, is_in_split):
             of_scenes = {params.fold_group: np.array([groups[name] for name, _ in origins], object)} if groups else {}
             yield origins, replace(batch, groups=of_scenes)
 
@@ -167,19 +168,24 @@ class TableSource(Source):
         yield from self._cut(lambda some: ending_scenes(some, params, self._history, limits, is_asked, self._folder))
         limits.warn_of_other_speeds()
 
-    def _cut(self, cut: Callable[[Recordings], Batches]) -> Iterator[tuple[Sequence[tuple[str, Path]], SceneBatch]]:
-        """Cut all the recordings. Each batch comes with the name and the file of each scene's recording."""
+    def _cut(
+        self, cut: Callable[[Recordings], Batches], is_chosen: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> Iterator[tuple[Sequence[tuple[str, Path]], SceneBatch]]:
+        """Cut the recordings that are chosen by name. Each batch comes with each scene's recording and its file."""
 
-        def begin(portion: Portion) -> tuple[Recordings, Batches, float]:
-            recordings = portion.recordings(self._params)
+        def begin(portion: Portion) -> tuple[list[tuple[str, Path]], Batches, float]:
+            if (chosen := portion.only(is_chosen) if is_chosen else portion) is None:
+                return [], iter(()), portion.share
+            recordings = chosen.recordings(self._params)
             batches = cut(recordings)
             ready = list(islice(batches, 2 if recordings.is_whole else 1))  # mostly all: more would fill the memory
-            return recordings, chain(iter(ready), batches), portion.share
+            origins = list(zip(recordings.names, recordings.files, strict=True))
+            return origins, chain(iter(ready), batches), portion.share
 
-        for recordings, batches, share in each(begin, self._portions(), _is_heavy):
+        for origins, batches, share in each(begin, self._portions(), _is_heavy):
             self.share_read = share
             for numbers, batch in batches:
-                yield [(recordings.names[number], recordings.files[number]) for number in numbers.tolist()], batch
+                yield [origins[number] for number in numbers.tolist()], batch
 
     def _portions(self) -> Iterable[Portion]:
         params = self._params
