@@ -2,6 +2,8 @@
 
 import gzip
 import sys
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.files import scratch_folder
+from wayfan.core.scene import Kind, Role
 from wayfan.core.scene_batch import SceneBatch
 from wayfan.data.store import SceneStore
 from wayfan.datasets.table import recordings, source, workers
@@ -18,6 +21,8 @@ from wayfan.datasets.table.params import TableParams
 from wayfan.datasets.table.source import TableSource
 from wayfan.io import sizes, spilling, text
 from wayfan.io.delimited import TextTable
+
+SUMS = {"tracks_sums", "context_sums"}  # whose last bits depend on the order of adding
 
 
 def walks(scenes=6, tracks=8, rows=40):
@@ -43,6 +48,10 @@ def stored(split, **keys):
 
 def content(store):
     return {name: values.tobytes() for name, values in store.columns.arrays.items()}
+
+
+def fingerprints(store):
+    return store.fingerprint, store.context_fingerprint
 
 
 def observations(store):
@@ -87,11 +96,13 @@ def test_sorting_on_disk_and_on_many_cores_stores_the_same_bytes(split, as_if_la
 )
 def test_a_recording_that_is_never_held_whole_gives_the_same_rows(split, keys, as_if_large):
     walks(scenes=1, rows=80).to_csv("tracks.csv", index=False)
-    expected = observations(stored(split, max_gap=0.4, **keys))
+    whole = stored(split, max_gap=0.4, **keys)
     ends = opened("test").ends
     as_if_large()
     assert split == "test" or any(batch.goes_on for batch in opened(split, **keys).batches())
-    np.testing.assert_equal(observations(stored(split, max_gap=0.4, **keys)), expected)
+    in_stretches = SceneStore(opened(split, max_gap=0.4, **keys), Path())
+    np.testing.assert_equal(observations(in_stretches), observations(whole))
+    assert fingerprints(in_stretches) == fingerprints(whole)
     pd.testing.assert_frame_equal(opened("test").ends, ends)
 
 
@@ -116,6 +127,41 @@ def test_a_sort_clears_what_a_killed_one_left_but_not_a_running_one(as_if_large)
         (left / "rows.tmp").write_text("rows")
         stored("train")
         assert (left.exists(), running.exists()) == (False, True)
+
+
+def test_a_scene_in_stretches_is_stored_as_a_whole_one_with_its_clutter_left_out_and_its_blanks_hashed():
+    table = walks(scenes=1)
+    table.assign(z=table.z.mask(table.index % 7 == 0)).to_csv("tracks.csv", index=False)
+    tracks = opened("train", val="tracks.csv", z="z")
+    scene = next(tracks.scenes())
+    seen = scene.observations
+    is_clutter = (seen.track_id == "3") | ((seen.track_id == "6") & (seen.frame < 23))
+    seen.kind[is_clutter], seen.role[is_clutter] = Kind.CLUTTER, Role.CONTEXT
+
+    def stored_in_stretches(*bounds):
+        batches = []
+        for start, stop in pairwise([0, *bounds, len(scene.timestamps)]):
+            rows = seen.take(np.flatnonzero((seen.frame >= start) & (seen.frame < stop)))
+            frames = {"timestamps": scene.timestamps[start:stop], "lags": scene.lags[start:stop]}
+            stretch = replace(scene, observations=replace(rows, frame=rows.frame - start), **frames)
+            batches.append(replace(SceneBatch.of(stretch), goes_on=stop in bounds))
+        tracks.batches_from = lambda start: iter(batches)
+        return SceneStore(tracks, None)
+
+    whole, cut = stored_in_stretches(), stored_in_stretches(5, 23, 24)
+    assert np.isnan(whole.columns["channels"]).any()
+    assert set(observations(cut)["track"]) == {0, 6, 9, 12, 18, 21}
+    assert fingerprints(cut) == fingerprints(whole)
+    assert {name for name, values in content(cut).items() if values != content(whole)[name]} <= SUMS
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_scenes_whose_rows_lie_together_are_stored_the_same_with_no_sort_on_disk(split, as_if_large, monkeypatch):
+    walks(scenes=12).sort_values("scene").to_csv("tracks.csv", index=False)
+    expected = content(stored(split))
+    as_if_large(whole_rows=1000)
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert content(stored(split)) == expected
 
 
 def test_a_clock_with_too_many_times_is_thinned_and_no_row_is_lost(as_if_large, monkeypatch):

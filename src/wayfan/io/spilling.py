@@ -1,7 +1,6 @@
 """Keep and sort more rows than memory holds. DuckDB sorts them, and is imported only then."""
 
 import mmap
-import os
 import pickle
 import tempfile
 import threading
@@ -42,7 +41,7 @@ class Spool:
         self.folder = folder
         self._size = 0
         self._held: dict[int, Any] = {}  # by number
-        self._written: list[tuple[bytes, list[slice]]] = []  # those before: pickled, with their arrays in the file
+        self._written: list[list[slice]] = []  # those before: where each lies in the file, and then its arrays
         self._lock = threading.Lock()
 
     @property
@@ -62,27 +61,25 @@ class Spool:
                 self._held.clear()
         return partial(self._load, number)
 
-    def _write(self, value: Any) -> tuple[bytes, list[slice]]:
+    def _write(self, value: Any) -> list[slice]:
         arrays: list[pickle.PickleBuffer] = []
         pickled = pickle.dumps(value, 5, buffer_callback=arrays.append)
         spans = []
-        for array in arrays:
-            start = self._file.seek(-self._file.tell() % _ALIGNMENT, os.SEEK_CUR)
-            spans.append(slice(start, start + self._file.write(array.raw())))
-        self._file.write(b"\0")  # so that an empty array lies inside the file too
-        return pickled, spans
+        for content in (memoryview(pickled), *(array.raw() for array in arrays)):
+            start = self._file.tell()
+            spans.append(slice(start, start + self._file.write(content)))
+            self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
+        return spans
 
     def _load(self, number: int) -> Any:
         with self._lock:
             if number in self._held:
                 return self._held[number]
-            pickled, spans = self._written[number]
-        if not spans:
-            return pickle.loads(pickled)
+            spans = self._written[number]
         start = spans[0].start - spans[0].start % mmap.ALLOCATIONGRANULARITY
-        size = spans[-1].stop + 1 - start
-        content = memoryview(mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_COPY, offset=start))
-        return pickle.loads(pickled, buffers=[content[span.start - start : span.stop - start] for span in spans])
+        mapped = mmap.mmap(self._file.fileno(), spans[-1].stop - start, access=mmap.ACCESS_COPY, offset=start)
+        pickled, *arrays = (memoryview(mapped)[span.start - start : span.stop - start] for span in spans)
+        return pickle.loads(pickled, buffers=arrays)
 
     @cached_property
     def _file(self) -> BinaryIO:

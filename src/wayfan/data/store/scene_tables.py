@@ -4,6 +4,7 @@ Scenes own ranges of frames and of tracks; frames own ranges of rows and of ligh
 entry than its table, so item i owns `start[i]` to `start[i + 1]`.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,10 +17,11 @@ from wayfan.core.ids import renumbered
 from wayfan.core.scene import Kind, LaneLights, Role
 from wayfan.core.scene_batch import SceneBatch
 from wayfan.data.store.building import Table, fill
-from wayfan.data.store.columns import ColumnWriter, Schema
-from wayfan.data.store.fingerprints import append_checksums, checksum_schema, fingerprint_of
+from wayfan.data.store.columns import ColumnWriter, FolderWriter, Schema
+from wayfan.data.store.fingerprints import LongChecksum, Ragged, append_checksums, checksum_schema, fingerprint_of
 from wayfan.data.store.ids import append_labels
 from wayfan.datasets.base import MAX_RELIABLE_FRAMES, IndexedSource, Source
+from wayfan.io.spilling import Spool
 
 CENTIMETRE = 0.01
 MAX_TRACKS_IN_SCENE = 1 << 16
@@ -98,41 +100,60 @@ def record_fingerprints(out: ColumnWriter) -> None:
 
 
 class SceneWriter:
-    """Appends batches. Of a scene that comes in several, it remembers the tracks until the last."""
+    """Appends batches. A scene that comes in several waits for its last, and is then stored as if it came whole."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._open_tracks: tuple[np.ndarray, np.ndarray] | None = None  # their ids [K] and origins [K, 2]
+        self._spool = Spool(None)
+        self._stretches: list[Callable[[], SceneBatch]] = []  # of the scene that goes on
 
     def write(self, batch: SceneBatch, out: ColumnWriter) -> None:
         _check(batch, self._source.path)
         if not out.lengths["row_start"]:
             out.append(scene_frame_start=[0], scene_track_start=[0], row_start=[0], light_start=[0])
-        if self._open_tracks is None and not batch.goes_on:
-            batch = _without_clutter(batch)
+        if not batch.goes_on and not self._stretches:
+            return self._write_whole(_without_clutter(batch), out)
+        if not self._stretches:
+            self._spool = Spool(out.folder if isinstance(out, FolderWriter) else None)
+        arrays = (values for values in vars(batch.observations).values() if isinstance(values, np.ndarray))
+        self._stretches.append(self._spool.keep(batch, sum(values.nbytes for values in arrays)))
+        if not batch.goes_on:
+            self._write_stretches(out)
+            self._spool, self._stretches = Spool(None), []
+        return None
+
+    def _write_whole(self, batch: SceneBatch, out: ColumnWriter) -> None:
         tracks = _tracks_of(batch)
-        _append_checksums(out, batch, tracks)
-        track_start = out.lengths["track_origin"] + tracks.start
-        if self._open_tracks is None:
-            _append_names(out, batch)
-        else:
-            track_start[0] -= len(self._open_tracks[0])
-            tracks = _after_known_tracks(tracks, *self._open_tracks)
-            track_start[1] = track_start[0] + len(tracks.ids)
-        if (counts := np.diff(track_start)).max() > MAX_TRACKS_IN_SCENE:
-            name = batch.ids[counts.argmax()]
-            least = "at least " * batch.goes_on
-            raise WayfanError(f"Scene {name} has {least}{counts.max():,} tracks; the limit is {MAX_TRACKS_IN_SCENE:,}.")
-        new = slice(out.lengths["track_origin"] - track_start[0], None)
-        append_labels(out, "track_id", tracks.ids[new])
-        out.append(track_origin=tracks.origin[new])
+        for name, arrays in _checksummed(batch, tracks).items():
+            append_checksums(out, name, *arrays)
+        _append_scenes(out, batch, tracks)
         frame_start = out.lengths["row_start"] - 1 + batch.frame_start
         _append_frames(out, batch)
         _append_rows(out, batch, tracks, self._source)
-        self._open_tracks = (tracks.ids, tracks.origin) if batch.goes_on else None
-        if not batch.goes_on:
-            out.append(scene_frame_start=frame_start[1:], scene_track_start=track_start[1:])
-            out.end_item(len(batch))
+        out.append(scene_frame_start=frame_start[1:])
+        out.end_item(len(batch))
+
+    def _write_stretches(self, out: ColumnWriter) -> None:
+        ids, origin = _tracks_of_stretches(self._stretches)
+        checksums = {name: LongChecksum(self._spool) for name in ("tracks", "context")}
+        frames = 0
+        for load in self._stretches:
+            batch = load()
+            number = pd.Index(ids).get_indexer(batch.track_ids).take(batch.observations.track_id)
+            if (number < 0).any():  # clutter
+                batch = replace(batch, observations=batch.observations.take(np.flatnonzero(number >= 0)))
+            tracks = _BatchTracks(ids, origin, np.array([0, len(ids)]), number[number >= 0])
+            if not frames:
+                _append_scenes(out, batch, tracks)
+            for name, (exact, measured) in _checksummed(batch, tracks, frames).items():
+                checksums[name].add([values for values, _ in exact], [values for values, _ in measured])
+            _append_frames(out, batch)
+            _append_rows(out, batch, tracks, self._source)
+            frames += len(batch.timestamps)
+        for name, checksum in checksums.items():
+            checksum.append(out, name)
+        out.append(scene_frame_start=out.lengths["row_start"] - 1)
+        out.end_item()
 
 
 class _BatchTracks(NamedTuple):
@@ -164,11 +185,14 @@ def _track_keys(batch: SceneBatch) -> np.ndarray:
     return _scene_of_row(batch) * len(batch.track_ids) + batch.observations.track_id
 
 
+def _matters(batch: SceneBatch) -> np.ndarray:
+    return (batch.observations.kind != Kind.CLUTTER) | (batch.observations.role != Role.CONTEXT)
+
+
 def _without_clutter(batch: SceneBatch) -> SceneBatch:
     """Leave out tracks that are clutter throughout, as most of Lyft's are: they are never inputs or targets."""
     seen = batch.observations
-    matters = (seen.kind != Kind.CLUTTER) | (seen.role != Role.CONTEXT)
-    if matters.all():
+    if (matters := _matters(batch)).all():
         return batch
     number, _ = pd.factorize(_track_keys(batch))
     return replace(batch, observations=seen.take(np.flatnonzero(np.bincount(number, matters)[number])))
@@ -183,15 +207,26 @@ def _tracks_of(batch: SceneBatch) -> _BatchTracks:
     return _BatchTracks(batch.track_ids[seen.track_id[first_row]], seen.position[first_row], start, of_row)
 
 
-def _after_known_tracks(tracks: _BatchTracks, ids: np.ndarray, origin: np.ndarray) -> _BatchTracks:
-    """Number one scene's tracks on from those that its earlier frames had."""
-    number, all_ids = pd.factorize(np.concatenate([ids, tracks.ids]))
-    number = number[len(ids) :]
-    all_origins = np.concatenate([origin, tracks.origin[number >= len(ids)]])
-    return _BatchTracks(all_ids, all_origins, np.array([0, len(all_ids)]), number[tracks.of_row])
+def _tracks_of_stretches(stretches: Sequence[Callable[[], SceneBatch]]) -> tuple[np.ndarray, np.ndarray]:
+    """Find the sorted ids [K] and the origins [K, 2] of one scene's tracks, less those that are clutter throughout."""
+    found = []
+    for load in stretches:
+        batch = load()
+        tracks = _tracks_of(batch)
+        found.append((tracks.ids, tracks.origin, np.bincount(tracks.of_row, _matters(batch))))
+    ids, origin, matters = map(np.concatenate, zip(*found, strict=True))
+    number, _ = pd.factorize(ids, sort=True)
+    first = np.unique(number, return_index=True)[1][np.bincount(number, matters) > 0]
+    return ids[first], origin[first]
 
 
-def _append_names(out: ColumnWriter, batch: SceneBatch) -> None:
+def _append_scenes(out: ColumnWriter, batch: SceneBatch, tracks: _BatchTracks) -> None:
+    """Append the scenes' names and tracks."""
+    if (counts := np.diff(tracks.start)).max() > MAX_TRACKS_IN_SCENE:
+        name = batch.ids[counts.argmax()]
+        raise WayfanError(f"Scene {name} has {counts.max():,} tracks; the limit is {MAX_TRACKS_IN_SCENE:,}.")
+    append_labels(out, "track_id", tracks.ids)
+    out.append(scene_track_start=out.lengths["track_origin"] + tracks.start[1:], track_origin=tracks.origin)
     for name, values in {"scene": batch.ids, "recording": batch.recordings, **batch.groups}.items():
         out.append_text(f"{name}_name", values)
     out.append(scene_map=batch.map_index)
@@ -239,27 +274,30 @@ def _in_units(values: np.ndarray, resolution: float | None, least: int, most: in
     return np.rint(values / resolution).clip(least, most) if resolution else values
 
 
-def _append_checksums(out: ColumnWriter, batch: SceneBatch, tracks: _BatchTracks) -> None:
+def _checksummed(
+    batch: SceneBatch, tracks: _BatchTracks, earlier_frames: int = 0
+) -> dict[str, tuple[list[Ragged], list[Ragged]]]:
+    """Give each fingerprint's exact and measured arrays. A scene's later stretches do not repeat its ids and map."""
     seen = batch.observations
     scene = _scene_of_row(batch)
     scenes = np.arange(len(batch) + 1)
     rows = batch.row_start
-    exact = [
-        (batch.ids, scenes),
+    once = slice(0 if earlier_frames else None)
+    times_and_ids = [
+        (batch.ids[once], scenes),
         (batch.timestamps, batch.frame_start),
-        (seen.frame - batch.frame_start[scene], rows),
-        (tracks.ids, tracks.start),
+        (seen.frame - (batch.frame_start[:-1] - earlier_frames)[scene], rows),
+        (tracks.ids[once], tracks.start),
         (tracks.of_row - tracks.start[scene], rows),
     ]
-    append_checksums(out, "tracks", exact, [(seen.position, rows)])
 
     lights = batch.lights
-    exact = [(batch.map_index, scenes)]
-    exact += [(values, scenes * len(values)) for values in (lights.frame, lights.lane, lights.state)]
+    exact = [(batch.map_index[once], scenes)]
+    exact += [(values, scenes * len(values)) for values in (lights.frame + earlier_frames, lights.lane, lights.state)]
     exact += [(values, rows) for values in (seen.kind, seen.role, seen.past, seen.future)]
     yaw = seen.yaw.astype(np.float64)  # hashed as a direction, since an angle would jump at pi
     measured = [(values, rows) for values in (np.cos(yaw), np.sin(yaw), seen.velocity, seen.size)]
     measured.append((np.zeros(0), scenes * 0) if batch.lags is None else (batch.lags, batch.frame_start))
     for name in seen.side.dtype.names or ():
         (measured if seen.side[name].dtype.kind == "f" else exact).append((seen.side[name], rows))
-    append_checksums(out, "context", exact, measured)
+    return {"tracks": (times_and_ids, [(seen.position, rows)]), "context": (exact, measured)}
