@@ -22,6 +22,7 @@ __all__ = ["Channel", "DataParams", "Format", "IndexedSource", "Kind", "Scene", 
 # In the order in which they are asked to recognise a path
 _BUILT_IN = ("waymo", "nuscenes", "lyft", "nfl", "ethucy", "av2", "table")
 DEFAULT_FORMAT = "lyft"  # of an experiment that names none, and of the demo
+FRAME_FORMAT = "table"  # of a data frame, once it is stored
 _ANY_OTHER = "table"
 
 FORMATS: Registry[type[Format]] = Registry("format", {name: f"{__name__}.{name}" for name in _BUILT_IN}, Format)

@@ -23,7 +23,7 @@ from wayfan.maps.params import Site
 from wayfan.models.registry import inputs_of
 
 if TYPE_CHECKING:
-    from wayfan.datasets.table.data_frame import TrackFrame
+    from wayfan.datasets import TrackFrame
 
 log = logging.getLogger(__name__)
 

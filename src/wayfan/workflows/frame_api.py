@@ -12,6 +12,7 @@ import pandas as pd
 from wayfan.core.errors import WayfanError, suggest
 from wayfan.core.files import find_in
 from wayfan.core.progress import reporting
+from wayfan.datasets import FRAME_FORMAT
 from wayfan.experiment.kept_frames import TEMPLATE, Data, as_path, naming_frames
 from wayfan.metrics.scores import Scores
 from wayfan.runs.run import Run, Workspace
@@ -119,7 +120,7 @@ def located(data: Any, workspace: Workspace) -> tuple[list[Path], dict[str, Any]
         raise WayfanError("A dict of splits needs 'train'.")
     places = {role: str(path_of(part, role)) for role, part in data.items() if part is not None}
     paths = [Path(places[split]) for split in _SPLITS if split in places]
-    keys = {"format": "table", "val": None, "test": None} | places  # no file's name may add a split
+    keys = {"format": FRAME_FORMAT, "val": None, "test": None} | places  # no file's name may add a split
     return paths, {f"data_params.{key}": value for key, value in keys.items()}
 
 
