@@ -10,12 +10,14 @@ import pytest
 from helpers import metrics, sets
 
 from wayfan.cli import main
+from wayfan.cli.blend_report import fit_report
 from wayfan.cli.parser import GROUPS
 from wayfan.core.progress import Countdown, Progress, reporting, say
 from wayfan.core.registry import modules_in
 from wayfan.core.terminal import table
 from wayfan.metrics.scores import figure
 from wayfan.metrics.wording import Gauge
+from wayfan.workflows.fit.fit import FitResult
 
 ODD = "[red]:smile:[/x]\x1b[2J"
 
@@ -73,6 +75,15 @@ def test_a_wide_table_wraps_its_widest_cells_and_loses_nothing():
     assert text.count("n") == 151
     assert "12.345" in text
     assert r"[red]:smile:[/x]\x1b[2J" in text
+
+
+def test_a_fit_with_many_members_lists_those_of_most_weight():
+    members = [{"run": f"fit_{number}", "score": 2, "weight": number / 496, "seconds": 9} for number in range(32)]
+    board = pd.DataFrame([{"run": "constant velocity", "score": 3}, *members, {"run": "fit", "score": 1}])
+    scores = {"metric": "ade", "samples": 5, "simulated": True}
+    lines = fit_report(FitResult("fit", scores, None, Path("fit.html"), board, Path()))[0].splitlines()
+    assert [line.split()[0] for line in lines[2:-2]] == [f"fit_{number}" for number in range(20, 32)]
+    assert [line.split() for line in lines[-2:]] == [["20", "more", "members", "0.38"], ["fit", "(blend)", "1.000"]]
 
 
 def test_bars_are_drawn_on_a_terminal_only(monkeypatch, capsys):

@@ -133,7 +133,7 @@ def test_modes_are_chosen_for_the_metric_and_compared_with_the_likeliest(cli):
     scores = metrics("reduce-wide")
     assert (scores["metric"], scores["ensemble"]["members"], scores["miss_rate"]) == ("miss_rate", [1], 0)
     assert set(pd.read_csv("submissions/reduce-wide.csv")["mode"]) == {0, 1}
-    assert "holds one forecast" in cli.fails("ensemble", "wide", "--modes", 2, "--metric", "rmse")
+    assert "takes one forecast" in cli.fails("ensemble", "wide", "--modes", 2, "--metric", "rmse")
     assert "or one, with --modes" in cli.fails("ensemble", "wide")
 
 

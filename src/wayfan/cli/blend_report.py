@@ -2,11 +2,13 @@
 
 import math
 
+from wayfan.core.progress import shows_details
 from wayfan.core.terminal import duration, table
 from wayfan.metrics.wording import TOO_FEW_SCENES, Gauge, counted_samples
 from wayfan.workflows.ensemble import EnsembleResult
 from wayfan.workflows.fit.fit import FitResult
 
+MEMBERS_SHOWN = 12  # of a fit: those of most weight
 _REDUCTION = "Reduced to {} modes by {}, at a temperature of {:g}."
 
 
@@ -40,7 +42,11 @@ def blend_report(result: EnsembleResult) -> list[str]:
 def fit_report(result: FitResult) -> list[str]:
     gauge = Gauge.of(result.metrics)
     rows = [("run", gauge.heading, "weight", "time")]
-    for row in result.leaderboard.to_dict("records"):
+    board = result.leaderboard
+    folded = board.dropna(subset="weight").sort_values("weight", ascending=False, kind="stable")[MEMBERS_SHOWN:]
+    if len(folded) < 2 or shows_details():
+        folded = folded[:0]
+    for row in board.drop(folded.index).to_dict("records"):
         score, weight, seconds = (None if math.isnan(row[key]) else row[key] for key in ("score", "weight", "seconds"))
         rows.append(
             (
@@ -50,6 +56,8 @@ def fit_report(result: FitResult) -> list[str]:
                 "" if seconds is None else duration(seconds),
             )
         )
+    if len(folded):
+        rows.insert(-1, (f"{len(folded)} more members", "", f"{folded['weight'].sum():.2f}", ""))
     written = [f"Wrote {result.submission}, which passed the check."] if result.submission else []
     return [
         table(rows),

@@ -73,7 +73,7 @@ def _rows(runs: list[Scores]) -> Rows:
             entry["model_type"],
             gauge.number(entry[metric]),
             gauge.span(bounds) if bounds else "",
-            f"{gauge.number(behind['gap'])} {_VERDICTS[behind['beyond_noise']]}" if behind else "",
+            f"{gauge.number(behind['gap'])}, {_VERDICTS[behind['beyond_noise']]}" if behind else "",
             duration(entry["train_seconds"]) if "train_seconds" in entry else "",
             "",
         ]
@@ -156,7 +156,7 @@ def _details(runs: list[Scores]) -> list[str]:
                 *(other.number(entry[other.name]) if other.name in entry else "-" for other in others),
                 ",".join(map(str, epochs)),
                 gauge.span(entry["behind_best"]["ci95"]) if above else "",
-                f"{gauge.number(above['gap'])} {_VERDICTS[above['beyond_noise']]}" if above else "",
+                f"{gauge.number(above['gap'])}, {_VERDICTS[above['beyond_noise']]}" if above else "",
             )
         )
     return ["", table(rows), *_settings(runs)]

@@ -170,7 +170,10 @@ def join(
     embeddings = []
     for member in members:
         given, embedding = (first, first_embeddings) if member is lead else _spilled(batches_of(member))
-        order = match_rows(given.ids, rows, f"'{member.name}'", f"'{lead.name}'")
+        try:
+            order = match_rows(given.ids, rows, f"'{member.name}'", f"'{lead.name}'")
+        except WayfanError as error:
+            raise WayfanError(f"{error} Members must forecast the same samples: compare their data_params.") from None
         joined.append(Spilled(in_leads_order(member, given, order), ids=rows))
         if embedding:
             embeddings.append(np.concatenate(embedding)[order])

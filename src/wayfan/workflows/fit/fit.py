@@ -42,6 +42,7 @@ from wayfan.workflows.serving import TrackPredictor, load_predictor
 log = logging.getLogger(__name__)
 
 MAX_MINUTES = 100_000
+_MEMBERS_TOLD = 16  # as they end; many cores would fill the screen
 _LEAST_TO_BLEND = 5.0  # seconds
 
 
@@ -190,7 +191,8 @@ class _Fit:
             member.state, member.seconds = "finished", round(seconds, 1)
             scores = self._run.workspace.run(member.name).oof.read_metrics()
             gauge = Gauge.of(scores)
-            log.info(f"{member.name}: {gauge.labelled(scores[gauge.name])}, in {duration(seconds)}.")
+            level = logging.INFO if len(record.names("finished")) <= _MEMBERS_TOLD else logging.DEBUG
+            log.log(level, f"{member.name}: {gauge.labelled(scores[gauge.name])}, in {duration(seconds)}.")
         elif outcome.error and stopper.signal is None:
             member.state, member.error = "failed", str(outcome.error) or repr(outcome.error)
             log.warning(f"{member.name} failed, and is left out: {member.error}")
