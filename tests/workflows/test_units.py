@@ -11,7 +11,8 @@ from helpers import metrics, sets
 import wayfan
 from wayfan.data.inputs.agents import VALID
 
-SHORT = sets(train={"nb_epochs": 1, "epoch_size": 2560, "batch_size": 32})
+# At the recipe's own rate, rounding in the data alone moves these scores by several percent.
+SHORT = sets(train={"nb_epochs": 1, "epoch_size": 2560, "batch_size": 32, "initial_lr": 0.003})
 BASELINE = sets(model={"model_type": "constant_velocity"})
 
 
@@ -39,7 +40,7 @@ def test_a_unit_does_not_change_the_score(cli):
         scores[name] = [metrics(run)["min_ade"] / length for run in (name, f"{name}_mlp")]
     assert max(scores["own"]) < 0.9 * metrics("own")["baseline"]["min_ade"]  # so both have learnt
     for name in ("large", "small", "slow"):
-        assert scores[name] == pytest.approx(scores["own"], rel=0.02)
+        assert scores[name] == pytest.approx(scores["own"], rel=0.003)
 
 
 @pytest.mark.parametrize(("ending", "shown"), [("", r"minADE [\d.]+ \("), ("_px", r"minADE [\d.]+ px \(")])
