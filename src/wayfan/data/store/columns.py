@@ -93,7 +93,7 @@ class ColumnWriter:
             self.lengths |= {content: 0, bounds: 0}
             self.append(**{bounds: [0]})
         encoded = list(map(str.encode, texts))
-        ends = self.lengths[content] + np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+        ends: np.ndarray = self.lengths[content] + np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)))
         self.append(**{content: np.frombuffer(b"".join(encoded), np.uint8), bounds: ends})
 
     def end_item(self, count: int = 1) -> None:
@@ -207,7 +207,8 @@ class FolderWriter(ColumnWriter):
 def read_columns(folder: Path) -> Columns:
     manifest = read_json(folder / _MANIFEST)
     arrays = {name: _map(folder / name, *layout) for name, layout in manifest["columns"].items()}
-    maps = [array.base for array in arrays.values() if isinstance(array.base, mmap.mmap)]
+    bases: list[object] = [array.base for array in arrays.values()]
+    maps = [base for base in bases if isinstance(base, mmap.mmap)]
     return Columns({name: np.asarray(array) for name, array in arrays.items()}, manifest["facts"], maps)
 
 
