@@ -40,7 +40,9 @@ def fitted(name: str, task: Task, data: Path, minutes: float) -> float:
     """Give the seconds from the first call's start to its exit."""
     record = Path(f"{name}_seconds.json")
     if not record.exists():
-        cost = cost_of_command(*WAYFAN, "fit", data / task.folder, "--minutes", str(minutes), "--name", name, *task.flags)
+        cost = cost_of_command(
+            *WAYFAN, "fit", data / task.folder, "--minutes", str(minutes), "--name", name, *task.flags
+        )
         print(cost.result, file=sys.stderr)
         record.write_text(json.dumps(cost.wall))
     return json.loads(record.read_text())

@@ -129,6 +129,7 @@ def test_what_cannot_work_is_said_before_any_training(cli, competition):
     assert "above 0" in cli.fails("fit", "data", "--minutes", "nan")
     assert "fit sets train_params.nb_epochs itself" in cli.fails("fit", "data", "--set", "train_params.nb_epochs=3")
     assert "part of the data" in cli.fails("fit", "data", "--out", "data/test.csv")
+    assert "Cannot write a.xlsx" in cli.fails("fit", "data", "--out", "a.xlsx", "--metric", "min_fde")
     Path("experiments/mine_1_best.yaml").write_text("seed: 1\n")
     assert "mine_1_best.yaml exists already" in cli.fails("fit", "data", "--name", "mine")
     assert not list(Path("checkpoints").glob("*/*.pt"))

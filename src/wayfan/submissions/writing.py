@@ -41,6 +41,11 @@ def in_chunks(forecasts: Iterable[Forecast]) -> Iterator[Forecast]:
         yield Forecast.concatenate(pending)
 
 
+def refuse_unwritable(path: Path) -> None:
+    if path.is_dir() or path.suffix.lower() in (".tsv", ".xlsx", ".json", ".zip", ".bz2", ".zst", ".lz4"):
+        raise WayfanError(f"Cannot write {path}: forecasts go to a .csv, .csv.gz or .parquet file.")
+
+
 def write_table(path: Path, parts: Iterable[pa.Table], encoding: str = "utf-8", guarded: Collection[str] = ()) -> None:
     """Write Parquet or CSV atomically, by the name's ending. A CSV file whose name ends in .gz is compressed.
 
@@ -52,8 +57,7 @@ def write_table(path: Path, parts: Iterable[pa.Table], encoding: str = "utf-8", 
         repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
         write_tables(path, chain([first], parts), use_dictionary=repeating)
         return
-    if path.suffix.lower() in (".tsv", ".xlsx", ".json", ".zip", ".bz2", ".zst", ".lz4"):
-        raise WayfanError(f"Cannot write {path}: forecasts go to a .csv, .csv.gz or .parquet file.")
+    refuse_unwritable(path)
     with atomic_write(path) as raw, GzipFile("", "wb", 1, raw) if path.suffix == ".gz" else nullcontext(raw) as file:
         try:
             _write_csv(file if is_unicode(encoding) else codecs.EncodedFile(file, "utf-8", encoding), parts, guarded)

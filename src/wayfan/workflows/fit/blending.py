@@ -1,11 +1,13 @@
 """Blend a fit's finished members, and write and check the submission and the report."""
 
+import logging
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
 from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.forecasts.worlds import whole_slices
@@ -14,6 +16,8 @@ from wayfan.runs.run import Run, folds_of
 from wayfan.workflows.ensemble import ensemble
 from wayfan.workflows.report import write_report
 from wayfan.workflows.submissions import check_submission
+
+log = logging.getLogger(__name__)
 
 _SAMPLES_TO_TIME = 256
 _SEARCHED_SAMPLES = (500, 20_000)  # at least, and at most
@@ -37,7 +41,10 @@ def blend(run: Run, members: Sequence[str], out: Path | None, search_seconds: fl
     )
     if result.submission:
         check_submission(result.submission, workspace.folder, None, run.experiment().data_params.format)
-    write_report([run.name], workspace, None, None)
+    try:
+        write_report([run.name], workspace, None, None)
+    except WayfanError as error:
+        log.warning(f"No report was written: {error}")
     return result.submission
 
 

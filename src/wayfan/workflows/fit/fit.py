@@ -19,14 +19,17 @@ from wayfan.core.files import locked
 from wayfan.core.progress import Countdown
 from wayfan.core.staleness import stale_sources
 from wayfan.core.terminal import duration
+from wayfan.experiment.data_root import data_root
 from wayfan.experiment.loading import load_experiment
 from wayfan.experiment.splits import fingerprints_of, open_split, open_training
 from wayfan.metrics.scores import Scores
 from wayfan.metrics.wording import Gauge
 from wayfan.runs.ensemble import read_blend
 from wayfan.runs.opening import open_forecaster
-from wayfan.runs.run import Run, folds_of
+from wayfan.runs.run import SET_ASIDE, Run, folds_of
 from wayfan.runs.submitting import is_current_submission, refuse_to_overwrite_inputs, submission_path
+from wayfan.submissions.writing import refuse_unwritable
+from wayfan.training.checkpoints import set_aside
 from wayfan.training.stopping import Stopper
 from wayfan.training.threads import using_threads
 from wayfan.workflows.fit.blending import blend
@@ -139,15 +142,23 @@ class _Fit:
     def _open_record(self, paths: Sequence[Path]) -> Record:
         run = self._run
         request = json.loads(json.dumps({"data": [path.absolute() for path in paths], **self._overrides}, default=str))
-        if self._record_path.exists():
+        base = run.workspace.folder / "experiments" / f"{base_name(run)}.yaml"
+        if self._record_path.exists() and base.exists():
             record = read_record(self._record_path)
-            if changed := [key for key in request | record.request if request.get(key) != record.request.get(key)]:
+            changed = [key for key in request | record.request if request.get(key) != record.request.get(key)]
+            if changed and record.members:
                 raise WayfanError(f"'{run.name}' was fitted with other {first_few(changed)}. Choose another --name.")
-            return record
+            for member in record.members:
+                if member.state == "finished" and not run.workspace.run(member.name).has_checkpoints():
+                    member.state = "begun"  # the user has removed it
+            if not changed:
+                return record
+            set_aside([base], base.parent / SET_ASIDE)  # its fit was refused, and is now asked for in another way
         refuse_taken_names(run)
         path, found = init(paths, base_name(run), run.workspace, self._overrides)
         log.info(found.summary(path))
-        return Record(request)
+        write_record(self._record_path, record := Record(request))
+        return record
 
     def _plan(self) -> tuple[Schedule, list[str]]:
         """Build the stores, which the jobs then share, and refuse at once if not even one member fits."""
@@ -157,12 +168,7 @@ class _Fit:
         if record.members and stale_sources(record.fingerprints, fingerprints):
             raise WayfanError(f"The data has changed since '{self._run.name}' was fitted. Choose another --name.")
         record.fingerprints = fingerprints
-        asked = 0
-        try:
-            asked = len(open_split(base, "test"))
-        except WayfanError as error:
-            log.warning(f"There will be no submission: {error}")
-            self._submission = None
+        asked = self._count_asked()
         recipes = recipes_for(base, training)
         first = load_experiment(
             base_name(self._run), overrides=keys_of(recipes[0], base) | dict(self._overrides), folder=base.folder
@@ -181,6 +187,21 @@ class _Fit:
         return Schedule(
             self._run, base, recipes, self._overrides, record, budget, len(places), pace.least_seconds
         ), places
+
+    def _count_asked(self) -> int:
+        """Count the test's samples. A test that is there must be readable, and `--out` must be a file to write."""
+        base = self._base
+        try:
+            base.format.open(base.data_params, data_root(base.data_params.root, base.folder), "test")
+        except WayfanError as error:
+            if self._out:
+                raise
+            log.warning(f"There will be no submission: {error}")
+            self._submission = None
+            return 0
+        if self._out and base.task.submission.suffix in (".csv", ".parquet"):
+            refuse_unwritable(self._out)
+        return len(open_split(base, "test"))
 
     def _note(self, outcome: Outcome, seconds: float, stopper: Stopper) -> None:
         record = self._record

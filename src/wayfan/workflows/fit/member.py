@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from wayfan.core.files import write_bytes
 from wayfan.datasets.base import DataParams
-from wayfan.experiment.loading import load_experiment
+from wayfan.experiment.loading import load_experiment, with_key
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.splits import open_training
 from wayfan.onboarding.commented import commented_yaml
@@ -107,8 +107,7 @@ def _write_experiment(order: Order) -> float:
     length = {"nb_epochs": 1, "epoch_size": samples, "val_epoch_size": 256, "save_seconds": 30}
     tree: dict[str, Any] = {"base": order.base}
     for key, value in ({f"train_params.{key}": value for key, value in length.items()} | order.keys).items():
-        section, _, leaf = key.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[leaf] = value
+        tree = with_key(tree, key, value)
     remark = f"Written by wayfan fit: {samples / pace.training:.1f} passes over {pace.training:,} training samples."
     write_bytes(order.path, commented_yaml(tree, [remark], DataParams, experiment.symbols).encode())
     return probing + pace.held_out_seconds + samples * pace.folds * pace.sample_seconds

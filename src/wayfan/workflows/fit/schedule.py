@@ -1,6 +1,6 @@
 """Decide which member a free core or GPU trains next, and for how long."""
 
-import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -15,8 +15,6 @@ from wayfan.workflows.fit.member import Order, make_member
 from wayfan.workflows.fit.recipes import Recipe, keys_of
 from wayfan.workflows.fit.record import Member, Record
 from wayfan.workflows.jobs import Job
-
-log = logging.getLogger(__name__)
 
 MAX_MEMBERS = 32
 # Shares of the minutes:
@@ -64,8 +62,9 @@ class Schedule:
         self._budget = budget
         self._places = places
         self._least_seconds = least_seconds
+        # One that failed is tried again too, as the cause may have passed.
         self._resumed = [
-            member for member in record.members if member.state == "begun" and member.recipe in self._recipes
+            member for member in record.members if member.state != "finished" and member.recipe in self._recipes
         ]
         self.starts: dict[str, float] = {}  # when each of this call's members began
 
@@ -78,6 +77,7 @@ class Schedule:
         least = max(LEAST_SHARE * budget.seconds, self._least_seconds + record.overhead)
         if self._resumed and left > 0:
             member = self._resumed.pop(0)
+            member.state, member.error = "begun", None
         elif (left >= least or not record.members) and len(record.members) < MAX_MEMBERS:
             member = self._new_member()
         else:
@@ -126,11 +126,8 @@ def base_name(run: Run) -> str:
 
 def refuse_taken_names(run: Run) -> None:
     """A new fit writes NAME and NAME_1_..., and must not take a user's own files of such names for its members."""
-    folder = run.workspace.folder
-    taken = [
-        path
-        for home in (run.workspace.checkpoints, folder / "experiments")
-        for path in home.glob(f"{run.name}_[0-9]*_*")
-    ]
+    member = re.compile(rf"{re.escape(run.name)}_\d+_(?!data$)[a-z_]+")
+    homes = (run.workspace.checkpoints, run.workspace.folder / "experiments")
+    taken = [path for home in homes for path in home.glob("*") if member.fullmatch(path.stem)]
     if run.is_taken() or taken:
         raise WayfanError(f"{run.folder if run.is_taken() else taken[0]} exists already. Choose another --name.")
