@@ -1,4 +1,4 @@
-# The scene transformer, for ten minutes of one CPU core.
+# The scene transformer, for a minute or two of one CPU core.
 vector_params:
   max_agents: 8
   max_map_pieces: 16
@@ -14,12 +14,13 @@ model_params:
   mode_layers: 1
   refine: true
 train_params:
-  nb_epochs: 8
-  epoch_size: 160000
+  nb_epochs: 4
+  epoch_size: 145000
   batch_size: 640
   val_period: 2
   optimizer: nmuon
-  initial_lr: 6e-3
+  initial_lr: 8e-3
   weight_decay: 0.2
-  ema_decay: 0.995
+  scheduler: noam  # at a low rate, so few scenes are learned by heart. The average of the weights anneals instead
+  ema_decay: 0.993
   num_workers: 0

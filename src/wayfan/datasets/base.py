@@ -73,9 +73,6 @@ class DataParams(Settings):
     )
     min_history: FrameCount = Field(0, description="Frames that must come before a sample in training and validation.")
     min_future: FrameCount = Field(10, description="Frames that must follow a sample in training and validation.")
-    train_min_future: FrameCount | None = Field(
-        None, description="Replaces `min_future` in training, whose losses leave out the steps that a track lacks."
-    )
     earlier_starts: FrameCount = Field(
         0,
         description="Training also starts up to so many steps before the last input. The horizon is then longer by as "

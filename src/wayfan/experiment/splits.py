@@ -187,10 +187,9 @@ def _samples(
     frames = data.val_frames if is_like_val else None
     min_history = max(data.min_history, data.val_min_history) if is_like_val else data.min_history
     earlier_starts = data.earlier_starts if split == "train" else 0
-    min_future = (split == "train" and data.train_min_future) or data.min_future
-    index = SampleIndex(store, min_history, min_future, scenes, frames, data.scene_balance, earlier_starts)
+    index = SampleIndex(store, min_history, data.min_future, scenes, frames, data.scene_balance, earlier_starts)
     if not len(index):
-        rule = f"min_history {min_history} and min_future {min_future}"
+        rule = f"min_history {min_history} and min_future {data.min_future}"
         if frames:
             rule += f", at val_frames {first_few(frames)}"
         why = (

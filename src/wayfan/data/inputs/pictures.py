@@ -15,6 +15,7 @@ from wayfan.maps.pictures import pixels_at
 
 RAYS = 48
 RINGS = 16  # points on each ray
+RING_POWER = 1.5  # a ring's radius grows with its number to this power
 CROWDING = 0.8  # of the rays towards the front; 0 would space them evenly
 _SHRINKS = 0.5 ** np.arange(32)  # of each level
 
@@ -24,13 +25,16 @@ def picture_rays(store: SceneStore, views: np.ndarray, layout: Layout) -> np.nda
 
     Rays go anticlockwise from behind it. Points lie closest together near it and ahead of it.
     """
-    reach = layout.raster.raster_size[0] * layout.raster.pixel_size[0] / 2
-    radii = reach * (np.arange(1, RINGS + 1) / RINGS) ** 1.5
+    radii = ray_reach(layout) * (np.arange(1, RINGS + 1) / RINGS) ** RING_POWER
     points = radii[:, None, None] * ray_directions()
     across, along = (np.linalg.norm(np.gradient(points, axis=axis), axis=-1) for axis in (1, 0))
     planes = np.full((len(views), 3, RINGS, RAYS), BACKGROUND, np.uint8)
     paint_pictures(store, views, points, np.minimum(across, along), planes)
     return planes
+
+
+def ray_reach(layout: Layout) -> float:
+    return layout.raster.raster_size[0] * layout.raster.pixel_size[0] / 2
 
 
 def ray_directions(crowding: float = CROWDING) -> np.ndarray:

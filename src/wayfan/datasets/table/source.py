@@ -40,7 +40,6 @@ SHARED_BYTES = 1 << 18  # of files; less is read again for each split
 _FEW_FILES = 5
 # The keys that pick among samples, or that say where the data lies, and so do not change what is stored
 _NOT_STORED = {"root", "train_share", "scene_balance", "min_history", "min_future", "earlier_starts", "folds"}
-_NOT_STORED |= {"train_min_future"}
 _NOT_STORED |= {"val_frames", "val_min_history", "folds_like_val", "submission_modes"}
 
 _last_reading: dict[tuple, Reading] = {}  # for the next split of the same files

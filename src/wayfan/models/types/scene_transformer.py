@@ -17,7 +17,7 @@ from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, squash
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 from wayfan.models.parts.map_tokens import MapEncoder
 from wayfan.models.parts.pair_attention import HIDDEN, PairAttention, RelationEncoder
-from wayfan.models.parts.picture_rays import PictureEncoder
+from wayfan.models.parts.picture_rays import GroundReader, PictureEncoder
 from wayfan.models.parts.tracks import HistoryEncoder, description_width, present_step
 from wayfan.models.parts.turning import turned, turned_back
 
@@ -55,6 +55,9 @@ class SceneTransformerParams(ModelParams):
         description="Add a second stage, in which each proposed mode reads the scene again and is corrected. Both "
         "stages' losses are summed.",
     )
+    refine_on_picture: bool = Field(
+        False, description="With `refine` and `use_picture`, each proposed mode also reads the picture along its path."
+    )
     winner_temperature: NonNegativeFloat = Field(
         0.3,
         description="How near a mode must be to share a win in the `wta` loss, in length scales. It falls to 0 over "
@@ -69,15 +72,20 @@ class SceneTransformerParams(ModelParams):
 class Refiner(nn.Module):
     """A second look: each proposed mode reads the scene again, and gets an offset and a new confidence."""
 
-    def __init__(self, params: SceneTransformerParams) -> None:
+    def __init__(self, params: SceneTransformerParams, layout: Layout) -> None:
         super().__init__()
         self.proposal = mlp(2 * params.future_num_frames, params.width, params.width)
         self.block = PairAttention(params.width, params.pair_width, params.num_heads)
         self.head = TrajectoryHead(params.width, params, hidden=params.width, per_mode=True)
+        self.ground = GroundReader(layout, params.width) if params.refine_on_picture and params.reads_picture else None
 
-    def forward(self, proposal: Tensors, agent: Tensor, pairs: Tensor, padding: Tensor) -> Tensors:
+    def forward(
+        self, proposal: Tensors, agent: Tensor, pairs: Tensor, padding: Tensor, planes: Tensor | None
+    ) -> Tensors:
         modes = proposal["modes"].detach()
         queries = agent[:, None] + self.proposal(squash(modes.flatten(2) / 2))
+        if self.ground is not None:
+            queries = queries + self.ground(planes, modes)
         output = self.head(self.block(queries, pairs, padding))
         return output | {"modes": modes + output["modes"]}
 
@@ -121,7 +129,7 @@ class SceneTransformer(Model):
             self.queries = nn.Parameter(torch.randn(params.num_modes, width) * 0.3)
         self.norm = nn.LayerNorm(width)
         self.head = TrajectoryHead(2 * width, params, hidden=params.head_width, per_mode=bool(params.mode_layers))
-        self.refiner = Refiner(params) if params.refine else None
+        self.refiner = Refiner(params, layout) if params.refine else None
         self.picture = PictureEncoder(width) if params.reads_picture else None
 
     @property
@@ -138,8 +146,10 @@ class SceneTransformer(Model):
             batch = batch | self._on_axes(batch, axis)
         motion = self.history.describe(batch["scene_state"])
         history = self.own(motion[token], None if features is None else features[token])
+        planes = None
         if self.picture is not None:
-            history = history + self.picture(batch["picture_rays"], None if axis is None else axis[token])
+            seen, planes = self.picture(batch["picture_rays"], None if axis is None else axis[token])
+            history = history + seen
         hidden, pairs, padding = self._encode(batch, self.history.net(motion, features), history)
         for block in self.decoder:
             hidden = block(hidden, pairs, padding)
@@ -154,7 +164,7 @@ class SceneTransformer(Model):
         if self.refiner is None:
             return self._finished(output, batch, axis)
         proposal = {PROPOSAL + name: value for name, value in self._finished(output, batch, axis).items()}
-        return proposal | self._finished(self.refiner(output, agent, pairs, padding), batch, axis)
+        return proposal | self._finished(self.refiner(output, agent, pairs, padding, planes), batch, axis)
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
         terms = self._stage_loss(output, batch)
