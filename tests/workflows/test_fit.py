@@ -23,7 +23,7 @@ TINY = {"model_params.width": 8, "model_params.head_width": 8, "train_params.bat
 LIST = [
     {"name": "first", "passes": 0.5, "repeats": False, "keys": TINY},
     {"name": "broken", "keys": {"train_params.optimizer": "no_such"}},
-    {"name": "wide", "passes": 0.5, "modes": 2, "keys": TINY},
+    {"name": "wide", "passes": 0.5, "keys": TINY | {"model_params.num_modes": 4}},
 ]
 # The command, with that list of recipes and at most so many members
 SCRIPT = """

@@ -14,7 +14,7 @@ from wayfan.core.units import from_metres
 from wayfan.data.inputs import build_inputs
 from wayfan.data.inputs.pictures import ray_directions
 from wayfan.data.views import plain_views, turn
-from wayfan.models.parts.picture_rays import PictureEncoder
+from wayfan.models.parts.picture_rays import PictureEncoder, places_among_rays
 
 QUICK = {"nb_epochs": 1, "epoch_size": 16, "batch_size": 16, "val_epoch_size": 16}
 TILTED = np.array([(0.8, 0.6, -100), (0.6, -0.8, 20)])  # metres from (column, row, 1)
@@ -116,11 +116,22 @@ def test_rays_start_behind_the_agent_and_can_be_turned(sites):
     assert np.abs(turned - drawn(samples, views, "picture_rays")).max() < 3
 
 
+def test_a_mode_reads_the_picture_at_its_own_points(sites):
+    samples = samples_of()
+    views = first_view(samples)
+    rays = torch.tensor(drawn(samples, views, "picture_rays")[None]).float()
+    points = np.array([[20.0, 3], [5, -9], [12, 12], [-6, 4]])
+    places = places_among_rays(torch.tensor(points / 32).float())
+    colours = torch.nn.functional.grid_sample(rays, places[None, None], align_corners=False)[0, :2, 0]
+    in_world = rotate(points[None], views["yaw"])[0] + (views["x"][0], views["y"][0])
+    assert np.abs(colours.numpy() - np.linalg.solve(TILTED[:, :2], (in_world - TILTED[:, 2]).T)).max() < 2
+
+
 def test_from_init_to_the_predictor_and_the_plots(cli, sites):
     out = cli("init", "data", "--name", "mine").out
     assert "maps/{site}.png: 7 files; in the 5 checked, 100% of the rows lie on their map" in out
     assert not wayfan.load_experiment("mine", overrides={"data_params.map": None}).model_params.use_picture
-    wayfan.train("mine", overrides={"train_params": QUICK})
+    wayfan.train("mine", overrides={"train_params": QUICK, "model_params": {"refine": True, "refine_on_picture": True}})
     test = wayfan.open_split(wayfan.load_experiment("mine"), "test")
     assert test.batch([0, 1]).picture_rays[:, 2, 0, 0].tolist() == [60, 50]
     blues = [plot_scene(test, case).axes[0].images[0].get_array()[256, 256, 2] for case in (0, 1)]

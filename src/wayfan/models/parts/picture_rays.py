@@ -57,7 +57,7 @@ class PictureEncoder(nn.Module):
 
 
 class GroundReader(nn.Module):
-    """Reads a `PictureEncoder`'s planes at a few points of each mode, so that a mode can see where it leaves the road."""
+    """Reads a `PictureEncoder`'s planes at a few points of each mode, so that it sees where it leaves the road."""
 
     waypoints: Tensor  # the steps that it reads
 

@@ -1,8 +1,73 @@
-# What `wayfan fit` trains, in order.
+# What `wayfan fit` trains, in order, and then again with other seeds. Each changes the experiment that `init` wrote.
+# `Recipe` in workflows/fit/recipes.py explains the fields, and docs/fit.md says what else was tried.
 recipes:
-  - name: quick
+  - name: quick  # so that there soon is a submission
     share: 0.08
-    passes: 10
+    passes: 3
     repeats: false
+
+  - name: picture
+    when: [picture]
+    passes: 20
+    keys:
+      model_params.model_type: scene_transformer
+      model_params.mode_layers: 0
+      model_params.head_width: 256
+      model_params.refine: true
+      model_params.refine_on_picture: true
+      vector_params.max_agents: 4
+      augment_params.mirror: 0.5  # the picture is mirrored too
+      augment_params.drop_neighbours: 0.3
+      train_params.batch_size: 256
+
   - name: long
-    modes: 2
+    unless: [picture, lanes]
+    keys:
+      train_params.optimizer: whitening
+      train_params.initial_lr: 0.008
+
+  - name: refined
+    when: [best_mode]
+    unless: [picture, lanes, horizon]
+    keys:
+      model_params.refine: true
+      train_params.optimizer: whitening
+      train_params.initial_lr: 0.008
+
+  - name: short  # overlapping windows of a few tracks are soon learned by heart
+    when: [one_forecast]
+    unless: [lanes, horizon]
+    passes: 4
+
+  - name: mlp
+    unless: [picture, lanes, horizon, joint]
+    keys:
+      model_params.model_type: social_mlp
+      train_params.optimizer: whitening
+      train_params.initial_lr: 0.008
+
+  - name: scene
+    when: [lanes]
+    passes: 8
+    keys:
+      model_params.model_type: scene_transformer
+      model_params.mode_layers: 1
+      model_params.refine: true
+      train_params.optimizer: nmuon
+      train_params.initial_lr: 0.008
+      train_params.scheduler: noam
+      train_params.ema_decay: 0.993
+
+  - name: vector
+    when: [lanes]
+    unless: [joint]
+    passes: 8
+    keys:
+      model_params.model_type: vector_transformer
+      model_params.decoder_layers: 2
+      train_params.batch_size: 128
+      train_params.optimizer: adamw
+      train_params.initial_lr: 0.002
+      train_params.weight_decay: 0.05
+      train_params.scheduler: one_cycle
+      train_params.ema_decay: 0.998

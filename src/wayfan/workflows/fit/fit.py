@@ -34,7 +34,7 @@ from wayfan.training.stopping import Stopper
 from wayfan.training.threads import using_threads
 from wayfan.workflows.fit.blending import blend
 from wayfan.workflows.fit.member import PREDICTING, SIZED_KEYS, measure_pace
-from wayfan.workflows.fit.recipes import keys_of, recipes_for
+from wayfan.workflows.fit.recipes import recipes_for
 from wayfan.workflows.fit.record import Record, read_record, write_record
 from wayfan.workflows.fit.schedule import SEARCHING, Budget, Schedule, base_name, refuse_taken_names
 from wayfan.workflows.init import init
@@ -169,9 +169,9 @@ class _Fit:
             raise WayfanError(f"The data has changed since '{self._run.name}' was fitted. Choose another --name.")
         record.fingerprints = fingerprints
         asked = self._count_asked()
-        recipes = recipes_for(base, training)
+        recipes = recipes_for(base, training, held_out or training)
         first = load_experiment(
-            base_name(self._run), overrides=keys_of(recipes[0], base) | dict(self._overrides), folder=base.folder
+            base_name(self._run), overrides=recipes[0].keys | dict(self._overrides), folder=base.folder
         )
         with using_threads(1):
             pace = measure_pace(first, 0.2)

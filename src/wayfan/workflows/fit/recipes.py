@@ -1,40 +1,46 @@
 """The list of recipes in `onboarding/recipes/fit.yaml`, and which of them suit a task."""
 
+import logging
 from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 
 from wayfan.core.settings import Settings, validated
 from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import read_yaml
 from wayfan.onboarding.survey import RECIPES
+from wayfan.runs.run import folds_of
 
-Trait = Literal["likelihood", "best_mode", "one_forecast", "horizon", "joint", "place"]
+log = logging.getLogger(__name__)
+
+Trait = Literal["likelihood", "best_mode", "one_forecast", "horizon", "joint", "place", "picture", "lanes"]
+FEW_HELD_OUT = 500  # samples, too few to weigh members by
 
 
 class Recipe(Settings):
     name: str
     when: tuple[Trait, ...] = ()  # it needs all of these
     unless: tuple[Trait, ...] = ()  # and none of these
-    share: float = Field(0.45, gt=0, le=1)  # of the minutes: the most that it takes of one core or GPU
-    passes: PositiveFloat = 40  # the most times that it sees a training sample
-    modes: PositiveInt = 1  # times as many as a submission holds
+    share: float = Field(0.44, gt=0, le=1)  # of the minutes: the most that it takes of one core or GPU
+    passes: PositiveFloat = 30  # the most times that it sees a training sample
     repeats: bool = True  # whether it comes again, with another seed, when the list has run out
     keys: dict[str, Any] = Field(default_factory=dict)  # dotted, on top of the experiment that `init` wrote
 
 
-def recipes_for(experiment: Experiment, training: Samples) -> list[Recipe]:
+def recipes_for(experiment: Experiment, training: Samples, held_out: Samples) -> list[Recipe]:
+    """Give the recipes that suit the task, each with all its keys."""
     traits = _traits(experiment, training)
-    every = [validated(Recipe, entry, "recipes") for entry in read_yaml(RECIPES / "fit.yaml")["recipes"]]
-    return [recipe for recipe in every if traits.issuperset(recipe.when) and traits.isdisjoint(recipe.unless)]
-
-
-def keys_of(recipe: Recipe, experiment: Experiment) -> dict[str, Any]:
-    """Give a recipe's dotted keys. Where a submission may hold any number of modes, that of `init` stands."""
-    if recipe.modes == 1 or experiment.task.max_modes is None:
-        return dict(recipe.keys)
-    return recipe.keys | {"model_params.num_modes": min(recipe.modes * experiment.task.max_modes, 256)}
+    shared: dict[str, Any] = {"model_params.loss": "nll"} if experiment.task.metric.name == "nll" else {}
+    if experiment.data_params.val_frames and len(held_out) * len(folds_of(experiment)) < FEW_HELD_OUT:
+        log.info("Validation starts at every frame, as the frames that the test starts at give too few samples.")
+        shared["data_params.val_frames"] = None
+    recipes = []
+    for entry in read_yaml(RECIPES / "fit.yaml")["recipes"]:
+        recipe = validated(Recipe, entry, "recipes")
+        if traits.issuperset(recipe.when) and traits.isdisjoint(recipe.unless):
+            recipes.append(recipe.model_copy(update={"keys": shared | recipe.keys}))
+    return recipes
 
 
 def _traits(experiment: Experiment, training: Samples) -> set[str]:
@@ -47,5 +53,7 @@ def _traits(experiment: Experiment, training: Samples) -> set[str]:
         "horizon": "horizon" in training.store.columns,
         "joint": task.metric.is_joint or getattr(experiment.model_params, "joint", False),
         "place": experiment.model_params.use_place,
+        "picture": training.store.has_pictures,
+        "lanes": len(training.store.pieces.piece_centre) > 0,
     }
     return {trait for trait, holds in facts.items() if holds}

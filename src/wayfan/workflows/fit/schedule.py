@@ -12,14 +12,14 @@ from wayfan.experiment.schema import Experiment
 from wayfan.runs.run import Run
 from wayfan.training.threads import thread_share
 from wayfan.workflows.fit.member import Order, make_member
-from wayfan.workflows.fit.recipes import Recipe, keys_of
+from wayfan.workflows.fit.recipes import Recipe
 from wayfan.workflows.fit.record import Member, Record
 from wayfan.workflows.jobs import Job
 
 MAX_MEMBERS = 32
 # Shares of the minutes:
 SEARCHING = 0.03  # for the blend's weights and reduction
-GRACE = 0.06  # by which a slow member may be late, before it is stopped
+GRACE = 0.08  # by which a slow member may be late, before it is stopped
 LEAST_SHARE = 0.08  # no member is begun with less
 _FURTHER_MEMBER = 0.3  # what each adds to the time of blending one
 
@@ -90,7 +90,7 @@ class Schedule:
         order = Order(
             member.name,
             base_name(self._run),
-            keys_of(recipe, self._base) | self._overrides | seed,
+            recipe.keys | self._overrides | seed,
             recipe.passes,
             seconds - record.overhead,
             left + GRACE * budget.seconds,
