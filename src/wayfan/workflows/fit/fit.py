@@ -209,7 +209,7 @@ class _Fit:
         if outcome.result is not None:
             if not record.names("finished"):  # later, longer members would add the error of their pace
                 record.overhead = max(outcome.result, 0)
-            member.state, member.seconds = "finished", round(seconds, 1)
+            member.state, member.seconds, member.error = "finished", round(seconds, 1), None
             scores = self._run.workspace.run(member.name).oof.read_metrics()
             gauge = Gauge.of(scores)
             level = logging.INFO if len(record.names("finished")) <= _MEMBERS_TOLD else logging.DEBUG

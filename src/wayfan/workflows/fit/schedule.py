@@ -77,7 +77,7 @@ class Schedule:
         least = max(LEAST_SHARE * budget.seconds, self._least_seconds + record.overhead)
         if self._resumed and left > 0:
             member = self._resumed.pop(0)
-            member.state, member.error = "begun", None
+            member.state = "begun"
         elif (left >= least or not record.members) and len(record.members) < MAX_MEMBERS:
             member = self._new_member()
         else:
@@ -108,7 +108,7 @@ class Schedule:
         """Take the first of the recipes that have been used least. One that has failed is not tried again."""
         members = self._record.members
         uses = Counter(member.recipe for member in members)
-        failed = {member.recipe for member in members if member.state == "failed"}
+        failed = {member.recipe for member in members if member.error}
         usable = [
             name for name, recipe in self._recipes.items() if name not in failed and (recipe.repeats or not uses[name])
         ]
