@@ -15,12 +15,12 @@ model_params:
   refine: true
 train_params:
   nb_epochs: 4
-  epoch_size: 145000
+  epoch_size: 152000
   batch_size: 640
   val_period: 2
   optimizer: nmuon
-  initial_lr: 8e-3
+  initial_lr: 6e-3
   weight_decay: 0.2
-  scheduler: noam  # at a low rate, so few scenes are learned by heart. The average of the weights anneals instead
-  ema_decay: 0.993
+  scheduler_share: 0.5  # at a low rate it would learn its few scenes by heart
+  ema_decay: 0.995
   num_workers: 0

@@ -50,3 +50,9 @@ def test_restarts_may_grow_by_a_fraction(growth, restarts):
 def test_warm_ups():
     np.testing.assert_allclose(ours(scheduler="warmup_linear")[[0, 5, 10, 55]], [1e-8 / 1e-3, 0.5, 1, 0.5])
     np.testing.assert_allclose(ours(scheduler="noam")[[0, 9, 39]], [0.1, 1, 0.5])
+
+
+def test_a_run_may_end_part_way_through_its_schedule():
+    steps = np.arange(40)
+    half = rate_factors(TrainParams(nb_epochs=4, scheduler_share=0.5), 10, steps)
+    np.testing.assert_array_equal(half, rate_factors(TrainParams(nb_epochs=8), 10, steps))

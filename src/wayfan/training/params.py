@@ -125,6 +125,13 @@ class TrainParams(Settings):
         description="The scheduler's period, in epochs. By default it is the whole run for the two `CosineAnnealing` "
         "ones, 10 for `step`, and 10% of the run for `noam`.",
     )
+    scheduler_share: float = Field(
+        1,
+        ge=0.01,
+        le=1,
+        description="The share of its schedule that the run goes through. Below 1, it ends at a high rate, which with "
+        "`ema_decay` suits data that is soon learned by heart.",
+    )
     scheduler_t_mult: float = Field(
         1,
         ge=1,

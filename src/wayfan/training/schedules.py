@@ -20,7 +20,7 @@ class Clock:
 
     step: np.ndarray  # from 0
     epoch: np.ndarray  # fractional, from 0
-    total: int  # steps in the run
+    total: int  # steps in the whole schedule
     per_epoch: int
 
     @property
@@ -30,7 +30,8 @@ class Clock:
 
 def rate_factors(params: TrainParams, steps_per_epoch: int, steps: np.ndarray) -> np.ndarray:
     """The multiple of `initial_lr` at each of these steps."""
-    clock = Clock(steps, steps / steps_per_epoch, params.steps_in_run(steps_per_epoch), steps_per_epoch)
+    total = round(params.steps_in_run(steps_per_epoch) / params.scheduler_share)
+    clock = Clock(steps, steps / steps_per_epoch, total, steps_per_epoch)
     return SCHEDULES[params.scheduler](params, clock)
 
 

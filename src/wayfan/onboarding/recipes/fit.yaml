@@ -54,9 +54,9 @@ recipes:
       model_params.mode_layers: 1
       model_params.refine: true
       train_params.optimizer: nmuon
-      train_params.initial_lr: 0.008
-      train_params.scheduler: noam
-      train_params.ema_decay: 0.993
+      train_params.initial_lr: 0.006
+      train_params.scheduler_share: 0.5
+      train_params.ema_decay: 0.995
 
   - name: vector
     when: [lanes]
@@ -69,5 +69,5 @@ recipes:
       train_params.optimizer: adamw
       train_params.initial_lr: 0.002
       train_params.weight_decay: 0.05
-      train_params.scheduler: one_cycle
+      train_params.scheduler_share: 1
       train_params.ema_decay: 0.998

@@ -9,6 +9,7 @@ import numpy as np
 
 from wayfan.core.errors import WayfanError
 from wayfan.core.forecast import Forecast
+from wayfan.core.progress import reporting
 from wayfan.forecasts.mixture import reduce_forecast
 from wayfan.forecasts.worlds import whole_slices
 from wayfan.runs.opening import open_forecaster
@@ -29,7 +30,8 @@ def blend(run: Run, members: Sequence[str], out: Path | None, search_seconds: fl
     workspace = run.workspace
     samples = _samples_to_search(run, members, search_seconds)
     if run.is_ensemble:
-        run.set_aside()  # `ensemble` would move its submission away too, before the new one is there
+        with reporting(False):
+            run.set_aside()  # `ensemble` would move its submission away too, before the new one is there
     result = ensemble(
         members,
         method="hill_climb",
