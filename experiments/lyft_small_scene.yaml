@@ -15,7 +15,7 @@ model_params:
   refine: true
 train_params:
   nb_epochs: 4
-  epoch_size: 152000
+  epoch_size: 160000
   batch_size: 640
   val_period: 2
   optimizer: nmuon
