@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wayfan.core.files import write_bytes
+from wayfan.core.progress import reporting
 from wayfan.datasets.base import DataParams
 from wayfan.experiment.loading import load_experiment, with_key
 from wayfan.experiment.schema import Experiment
@@ -66,7 +67,7 @@ def make_member(order: Order, stopper: Stopper) -> float | None:
     began = time.monotonic()
     stopper.stop_after(order.most_seconds)
     folder = order.workspace.folder
-    with using_threads(order.threads):
+    with using_threads(order.threads), reporting(False):
         planned = None if order.path.exists() else _write_experiment(order)
         if not train(order.path, jobs=1, folder=folder, verbose=False, process=Process(stopper)).is_finished:
             return None
