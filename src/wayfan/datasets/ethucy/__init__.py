@@ -59,9 +59,7 @@ class EthUcy(Format):
         if folder.name in ("train", "val", "test"):  # a pre-split copy
             folder = folder.parent.parent if folder.parent.name in sites else folder.parent
         site = path.name if path.name in sites else next((name for name in sites if (folder / name).is_dir()), "eth")
-        notes.append(
-            f"The site {site} is left out as the test set. Set site to hold out another of {', '.join(sites)}."
-        )
+        notes.append(f"The key site names the test set, which training leaves out: one of {', '.join(sites)}.")
         return {"root": str(folder), "site": site}
 
     def test_rows(self, data: Path, forecast: Forecast) -> Rows:
