@@ -22,7 +22,7 @@ from wayfan.data.samples import Samples
 from wayfan.data.scales import measure_scales
 from wayfan.data.selection import SampleIndex
 from wayfan.data.store import SceneStore
-from wayfan.datasets.base import Split
+from wayfan.datasets.base import Source, Split
 from wayfan.experiment.data_root import data_root
 from wayfan.experiment.schema import Experiment
 from wayfan.models.registry import inputs_of
@@ -168,9 +168,14 @@ def warn_of_filter_mismatch(experiment: Experiment) -> None:
         )
 
 
-def _store(experiment: Experiment, split: Split) -> SceneStore:
+def open_source(experiment: Experiment, split: Split) -> Source:
+    """Find a split's files, and build no store. A split that is not there is an error."""
     root = data_root(experiment.data_params.root, experiment.folder)
-    return SceneStore(experiment.format.open(experiment.data_params, root, split), experiment.folder)
+    return experiment.format.open(experiment.data_params, root, split)
+
+
+def _store(experiment: Experiment, split: Split) -> SceneStore:
+    return SceneStore(open_source(experiment, split), experiment.folder)
 
 
 def _share_to_train_on(experiment: Experiment, store: SceneStore) -> np.ndarray:

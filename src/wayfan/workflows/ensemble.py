@@ -16,8 +16,8 @@ from wayfan.core.registry import absolute_spec, short_name
 from wayfan.ensembling.blend import Blend, default_method
 from wayfan.ensembling.blender import Blender
 from wayfan.ensembling.gain import Gain
-from wayfan.experiment.data_root import data_root
 from wayfan.experiment.schema import EnsembleParams
+from wayfan.experiment.splits import open_source
 from wayfan.forecasts.selection import SELECTIONS
 from wayfan.metrics.scores import Scores
 from wayfan.runs.blending import Fitted, Members, score_blend
@@ -191,16 +191,13 @@ def _state_of(blender: Blender) -> dict[str, Any]:
 
 
 def can_submit(kept: Forecaster) -> bool:
-    experiment = kept.experiment
     try:
         for part in kept.at_any_depth():
             if isinstance(part, SubmissionFile) and not part.holds_test():
                 raise WayfanError(
                     f"{part.name} does not hold forecasts of the test set. Give such a member as HELD_OUT+TEST."
                 )
-        experiment.format.open(
-            experiment.data_params, data_root(experiment.data_params.root, experiment.folder), "test"
-        )
+        open_source(kept.experiment, "test")
     except WayfanError as error:
         log.warning(f"No submission was written: {error}")
         return False

@@ -19,9 +19,8 @@ from wayfan.core.files import locked
 from wayfan.core.progress import Countdown
 from wayfan.core.staleness import stale_sources
 from wayfan.core.terminal import duration
-from wayfan.experiment.data_root import data_root
 from wayfan.experiment.loading import load_experiment
-from wayfan.experiment.splits import fingerprints_of, open_split, open_training
+from wayfan.experiment.splits import fingerprints_of, open_source, open_split, open_training
 from wayfan.metrics.scores import Scores
 from wayfan.metrics.wording import Gauge
 from wayfan.runs.ensemble import read_blend
@@ -192,7 +191,7 @@ class _Fit:
         """Count the test's samples. A test that is there must be readable, and `--out` must be a file to write."""
         base = self._base
         try:
-            base.format.open(base.data_params, data_root(base.data_params.root, base.folder), "test")
+            open_source(base, "test")
         except WayfanError as error:
             if self._out:
                 raise

@@ -14,7 +14,7 @@ from wayfan.runs.run import folds_of
 
 log = logging.getLogger(__name__)
 
-Trait = Literal["likelihood", "best_mode", "one_forecast", "horizon", "joint", "place", "picture", "lanes"]
+Trait = Literal["best_mode", "one_forecast", "horizon", "joint", "picture", "lanes"]
 FEW_HELD_OUT = 500  # samples, too few to weigh members by
 
 
@@ -48,11 +48,9 @@ def _traits(experiment: Experiment, training: Samples) -> set[str]:
     has_one = (task.max_modes or experiment.model_params.num_modes) == 1
     facts = {
         "one_forecast": has_one,
-        "likelihood": not has_one and task.metric.reducer == "gmm",
         "best_mode": not has_one and task.metric.reducer != "gmm",
         "horizon": "horizon" in training.store.columns,
         "joint": task.metric.is_joint or getattr(experiment.model_params, "joint", False),
-        "place": experiment.model_params.use_place,
         "picture": training.store.has_pictures,
         "lanes": len(training.store.pieces.piece_centre) > 0,
     }
