@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from wayfan.core.errors import WayfanError
+from wayfan.experiment.loading import load_experiment
 from wayfan.onboarding.tables import guess_params
 
 ID, FRAME = np.indices((4, 60)).reshape(2, -1)
@@ -85,7 +86,8 @@ def test_the_site_of_a_pre_split_copy_is_one_that_it_has(cli):
     for split, name in (("train", "students001_train"), ("test", "biwi_hotel")):
         Path("copy/hotel", split).mkdir(parents=True)
         Path("copy/hotel", split, f"{name}.txt").write_text("0 1 0 0\n10 1 1 0\n")
-    assert "The site hotel" in cli("init", "copy", "--name", "own").out
+    assert cli("init", "copy", "--name", "own").code == 0
+    assert load_experiment("own").data_params.site == "hotel"
 
 
 def test_the_folders_of_a_partitioned_table_are_columns():
