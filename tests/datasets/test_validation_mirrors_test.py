@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import wayfan
+from wayfan.onboarding import survey
 
 BASELINE = "--set=model_params.model_type=constant_velocity"
 
@@ -93,7 +94,10 @@ def test_only_those_whom_the_template_asks_for_are_scored(cli):
     assert "(33% are in both)" in cli("init", "data", "--name", "other").out
 
 
-def test_a_chopped_lyft_test_sets_the_frame(cli, demo):
+def test_a_chopped_lyft_test_sets_the_frame_if_that_leaves_enough_samples(cli, demo, monkeypatch):
+    assert "Validation starts at every frame" in cli("init", demo, "--name", "few").out
+    assert wayfan.load_experiment("few").data_params.val_frames is None
+    monkeypatch.setattr(survey, "FEW_HELD_OUT", 2)
     assert "start after 100 frames" in cli("init", demo, "--name", "own").out
     assert wayfan.load_experiment("own").data_params.val_frames == (99,)
     val = samples("val")

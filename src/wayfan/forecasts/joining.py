@@ -10,6 +10,8 @@ from wayfan.core.errors import WayfanError, first_few
 from wayfan.core.forecast import Rows
 from wayfan.core.ids import as_text
 
+_ROUNDED = " Its timestamps look rounded, as a spreadsheet or a float column leaves them. Use the original file."
+
 
 def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str, may_have_more: bool = False) -> np.ndarray:
     """int [N] such that `given.take(result)` is in `wanted`'s order. Both must hold the same samples, once each."""
@@ -32,7 +34,8 @@ def match_rows(given: Rows, wanted: Rows, given_name: str, wanted_name: str, may
     if len(extra) and not may_have_more:
         faults.append(f"has {len(extra):,} rows that are not in {wanted_name}: {name_rows(given, extra)}")
     if faults:
-        raise WayfanError(f"{given_name} {'; and it '.join(faults)}.{_rounding_hint(given.timestamp[extra])}")
+        looks_rounded = _look_rounded(given.timestamp[extra]) and not _look_rounded(wanted.timestamp)
+        raise WayfanError(f"{given_name} {'; and it '.join(faults)}.{_ROUNDED if looks_rounded else ''}")
     if given.horizon is not None and wanted.horizon is not None:
         odd = np.flatnonzero(given.horizon[order] != wanted.horizon)
         if len(odd):
@@ -72,11 +75,9 @@ def _unique(columns: Sequence[np.ndarray], rows: Rows, name: str) -> pd.MultiInd
     return keys
 
 
-def _rounding_hint(timestamps: np.ndarray) -> str:
-    if timestamps.dtype.kind not in "if":
-        return ""
+def _look_rounded(timestamps: np.ndarray) -> bool:
+    if timestamps.dtype.kind not in "if" or not len(timestamps):
+        return False
     in_spreadsheet_digits = np.all(timestamps % 10_000 == 0)
     in_float_digits = np.all(timestamps.astype(np.float64).astype(timestamps.dtype) == timestamps)
-    if len(timestamps) and timestamps.min() > 2**53 and (in_spreadsheet_digits or in_float_digits):
-        return " Its timestamps look rounded, as a spreadsheet or a float column leaves them. Use the original file."
-    return ""
+    return bool(timestamps.min() > 2**53 and (in_spreadsheet_digits or in_float_digits))

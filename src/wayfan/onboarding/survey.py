@@ -21,6 +21,7 @@ from wayfan.experiment.yaml_files import read_yaml
 
 SCENES_TO_READ = 200
 TEST_SCENES_TO_READ = 20
+FEW_HELD_OUT = 500  # samples, too few to choose an epoch or weigh a blend by
 RECIPES = Path(__file__).parent / "recipes"
 
 Fact = tuple[str, str]  # a topic, and what was found
@@ -69,7 +70,8 @@ def survey_scenes(data_format: Format, paths: Sequence[Path], given: Mapping[str
         test = data_format.open(params, Path(keys["root"]), "test")
         if "val_frames" not in keys:
             scenes = islice(test.scenes(), TEST_SCENES_TO_READ)
-            keys |= cut_like_test(seen, scenes, params.min_future, facts, notes)
+            held_out = source if params.folds else data_format.open(params, Path(keys["root"]), "val")
+            keys |= cut_like_test(seen, scenes, held_out.scene_count, params.min_future, facts, notes)
     recipe = deepcopy(dict(data_format.starter_experiment)) or read_yaml(RECIPES / "quick.yaml")
     return Findings({"data_params": keys} | recipe, facts, notes)
 
@@ -91,7 +93,12 @@ def describe_extent(positions: Sequence[np.ndarray], symbol: str) -> str:
 
 
 def cut_like_test(
-    train: Iterable[Observations], test: Iterable[Scene], min_future: int, facts: list[Fact], notes: list[str]
+    train: Sequence[Observations],
+    test: Iterable[Scene],
+    held_out_scenes: int,
+    min_future: int,
+    facts: list[Fact],
+    notes: list[str],
 ) -> dict[str, Any]:
     """Give the `data_params` that validate at the one frame at which a test's scenes are cut, if there is one."""
     asked = {
@@ -99,7 +106,7 @@ def cut_like_test(
         for seen in (scene.observations for scene in test)
         for frame in seen.frame[seen.role == Role.REQUIRED]
     }
-    starts = (seen.frame[(seen.role == Role.CANDIDATE) & (seen.future >= min_future)] for seen in train)
+    starts = [seen.frame[(seen.role == Role.CANDIDATE) & (seen.future >= min_future)] for seen in train]
     offered = {int(frame) for frames in starts for frame in np.unique(frames)}
     if len(asked) != 1:
         return {}
@@ -107,7 +114,15 @@ def cut_like_test(
     if frame not in offered:
         notes.append(f"Validation differs from the test, which starts at frame {frame}: no training sample does.")
         return {}
-    facts.append(("Test", f"forecasts start after {frame + 1} frames of each scene, as those of validation do"))
+    start = f"forecasts start after {frame + 1} frames of each scene"
+    held_out = held_out_scenes * np.mean([np.sum(frames == frame) for frames in starts])
+    if offered != asked and held_out < FEW_HELD_OUT:
+        facts.append(("Test", start))
+        notes.append(
+            f"Validation starts at every frame, as the test's frame has too few samples. Or set val_frames: [{frame}]."
+        )
+        return {}
+    facts.append(("Test", f"{start}, as those of validation do"))
     return {} if offered == asked else {"val_frames": [frame]}
 
 

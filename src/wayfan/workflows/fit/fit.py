@@ -168,7 +168,7 @@ class _Fit:
             raise WayfanError(f"The data has changed since '{self._run.name}' was fitted. Choose another --name.")
         record.fingerprints = fingerprints
         asked = self._count_asked()
-        recipes = recipes_for(base, training, held_out or training)
+        recipes = recipes_for(base, training)
         first = load_experiment(
             base_name(self._run), overrides=recipes[0].keys | dict(self._overrides), folder=base.folder
         )

@@ -1,6 +1,5 @@
 """The list of recipes in `onboarding/recipes/fit.yaml`, and which of them suit a task."""
 
-import logging
 from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat
@@ -10,12 +9,8 @@ from wayfan.data.samples import Samples
 from wayfan.experiment.schema import Experiment
 from wayfan.experiment.yaml_files import read_yaml
 from wayfan.onboarding.survey import RECIPES
-from wayfan.runs.run import folds_of
-
-log = logging.getLogger(__name__)
 
 Trait = Literal["best_mode", "one_forecast", "horizon", "joint", "picture", "lanes"]
-FEW_HELD_OUT = 500  # samples, too few to weigh members by
 
 
 class Recipe(Settings):
@@ -28,13 +23,10 @@ class Recipe(Settings):
     keys: dict[str, Any] = Field(default_factory=dict)  # dotted, on top of the experiment that `init` wrote
 
 
-def recipes_for(experiment: Experiment, training: Samples, held_out: Samples) -> list[Recipe]:
+def recipes_for(experiment: Experiment, training: Samples) -> list[Recipe]:
     """Give the recipes that suit the task, each with all its keys."""
     traits = _traits(experiment, training)
     shared: dict[str, Any] = {"model_params.loss": "nll"} if experiment.task.metric.name == "nll" else {}
-    if experiment.data_params.val_frames and len(held_out) * len(folds_of(experiment)) < FEW_HELD_OUT:
-        log.info("Validation starts at every frame, as the frames that the test starts at give too few samples.")
-        shared["data_params.val_frames"] = None
     recipes = []
     for entry in read_yaml(RECIPES / "fit.yaml")["recipes"]:
         recipe = validated(Recipe, entry, "recipes")
