@@ -55,6 +55,17 @@ def test_a_fit_on_some_scenes_does_not_learn_from_the_others():
     ]
 
 
+def test_like_members_mostly_keep_equal_weights_though_luck_favours_some():
+    """Each member's error is one draw for a whole scene, so 20 scenes are all the evidence."""
+    truth = truth_of(TRUTH.target, scenes=20)
+    found = []
+    for errors in np.random.default_rng(0).normal(size=(10, 4, 20, 1, 2)):
+        paths = truth.target + errors[:, np.arange(COUNT) % 20]
+        members = MemberForecasts([forecast_of(own[:, None], 1, 20) for own in paths])
+        found.append(BLENDERS["hill_climb"].fit(members, truth, BlendOptions(METRICS["rmse"](), 1)).weights)
+    assert found.count((0.25,) * 4) >= 8
+
+
 def test_the_mean_is_the_mean_even_where_it_is_poor():
     members = MemberForecasts([member(50, 1), member(0.2, 2), member(0.1, 3)])
     blend = BLENDERS["mean"].fit(members, TRUTH, BlendOptions(METRICS["min_ade"](), 1)).blend(members)
@@ -92,9 +103,9 @@ def test_a_users_blender_must_give_a_forecast_of_the_right_shape(spoil):
 
 
 def test_a_search_on_some_samples_sees_every_kind_of_track():
-    """Rows take turns among ten tracks, and the first member is the better for one of them only."""
-    is_odd_one = (np.arange(COUNT) % 10 == 0)[:, None, None]
-    sides = [np.where(exact, TRUTH.target, TRUTH.target + 1) for exact in (is_odd_one, ~is_odd_one)]
+    """Rows take turns between two tracks, and each member is exact for one. Every tenth row is of the same track."""
+    is_first = (np.arange(COUNT) % 2 == 0)[:, None, None]
+    sides = [np.where(exact, TRUTH.target, TRUTH.target + 1) for exact in (is_first, ~is_first)]
     members = MemberForecasts([forecast_of(side[:, None], 1, 6) for side in sides])
     options = BlendOptions(METRICS["rmse"](), 1, search_samples=COUNT // 10)
-    assert BLENDERS["hill_climb"].fit(members, TRUTH, options).weights[0] == pytest.approx(0.1, abs=0.08)
+    assert BLENDERS["hill_climb"].fit(members, TRUTH, options).weights == (0.5, 0.5)

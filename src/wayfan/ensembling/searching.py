@@ -1,10 +1,10 @@
 """Search a blend's weights, reduction and temperature, for the best score of what it would submit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, partial
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,8 @@ MAX_ROWS_FOR_REDUCTION = 10_000
 _MOVES = (4, 4, 2, 2)  # the factor by which a weight is tried up and down, in each sweep
 _RESAMPLES = 50
 _TEMPERATURES = (0.5, 2, 4)
-_SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16)  # of the blend, that each sweep of a climb offers to each member
+_SHARES = (1 / 2, 1 / 4, 1 / 8)  # of the blend, that each step of a climb offers to one member
+_SURE = 2  # standard errors of a gain
 _LEAST_GAIN = 1e-6  # of the score: anything less is rounding
 
 
@@ -47,6 +48,17 @@ class _Trials:
 
     def cost(self, blend: "Blend", rows: np.ndarray) -> float:
         return self._metric.sign * self._metric.total(self._values(blend)[rows], self._steps[rows])
+
+    def is_surely_worse(self, blend: "Blend", rival: "Blend", rows: np.ndarray) -> bool:
+        """Say whether the rival gains more than the choice of scenes could give it by luck."""
+
+        def gain(rows: np.ndarray) -> float:
+            return self.cost(blend, rows) - self.cost(rival, rows)
+
+        if not (whole := gain(rows)) > _LEAST_GAIN * abs(self.cost(rival, rows)):
+            return False
+        luck = np.std([gain(rows[drawn]) for drawn in resampled_scenes(self.scene[rows], _RESAMPLES)])
+        return not whole < _SURE * luck
 
     def _score(self, blend: "Blend") -> np.ndarray:
         def merged(rows: slice) -> tuple[Forecast, Truth]:
@@ -87,36 +99,52 @@ def weight_search(start: "Blend", members: MemberForecasts, truth: Truth, option
 def reduction_search(
     start: "Blend", members: MemberForecasts, truth: Truth, options: BlendOptions, climbs: bool
 ) -> Fit:
-    """Give what finds the best reduction and temperature on any of these scenes; with `climbs`, the weights first."""
+    """Give what finds the best reduction and temperature on any of these scenes; with `climbs`, the weights too.
+
+    It starts from equal weights and the metric's usual reduction. A few scenes are easily overfitted, so it changes
+    only what is surely worse.
+    """
     metric = options.metric
     trials = _Trials(members, truth, metric, options.search_samples or MAX_ROWS_FOR_REDUCTION)
+    selections = [name for name in SELECTIONS if metric.has_metres or not name.startswith("cover_")]
+    reductions = ("kmeans", "gmm", "paired", *selections)
 
     def fit(_: MemberForecasts, seen: Truth) -> "Blend":
         rows = trials.rows_of(seen)
+        cost = partial(trials.cost, rows=rows)
+        is_surely_worse = partial(trials.is_surely_worse, rows=rows)
 
-        def better(held: "Blend", rival: "Blend") -> "Blend":
-            old, new = trials.cost(held, rows), trials.cost(rival, rows)
-            return rival if old - new > _LEAST_GAIN * abs(old) else held
+        def kept(held: "Blend", rival: "Blend") -> "Blend":
+            return rival if is_surely_worse(held, rival) else held
 
-        best = _climbed(start, better) if climbs else start
-        selections = [name for name in SELECTIONS if metric.has_metres or not name.startswith("cover_")]
-        for reduction in ("kmeans", "gmm", "paired", *selections):
-            best = better(best, replace(best, reduction=reduction))
-        for temperature in _TEMPERATURES:
-            best = better(best, replace(best, temperature=temperature))
-        return best
+        def varied(held: "Blend", field: str, values: Iterable[Any]) -> "Blend":
+            return kept(held, min((replace(held, **{field: value}) for value in values), key=cost))
+
+        def climbed(equal: "Blend") -> "Blend":
+            teams = _teams(equal, cost)
+            best = next(team for team in teams if not is_surely_worse(team, min(teams, key=cost)))
+            for share in _SHARES:
+                best = varied(best, "weights", _moves(best.weights, share))
+            return best
+
+        best = varied(start, "reduction", reductions)
+        if climbs:  # from both, as a reduction may have won only by ignoring a member that the climb leaves out
+            best = kept(climbed(start), climbed(best))
+        return varied(best, "temperature", _TEMPERATURES)
 
     return fit
 
 
-def _climbed(start: "Blend", better: Callable[["Blend", "Blend"], "Blend"]) -> "Blend":
-    """Begin with the best member alone, and give a share to each member that improves the blend, in smaller steps."""
+def _teams(start: "Blend", cost: Callable[["Blend"], float]) -> list["Blend"]:
+    """Give equal weights to all members, then to all but the worst, and so on down to the best alone."""
     alone = np.eye(len(start.weights))
-    best = reduce(better, (replace(start, weights=tuple(member.tolist())) for member in alone))
-    for share, member in product(_SHARES, alone):
-        weights = (1 - share) * np.array(best.weights) + share * member
-        best = better(best, replace(start, weights=tuple(weights.tolist())))
-    return best
+    order = np.argsort([cost(replace(start, weights=_normalised(member))) for member in alone], kind="stable")
+    return [replace(start, weights=_normalised(team)) for team in alone[order].cumsum(0)[::-1]]
+
+
+def _moves(weights: Sequence[float], share: float) -> list[tuple[float, ...]]:
+    """Hand this share of the blend to each member in turn."""
+    return [_normalised((1 - share) * np.array(weights) + share * member) for member in np.eye(len(weights))]
 
 
 def _shrunk(best: np.ndarray, winners: np.ndarray, scenes: int) -> tuple[float, ...]:
