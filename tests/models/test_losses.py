@@ -6,6 +6,7 @@ from torch.distributions import Normal
 
 from wayfan.models import ModelParams, TrajectoryHead
 from wayfan.models.losses import LOSSES
+from wayfan.models.soft_winners import SoftWinnersParams, soft_winners
 
 # The path is off by (0.2, 0), then (0.2, 1). Its third step is not available, so the move to the fourth is not either.
 TARGET = torch.tensor([[[1.0, 0], [2, 0], [0, 0], [4, 0]]])
@@ -52,3 +53,12 @@ def test_a_head_with_one_mode_learns_the_path(name):
         optimiser.step()
         schedule.step()
     torch.testing.assert_close(head(torch.ones(1, 1))["modes"][:, 0][VALID], TARGET[VALID], atol=0.1, rtol=0)
+
+
+def test_at_the_end_of_a_run_each_distance_has_its_own_winner_and_weight():
+    """The first mode is exact but for its end, 3 away. The second is 2 away throughout."""
+    modes = TARGET[:, None] + torch.tensor([[[0.0, 0], [0, 0], [0, 0], [0, 3]], [[0, 2]] * 4])
+    output = {"modes": modes, "log_confidence": torch.tensor([[-2.0, -0.145]])}
+    params = SoftWinnersParams(final_weight=0.25, confidence_weight=0.1)
+    terms = soft_winners(output, {"target": TARGET, "target_valid": VALID}, params)
+    assert terms == pytest.approx({"wta_distance": 1, "wta_final_distance": 0.5, "wta_confidence": 0.2})

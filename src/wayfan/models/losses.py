@@ -18,13 +18,11 @@ NEEDS_SCALE = ("gaussian", "laplace", "gaussian_velocity")
 NEEDS_STEP_SCALE = ("gaussian_velocity",)
 HUBER_METRES = 0.5  # where the loss turns from squared to linear
 VELOCITY_STEPS = 10  # an error in velocity counts as the distance that it covers in so many steps
-SOFT_WINNERS_CONFIDENCE = 0.03  # a small weight, as minADE and minFDE ignore confidences
-COOLING = 0.7  # the share of the run over which the winners' temperature falls to 0
 
 
 def nll(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
     """Compute the Lyft competition's score, under a mixture of unit Gaussians."""
-    return {"nll": _mixture(output, _offsets(output, target, valid).square() / 2, valid)}
+    return {"nll": _mixture(output, mode_offsets(output, target, valid).square() / 2, valid)}
 
 
 def gaussian(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
@@ -45,7 +43,7 @@ def point_loss(
 ) -> dict[str, Tensor]:
     """Score the modes' weighted mean. Every available step counts alike, as in a pooled RMSE."""
     weights = output["log_confidence"].exp()[..., None, None]
-    errors = {"position": (_offsets(output, target, valid) * weights).sum(1, keepdim=True)}
+    errors = {"position": (mode_offsets(output, target, valid) * weights).sum(1, keepdim=True)}
     if velocity:
         errors["velocity"] = _steps(errors["position"], valid)[0] * VELOCITY_STEPS
     if huber:
@@ -63,36 +61,10 @@ def laplace(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict
 
 def winner_takes_all(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> dict[str, Tensor]:
     """Score the nearest mode's mean distance, and the cross-entropy of having backed it."""
-    distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
-    least, winner = _contest(output, distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)).min(1)
+    distance = torch.linalg.vector_norm(mode_offsets(output, target, valid), dim=-1)
+    least, winner = contest(output, distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1)).min(1)
     confidence = F.nll_loss(output["log_confidence"], winner, reduction="none") * valid.any(1)
     return {"wta_distance": least.mean(), "wta_confidence": confidence.mean()}
-
-
-def soft_winners(output: Mapping[str, Tensor], target: Tensor, valid: Tensor, temperature: Tensor) -> dict[str, Tensor]:
-    """minADE and half of minFDE, each with its own winner. A `temperature` [B], in metres, shares the win among near
-    modes; cooling it to 0 spreads the modes better than winning outright does from the start.
-    """
-    distance = torch.linalg.vector_norm(_offsets(output, target, valid), dim=-1)
-    is_last = valid & (valid.cumsum(1) == valid.sum(1, keepdim=True))
-    mean = _contest(output, distance.sum(-1) / valid.sum(-1, keepdim=True).clamp(min=1))
-    final = _contest(output, (distance * is_last[:, None]).sum(-1))
-
-    def shared(errors: Tensor, width: Tensor) -> Tensor:
-        return (errors * (-errors.detach() / width.clamp(min=1e-6)[..., None]).softmax(1)).sum(1).mean()
-
-    confidence = F.nll_loss(output["log_confidence"], mean.argmin(1), reduction="none") * valid.any(1)
-    return {
-        "wta_distance": shared(mean, temperature),
-        "wta_final_distance": shared(final, 2 * temperature) / 2,
-        "wta_confidence": confidence.mean() * SOFT_WINNERS_CONFIDENCE,
-    }
-
-
-def cooled(temperature: float, batch: Mapping[str, Tensor]) -> Tensor:
-    """Lower the temperature of `soft_winners`, by the batch's place in the run."""
-    progress = batch["progress"] if "progress" in batch else batch["target"].new_ones(())
-    return temperature * (1 - progress / COOLING).clamp(min=0)
 
 
 def world_sums(values: Tensor, world: Tensor) -> Tensor:
@@ -106,11 +78,12 @@ def world_means(values: Tensor, world: Tensor) -> Tensor:
     return (world_sums(flat, world) / world_sums(torch.ones_like(flat[:, :1]), world)).view_as(values)
 
 
-def _contest(output: Mapping[str, Tensor], errors: Tensor) -> Tensor:
+def contest(output: Mapping[str, Tensor], errors: Tensor) -> Tensor:
+    """Give the errors [B, K] by which modes compete: a sample's own, or its scene's mean."""
     return world_means(errors, output["world"]) if "world" in output else errors
 
 
-def _offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:
+def mode_offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:
     """Compute the errors [B, K, T, 2], which are zero at unavailable steps."""
     # With time as the last axis in memory, a CPU takes many numbers at once, not two.
     return ((output["modes"].mT - target.mT.contiguous()[:, None]) * valid[:, None, None].to(target.dtype)).mT
@@ -118,7 +91,7 @@ def _offsets(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Ten
 
 def _offsets_along_scales(output: Mapping[str, Tensor], target: Tensor, valid: Tensor) -> Tensor:
     """Turn the offsets onto the axes that the scales were predicted on, where those are not the sample's."""
-    offsets = _offsets(output, target, valid)
+    offsets = mode_offsets(output, target, valid)
     return turned(offsets, output["scale_axis"]) if "scale_axis" in output else offsets
 
 

@@ -3,15 +3,15 @@
 from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.data.inputs.agents import HEADING, POSITION, VALID, VELOCITY
 from wayfan.data.inputs.map_pieces import POINTS, TAGS
 from wayfan.data.layout import Layout
-from wayfan.models.base import Layers, LayersOrNone, Model, ModelParams, Tensors, Width
-from wayfan.models.losses import cooled, soft_winners, world_means
+from wayfan.models.base import Layers, LayersOrNone, Model, Tensors, Width
+from wayfan.models.losses import world_means
 from wayfan.models.parts.attention import watch_attention
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, squash
 from wayfan.models.parts.heads import TrajectoryHead, mlp
@@ -20,11 +20,12 @@ from wayfan.models.parts.pair_attention import HIDDEN, PairAttention, RelationEn
 from wayfan.models.parts.picture_rays import GroundReader, PictureEncoder
 from wayfan.models.parts.tracks import HistoryEncoder, description_width, present_step
 from wayfan.models.parts.turning import turned, turned_back
+from wayfan.models.soft_winners import SoftWinnersParams, soft_winners
 
 PROPOSAL = "proposal_"  # before the names of the outputs and losses that come before refinement
 
 
-class SceneTransformerParams(ModelParams):
+class SceneTransformerParams(SoftWinnersParams):
     joint: bool = Field(
         False,
         description="Forecast worlds: mode k of all agents is one future, with one confidence. Set a joint "
@@ -57,11 +58,6 @@ class SceneTransformerParams(ModelParams):
     )
     refine_on_picture: bool = Field(
         False, description="With `refine` and `use_picture`, each proposed mode also reads the picture along its path."
-    )
-    winner_temperature: NonNegativeFloat = Field(
-        0.3,
-        description="How near a mode must be to share a win in the `wta` loss, in length scales. It falls to 0 over "
-        "the first 70% of the run.",
     )
 
     @property
@@ -195,10 +191,7 @@ class SceneTransformer(Model):
     def _stage_loss(self, output: Tensors, batch: Tensors) -> Tensors:
         if self.is_joint:
             output = output | {"world": batch["world"]}
-        if self.params.loss != "wta":
-            return super().loss(output, batch)
-        temperature = cooled(self.params.winner_temperature, batch)
-        return soft_winners(output, batch["target"], batch["target_valid"], temperature)
+        return soft_winners(output, batch, self.params) if self.params.loss == "wta" else super().loss(output, batch)
 
     def _on_axes(self, batch: Tensors, axis: Tensor) -> Tensors:
         """Turn the inputs onto each token's `axis` [N, 2], with nothing taken from recorded motion."""

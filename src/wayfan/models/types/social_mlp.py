@@ -1,32 +1,27 @@
 """A small, fast model for crowds: the target's steps and its neighbours' relative motion, through a residual MLP.
 
-Its `wta` loss adds half of minFDE, and at first shares each win among near modes.
+Its `wta` loss adds minFDE, and at first shares each win among near modes.
 """
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wayfan.data.inputs.agents import POSITION, VALID
 from wayfan.data.layout import Layout
-from wayfan.models.base import LayersOrNone, Model, ModelParams, Tensors, Width
-from wayfan.models.losses import cooled, soft_winners
+from wayfan.models.base import LayersOrNone, Model, Tensors, Width
 from wayfan.models.parts.features import FeatureEncoder, FeatureMlp, split_features
 from wayfan.models.parts.heads import TrajectoryHead, mlp
 from wayfan.models.parts.turning import turned, turned_back
+from wayfan.models.soft_winners import SoftWinnersParams, soft_winners
 
 LEAST_STEP = 0.05  # metres that a step must cover to set the direction
 
 
-class SocialMlpParams(ModelParams):
+class SocialMlpParams(SoftWinnersParams):
     width: Width = Field(192, description="The width of the layers.")
     encoder_layers: LayersOrNone = Field(2, description="The number of residual blocks.")
-    winner_temperature: NonNegativeFloat = Field(
-        0.3,
-        description="How near a mode must be to share a win in the `wta` loss, in length scales. It falls to 0 over "
-        "the first 70% of the run.",
-    )
 
 
 class NeighbourPool(nn.Module):
@@ -108,11 +103,7 @@ class SocialMlp(Model):
         return turned_back(self.head(self.norm(hidden), base_step=step), turn)
 
     def loss(self, output: Tensors, batch: Tensors) -> Tensors:
-        if self.params.loss != "wta":
-            return super().loss(output, batch)
-        return soft_winners(
-            output, batch["target"], batch["target_valid"], cooled(self.params.winner_temperature, batch)
-        )
+        return soft_winners(output, batch, self.params) if self.params.loss == "wta" else super().loss(output, batch)
 
 
 def _length(vectors: Tensor) -> Tensor:
