@@ -104,6 +104,15 @@ def test_faults_are_refused_and_located(cli, table, message):
     assert message in cli.fails("score", "bad.csv", "gt.csv")
 
 
+def test_rounding_is_not_blamed_where_the_true_timestamps_are_round_too(cli, table):
+    labels = pd.read_csv("gt.csv", dtype=str)
+    for rows, name in ((table, "sub.csv"), (labels[:5], "gt.csv")):
+        rows.assign(timestamp=rows.timestamp.str[:15] + "0000").to_csv(name, index=False)
+    message = cli.fails("score", "sub.csv", "gt.csv")
+    assert "1 rows that are not in gt.csv" in message
+    assert "rounded" not in message
+
+
 def test_a_file_cut_short_is_refused(cli, table):
     Path("cut.csv").write_bytes(Path("sub.csv").read_bytes()[:-500])
     assert "line 7" in cli.fails("check", "cut.csv")
