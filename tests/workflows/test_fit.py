@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
@@ -21,13 +22,14 @@ from wayfan.workflows.fit.record import Member, Record
 
 TINY = {"model_params.width": 8, "model_params.head_width": 8, "train_params.batch_size": 16}
 LIST = [
-    {"name": "first", "passes": 0.5, "repeats": False, "keys": TINY},
+    {"name": "first", "passes": 0.5, "stopgap": True, "keys": TINY},
     {"name": "broken", "keys": {"train_params.optimizer": "no_such"}},
-    {"name": "wide", "passes": 0.5, "keys": TINY | {"model_params.num_modes": 4}},
+    {"name": "wide", "passes": 3, "modes": 2, "keys": TINY},
 ]
 # The command, with that list of recipes and at most so many members
 SCRIPT = """
 import sys
+from itertools import islice
 from pathlib import Path
 from wayfan.cli import main
 from wayfan.workflows.fit import recipes, schedule
@@ -75,6 +77,7 @@ def test_from_the_files_to_a_checked_blend_and_on_to_more_members(cli, competiti
     assert float(rows["fit"][2]) == pytest.approx(metrics("fit")["min_fde"], abs=1e-3)
     assert float(rows["fit_3_wide"][1]) == pytest.approx(metrics("fit_3_wide")["min_fde"], abs=1e-3)
     assert metrics("fit")["min_fde"] < metrics("fit")["baseline"]["min_fde"]
+    assert metrics("fit")["ensemble"]["members"] == [pytest.approx(metrics("fit_3_wide")["min_fde"])]  # no stopgap
     assert checkpoint("fit_3_wide")["experiment"]["model_params"]["num_modes"] == 4
     assert len(checkpoint("fit_3_wide")["history"]) == 1  # no score chose its weights
     cli("check", "submissions/fit.csv", "--data", "data")
@@ -121,7 +124,7 @@ def test_a_kill_loses_no_finished_member(cli, competition, monkeypatch):
     cli("fit", "data")
     assert list(states().values()) == ["finished", "failed", "finished", "finished"]
     assert {name: files_in(f"checkpoints/{name}") for name in kept} == kept
-    assert len(metrics("fit")["ensemble"]["members"]) == 3
+    assert len(metrics("fit")["ensemble"]["members"]) == 2
 
 
 def test_what_cannot_work_is_said_before_any_training(cli, competition):
@@ -138,7 +141,7 @@ def test_what_cannot_work_is_said_before_any_training(cli, competition):
 def test_members_share_out_the_time_and_leave_some_to_blend(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(schedule.time, "monotonic", lambda: clock[0])
-    listed = [recipes.Recipe(name="short", share=0.1, repeats=False), recipes.Recipe(name="long", share=0.4)]
+    listed = [recipes.Recipe(name="short", share=0.1, stopgap=True), recipes.Recipe(name="long", share=0.4)]
     record = Record({}, first_blend_seconds=10)
     run = Run("fit", Workspace(Path()))
     jobs = schedule.Schedule(run, wayfan.load_experiment("demo"), listed, {}, record, schedule.Budget(1000, 0), 1, 1)
@@ -152,6 +155,30 @@ def test_members_share_out_the_time_and_leave_some_to_blend(monkeypatch):
     ]
     assert lengths[:2] == [100, 400]
     assert 930 < clock[0] < 970
+
+
+def test_a_recipe_that_lags_comes_less_often():
+    costs = {"good": -100, "near": -98, "poor": -90}
+    listed = [recipes.Recipe(name=name, share=0.01) for name in costs]
+    record, budget = Record({}), schedule.Budget(1000, time.monotonic())
+    jobs = schedule.Schedule(
+        Run("fit", Workspace(Path())), wayfan.load_experiment("demo"), listed, {}, record, budget, 1, 1
+    )
+    for _ in islice(jobs, 10):
+        record.members[-1].cost = costs[record.members[-1].recipe]
+    assert "".join(member.recipe[0] for member in record.members) == "gnpgngngnp"
+
+
+def test_windows_that_overlap_much_get_few_passes():
+    """A track's 120 windows of 60 steps cover 2 stretches, so a pass looks at each 60 times."""
+    walkers(10, 181, 0).to_csv("tracks.csv", index=False)
+    keys = {"model_params.future_num_frames": 60, "data_params.min_future": 60, "data_params.min_history": 1}
+    keys |= {"data_params.split_by": "scene"}
+    wayfan.init("tracks.csv", name="own", overrides=keys)
+    listed = recipes.recipes_for(
+        wayfan.load_experiment("own"), wayfan.open_split(wayfan.load_experiment("own"), "train")
+    )
+    assert {recipe.name: recipe.passes for recipe in listed} == {"quick": 3, "long": 5, "refined": 5, "mlp": 5}
 
 
 def test_every_bundled_recipe_is_a_valid_experiment():

@@ -4,7 +4,7 @@ recipes:
   - name: quick  # so that there soon is a submission
     share: 0.08
     passes: 3
-    repeats: false
+    stopgap: true
 
   - name: picture
     when: [picture]
@@ -20,6 +20,24 @@ recipes:
       augment_params.drop_neighbours: 0.3
       train_params.batch_size: 256
 
+  - name: broad  # several members' many modes, with sound confidences, reduce to better ones than each would train
+    when: [few_paths]
+    unless: [picture, lanes, horizon, joint]
+    modes: 3
+    keys:
+      model_params.model_type: scene_transformer
+      model_params.width: 96
+      model_params.mode_layers: 0
+      model_params.head_width: 256
+      model_params.final_weight: 0
+      model_params.confidence_weight: 0.2
+      vector_params.max_agents: 4
+      augment_params.rotate: 4
+      augment_params.drop_neighbours: 0.5
+      train_params.batch_size: 256
+      train_params.optimizer: whitening
+      train_params.initial_lr: 0.008
+
   - name: long
     unless: [picture, lanes]
     keys:
@@ -28,7 +46,7 @@ recipes:
 
   - name: refined
     when: [best_mode]
-    unless: [picture, lanes, horizon]
+    unless: [picture, lanes, horizon, few_paths]
     keys:
       model_params.refine: true
       train_params.optimizer: whitening
@@ -40,7 +58,7 @@ recipes:
     passes: 4
 
   - name: mlp
-    unless: [picture, lanes, horizon, joint]
+    unless: [picture, lanes, horizon, joint, few_paths]
     keys:
       model_params.model_type: social_mlp
       train_params.optimizer: whitening
@@ -48,15 +66,24 @@ recipes:
 
   - name: scene
     when: [lanes]
-    passes: 8
-    keys:
+    passes: 5
+    keys: &scene
       model_params.model_type: scene_transformer
       model_params.mode_layers: 1
       model_params.refine: true
+      train_params.batch_size: 256
       train_params.optimizer: nmuon
-      train_params.initial_lr: 0.006
+      train_params.initial_lr: 0.004
       train_params.scheduler_share: 0.5
       train_params.ema_decay: 0.995
+
+  - name: deep
+    when: [lanes]
+    passes: 5
+    keys:
+      <<: *scene
+      model_params.decoder_layers: 2
+      vector_params.max_map_pieces: 24
 
   - name: vector
     when: [lanes]

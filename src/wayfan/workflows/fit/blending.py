@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _SAMPLES_TO_TIME = 256
 _SEARCHED_SAMPLES = (500, 20_000)  # at least, and at most
-_TRIALS = (20, 6)  # blends that a search scores: in any case, and for each member
+_TRIALS = (16, 7)  # blends that a search scores: in any case, and for each member
 
 
 def blend(run: Run, members: Sequence[str], out: Path | None, search_seconds: float) -> Path | None:

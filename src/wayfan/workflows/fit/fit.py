@@ -115,6 +115,7 @@ class _Fit:
         self._base = load_experiment(base_name(run), folder=run.workspace.folder)
         self._submission: Path | None = out or submission_path(run.name, self._base, run.workspace)
         refuse_to_overwrite_inputs(self._submission, [self._base], run.workspace)
+        self._stopgaps: set[str] = set()  # recipes
         budget.began -= self._record.seconds
 
     def finish(self) -> FitResult:
@@ -149,7 +150,7 @@ class _Fit:
                 raise WayfanError(f"'{run.name}' was fitted with other {first_few(changed)}. Choose another --name.")
             for member in record.members:
                 if member.state == "finished" and not run.workspace.run(member.name).has_checkpoints():
-                    member.state = "begun"  # the user has removed it
+                    member.state, member.cost = "begun", None  # the user has removed it
             if not changed:
                 return record
             set_aside([base], base.parent / SET_ASIDE)  # its fit was refused, and is now asked for in another way
@@ -169,6 +170,7 @@ class _Fit:
         record.fingerprints = fingerprints
         asked = self._count_asked()
         recipes = recipes_for(base, training)
+        self._stopgaps = {recipe.name for recipe in recipes if recipe.stopgap}
         first = load_experiment(
             base_name(self._run), overrides=recipes[0].keys | dict(self._overrides), folder=base.folder
         )
@@ -211,6 +213,7 @@ class _Fit:
             member.state, member.seconds, member.error = "finished", round(seconds, 1), None
             scores = self._run.workspace.run(member.name).oof.read_metrics()
             gauge = Gauge.of(scores)
+            member.cost = self._base.task.metric.sign * scores[gauge.name]
             level = logging.INFO if len(record.names("finished")) <= _MEMBERS_TOLD else logging.DEBUG
             log.log(level, f"{member.name}: {gauge.labelled(scores[gauge.name])}, in {duration(seconds)}.")
         elif outcome.error and stopper.signal is None:
@@ -231,15 +234,21 @@ class _Fit:
             log.info(f"Wrote a first submission, {self._submission}.")
 
     def _blend(self, search_seconds: float) -> None:
-        self._submission = blend(self._run, self._record.names("finished"), self._out, search_seconds)
+        self._submission = blend(self._run, self._to_blend(), self._out, search_seconds)
         self._save()
+
+    def _to_blend(self) -> list[str]:
+        """Name the finished members, less a stopgap that is beaten: few scenes cannot show that it harms a blend."""
+        record = self._record
+        beaten = {one.name for one in record.members if one.recipe in self._stopgaps and one.cost != record.best()}
+        return [name for name in record.names("finished") if name not in beaten]
 
     def _is_blended(self) -> bool:
         """Say whether the blend, its submission and its report were made from today's members."""
         run, path = self._run, self._submission
         if not (run.is_ensemble and page_path(run.name, run.workspace, None).exists()):
             return False
-        members = [(name, run.workspace.run(name).fingerprint()) for name in self._record.names("finished")]
+        members = [(name, run.workspace.run(name).fingerprint()) for name in self._to_blend()]
         if read_blend(run)["members"] != members:
             return False
         return path is None or is_current_submission(path, open_forecaster(run.name, run.workspace), run.workspace)
@@ -256,9 +265,9 @@ class _Fit:
         run = self._run
         metrics = run.oof.read_metrics()
         metric = self._base.task.metric.name
-        finished = self._record.names("finished")
-        scores = dict(zip(finished, metrics["ensemble"]["members"], strict=True))
-        weights = dict(zip(finished, read_blend(run)["blender"]["weights"], strict=True))
+        scores = {name: run.workspace.run(name).oof.read_metrics()[metric] for name in self._record.names("finished")}
+        weights = dict.fromkeys(scores, 0.0)
+        weights |= zip(self._to_blend(), read_blend(run)["blender"]["weights"], strict=True)
         rows = [{"run": "constant velocity", "score": metrics["baseline"][metric]}]
         for member in self._record.members:
             error = member.error or (None if member.name in scores else "not finished")

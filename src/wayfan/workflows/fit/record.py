@@ -1,5 +1,6 @@
 """What a fit has done so far, so that another call can go on from there."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +19,7 @@ class Member:
     state: Literal["begun", "finished", "failed"] = "begun"
     error: str | None = None
     seconds: float = 0  # that it took, if it is finished
+    cost: float | None = None  # its held-out score then, signed so that lower is better
 
 
 @dataclass
@@ -31,6 +33,11 @@ class Record:
 
     def names(self, state: str) -> list[str]:
         return [member.name for member in self.members if member.state == state]
+
+    def best(self, recipe: str | None = None) -> float:
+        """Give the least cost of any finished member, or of one recipe's."""
+        costs = (member.cost for member in self.members if recipe in (None, member.recipe))
+        return min((cost for cost in costs if cost is not None), default=math.nan)
 
 
 def read_record(path: Path) -> Record:

@@ -22,6 +22,8 @@ SEARCHING = 0.03  # for the blend's weights and reduction
 GRACE = 0.08  # by which a slow member may be late, before it is stopped
 LEAST_SHARE = 0.08  # no member is begun with less
 _FURTHER_MEMBER = 0.3  # what each adds to the time of blending one
+_LAG = 0.03  # of the best score: a recipe that is further behind comes less often
+_LAGGARDS_WAIT = 3  # rounds
 
 
 class Budget:
@@ -105,16 +107,17 @@ class Schedule:
         return self._record.first_blend_seconds * (1 + _FURTHER_MEMBER * members) + SEARCHING * self._budget.seconds
 
     def _new_member(self) -> Member:
-        """Take the first of the recipes that have been used least. One that has failed is not tried again."""
-        members = self._record.members
+        """Take the first of the recipes whose turn it is. One that has failed is not tried again."""
+        members, best = self._record.members, self._record.best
         uses = Counter(member.recipe for member in members)
         failed = {member.recipe for member in members if member.error}
         usable = [
-            name for name, recipe in self._recipes.items() if name not in failed and (recipe.repeats or not uses[name])
+            name for name, recipe in self._recipes.items() if name not in failed and not (recipe.stopgap and uses[name])
         ]
         if not usable:
             raise StopIteration
-        recipe = min(usable, key=uses.__getitem__)
+        waits = {name: _LAGGARDS_WAIT if best(name) > best() + _LAG * abs(best()) else 1 for name in usable}
+        recipe = min(usable, key=lambda name: uses[name] * waits[name])
         name = f"{self._run.name}_{len(members) + 1}_{recipe}"
         members.append(Member(name, recipe))
         return members[-1]
