@@ -66,23 +66,23 @@ recipes:
 
   - name: scene
     when: [lanes]
-    passes: 5
+    passes: 8
     keys: &scene
       model_params.model_type: scene_transformer
       model_params.mode_layers: 1
       model_params.refine: true
-      train_params.batch_size: 256
       train_params.optimizer: nmuon
-      train_params.initial_lr: 0.004
+      train_params.initial_lr: 0.006
       train_params.scheduler_share: 0.5
       train_params.ema_decay: 0.995
 
   - name: deep
     when: [lanes]
-    passes: 5
+    passes: 8
     keys:
       <<: *scene
       model_params.decoder_layers: 2
+      vector_params.max_agents: 12
       vector_params.max_map_pieces: 24
 
   - name: vector
