@@ -188,17 +188,18 @@ def test_a_seed_can_be_added(cli):
 
 
 @pytest.mark.parametrize(
-    ("refits", "origins"),
+    ("refits", "origins", "metric"),
     [
-        (["first_full", "second_full"], ["first", "second"]),
-        (["first_full_blend", "second_full"], ["first_blend", "second"]),
+        (["first_full", "second_full"], ["first", "second"], "min_fde"),
+        (["first_full_blend", "second_full"], ["first_blend", "second"], "min_ade"),
     ],
     ids=["runs", "a_blend_and_a_run"],
 )
-def test_refits_take_the_weights_of_the_runs_that_they_came_from(refits, origins):
-    fitted = wayfan.ensemble(origins, method="hill_climb", name="scored")
+def test_refits_take_the_weights_of_the_runs_that_they_came_from(refits, origins, metric):
+    search = {"method": "hill_climb", "metric": metric}  # one on which equal weights are surely worse
+    fitted = wayfan.ensemble(origins, name="scored", **search)
     assert fitted.weights[0] != pytest.approx(0.5)  # as it would be if nothing were fitted
-    assert wayfan.ensemble(refits, method="hill_climb", name="final").weights == pytest.approx(fitted.weights)
+    assert wayfan.ensemble(refits, name="final", **search).weights == pytest.approx(fitted.weights)
 
 
 def test_refits_blend_anew(cli, release):
